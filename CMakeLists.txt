@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+project(redoubt VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
+# GCC 12 reports overlapping copies inside std::string that do not exist.
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+
+include(CTest)
+include(cmake/libraries.cmake)
+include(cmake/folders.cmake)
+
+add_subdirectory(proto)
+redoubt_folder(shared USES redoubt_proto fmt::fmt SQLite::SQLite3 PkgConfig::xxhash
+               PRIVATE gRPC::grpc++ OpenSSL::Crypto PkgConfig::lz4 spdlog::spdlog absl::time)
+redoubt_folder(primary USES redoubt_shared EXCEPT "/guard/")
+redoubt_folder(applier USES redoubt_shared)
+redoubt_folder(replica USES redoubt_shared redoubt_applier)
+redoubt_folder(daemon USES redoubt_primary redoubt_replica EXCEPT "/main\\.cc$"
+               PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,16 @@
+# Makes the library redoubt_<folder> from a top-level folder. Its headers are reached through a link that
+# only its users have on their include path, so an include against the layering does not compile.
+function(redoubt_folder folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT" "USES;PRIVATE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
+  if(arg_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
+  endif()
+  set(headers ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${headers})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${headers}/${folder} SYMBOLIC)
+  add_library(redoubt_${folder} STATIC ${sources} ${PROJECT_SOURCE_DIR}/shared/base/bytes.h)
+  set_target_properties(redoubt_${folder} PROPERTIES LINKER_LANGUAGE CXX)
+  target_include_directories(redoubt_${folder} PUBLIC ${headers})
+  target_link_libraries(redoubt_${folder} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATE})
+endfunction()

@@ -1,0 +1,31 @@
+// What `serve` was asked to do, from the command line or a configuration file.
+#pragma once
+
+#include <string>
+
+#include "shared/base/clock.h"
+#include "shared/base/units.h"
+#include "shared/fs/file_system.h"
+
+namespace redoubt {
+
+struct DatabaseOptions {
+  std::string name;  // The file's stem unless given.
+  Path path;         // Absolute, with links resolved.
+  Path data_dir;     // "<path>-redoubt" unless given.
+  bool create = false;
+  std::string follow;
+  Duration delay{};
+  unsigned redo_workers = 2;
+  Duration retain = 72h;
+  std::uint64_t max_log_size = 10 * kGiB;
+  std::uint64_t segment_size = 16 * kMiB;
+  Duration verify_every = 24h;
+  bool sync = false;
+  Duration sync_timeout = 10s;
+  unsigned min_in_sync = 0;
+
+  friend bool operator==(const DatabaseOptions&, const DatabaseOptions&) = default;
+};
+
+}  // namespace redoubt

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "daemon/options.h"
+#include "shared/rpc/rpc.h"
+
+namespace redoubt {
+
+namespace v1 {
+class DatabaseStatus;
+}
+
+// What all the databases of one daemon share. It outlives them.
+struct NodeContext {
+  std::string name;
+  std::string address;  // Where peers reach this daemon.
+  // One channel for each address, with the cluster's credentials.
+  std::function<std::shared_ptr<Channel>(const std::string& address)> connect;
+};
+
+struct DatabaseHooks {
+  // It cannot start without an operator. It goes on trying, unless the daemon chooses to exit.
+  ErrorHandler refused = [](const Error&) {};
+  // Its role ("primary" once confirmed, "standby" or "replica") is known, or has changed. Must not block.
+  std::function<void(const std::string& role, std::uint32_t epoch)> role_changed = [](const auto&, auto) {};
+};
+
+// One database in a daemon, in whatever role. It recovers from its own failures. Thread-safe.
+class ServedDatabase {
+ public:
+  virtual ~ServedDatabase() = default;
+
+  // Never waits for the database's work.
+  virtual void Describe(v1::DatabaseStatus& status) = 0;
+  // Serves any call but Admin/Status, as a Server::Handler does. Every first message holds the database's
+  // name as field 1, so the daemon has read it already: `request` is its bytes.
+  virtual void Serve(const std::string& method, const std::string& request,
+                     const std::shared_ptr<Call>& call) = 0;
+  // Ships what is committed, within a few seconds, and lets go of all files. False if something was left.
+  virtual bool Stop() = 0;
+};
+
+// Returns at once, and starts in the background.
+std::shared_ptr<ServedDatabase> ServeDatabase(const DatabaseOptions& options, const NodeContext& node,
+                                              DatabaseHooks hooks);
+
+// Whether these options would start a new primary, the only kind of node that may create the cluster key.
+bool StartsNewPrimary(const DatabaseOptions& options);
+
+}  // namespace redoubt

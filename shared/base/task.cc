@@ -1,0 +1,219 @@
+#include "shared/base/task.h"
+
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace redoubt {
+namespace {
+
+constexpr int kEagerThreads = 8;       // Up to here, a job never waits for a thread.
+constexpr Duration kStarvation = 2ms;  // Beyond, a queue that stands still this long gets one more.
+constexpr Duration kThreadIdleLife = 10s;
+
+class ThreadPool {
+ public:
+  // Never destroyed, since its threads run until the process ends.
+  static ThreadPool& Get() {
+    static auto* const pool = new ThreadPool;
+    return *pool;
+  }
+
+  void Run(Callback job) {
+    const std::lock_guard lock(mutex_);
+    Enqueue(std::move(job));
+  }
+
+  // `ring` runs on the timer's thread, so it must not block.
+  void RingAt(Instant when, Callback ring) {
+    const std::lock_guard lock(mutex_);
+    const bool earliest = alarms_.empty() || when < alarms_.begin()->first;
+    alarms_.emplace(when, std::move(ring));
+    if (earliest) timer_wake_.notify_one();
+  }
+
+ private:
+  struct Sleeper {
+    std::condition_variable wake;
+    bool called = false;
+  };
+
+  ThreadPool() {
+    std::thread([this] { KeepTime(); }).detach();
+  }
+
+  void Enqueue(Callback job) {
+    if (jobs_.empty()) last_progress_ = Now();
+    jobs_.push_back(std::move(job));
+    if (!sleepers_.empty()) {
+      // The latest sleeper has the warmest cache, and the others get to expire.
+      sleepers_.back()->called = true;
+      sleepers_.back()->wake.notify_one();
+      sleepers_.pop_back();
+    } else if (threads_ < kEagerThreads) {
+      AddThread();
+    } else if (!watching_queue_) {
+      timer_wake_.notify_one();
+    }
+  }
+
+  void AddThread() {
+    ++threads_;
+    last_progress_ = Now();
+    std::thread([this] { Work(); }).detach();
+  }
+
+  void Work() {
+    Sleeper self;
+    std::unique_lock lock(mutex_);
+    for (;;) {
+      while (!jobs_.empty()) {
+        Callback job = std::move(jobs_.front());
+        jobs_.pop_front();
+        last_progress_ = Now();
+        lock.unlock();
+        job();
+        job = nullptr;
+        lock.lock();
+      }
+      self.called = false;
+      sleepers_.push_back(&self);
+      if (!self.wake.wait_for(lock, kThreadIdleLife, [&] { return self.called; })) break;
+    }
+    std::erase(sleepers_, &self);
+    --threads_;
+  }
+
+  void KeepTime() {
+    std::unique_lock lock(mutex_);
+    for (;;) {
+      while (!alarms_.empty() && alarms_.begin()->first <= Now()) {
+        auto alarm = alarms_.extract(alarms_.begin());
+        lock.unlock();
+        alarm.mapped()();
+        alarm = {};
+        lock.lock();
+      }
+      if (!jobs_.empty() && sleepers_.empty() && Now() - last_progress_ >= kStarvation) AddThread();
+      Instant next = alarms_.empty() ? Now() + 1h : alarms_.begin()->first;
+      watching_queue_ = !jobs_.empty() && threads_ >= kEagerThreads;
+      if (watching_queue_) next = std::min(next, Now() + kStarvation);
+      timer_wake_.wait_until(lock, next);
+    }
+  }
+
+  std::mutex mutex_;
+  std::deque<Callback> jobs_;
+  std::vector<Sleeper*> sleepers_;
+  std::multimap<Instant, Callback> alarms_;
+  std::condition_variable timer_wake_;
+  Instant last_progress_;
+  int threads_ = 0;
+  bool watching_queue_ = false;
+};
+
+}  // namespace
+
+void Spawn(Callback job) { ThreadPool::Get().Run(std::move(job)); }
+
+struct Task::State : std::enable_shared_from_this<State> {
+  void Wake() {
+    const std::lock_guard lock(mutex);
+    wanted = true;
+    if (!running) Queue();
+  }
+
+  void Queue() {
+    if (queued || stopped) return;
+    queued = true;
+    Spawn([self = shared_from_this()] { self->RunQueued(); });
+  }
+
+  void RunQueued() {
+    std::unique_lock lock(mutex);
+    queued = false;
+    while (wanted && !running && !stopped) RunOnce(lock);
+  }
+
+  void RunHere() {
+    std::unique_lock lock(mutex);
+    wanted = true;
+    if (running || stopped) return;
+    RunOnce(lock);
+    if (wanted) Queue();
+  }
+
+  void RunOnce(std::unique_lock<std::mutex>& lock) {
+    wanted = false;
+    running = true;
+    lock.unlock();
+    bool failed = true;
+    try {
+      step();
+      failed = false;
+    } catch (const Error& error) {
+      on_error(error);
+    } catch (const std::exception& error) {
+      on_error(Error(Fault::kFailed, error.what()));
+    }
+    lock.lock();
+    running = false;
+    stopped = stopped || failed;
+    idle.notify_all();
+  }
+
+  void Ring(Instant when) {
+    {
+      const std::lock_guard lock(mutex);
+      if (alarm != when) return;
+      alarm = Instant::max();
+    }
+    Wake();
+  }
+
+  Callback step;
+  ErrorHandler on_error;
+  std::mutex mutex;
+  std::condition_variable idle;
+  Instant alarm = Instant::max();
+  bool wanted = false, queued = false, running = false, stopped = false;
+};
+
+Task::Task(Callback step, ErrorHandler on_error) : state_(std::make_shared<State>()) {
+  state_->step = std::move(step);
+  state_->on_error = std::move(on_error);
+}
+
+void Task::Wake() { state_->Wake(); }
+void Task::RunHere() { state_->RunHere(); }
+
+void Task::WakeAfter(Duration delay) {
+  const Instant when = Now() + delay;
+  {
+    const std::lock_guard lock(state_->mutex);
+    if (state_->alarm <= when) return;
+    state_->alarm = when;
+  }
+  ThreadPool::Get().RingAt(when, [weak = std::weak_ptr(state_), when] {
+    if (const auto state = weak.lock()) state->Ring(when);
+  });
+}
+
+void Task::Stop() {
+  std::unique_lock lock(state_->mutex);
+  state_->stopped = true;
+  state_->idle.wait(lock, [&] { return !state_->running; });
+}
+
+Callback Task::Waker() const {
+  return [state = state_] { state->Wake(); };
+}
+
+Callback Task::Runner() const {
+  return [state = state_] { state->RunHere(); };
+}
+
+}  // namespace redoubt

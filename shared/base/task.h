@@ -1,0 +1,47 @@
+// The process's one pool of threads. A database owns no thread: its work runs as tasks, which may block.
+// The pool grows while tasks block and shrinks when they are idle.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "shared/base/clock.h"
+#include "shared/base/error.h"
+
+namespace redoubt {
+
+using Callback = std::function<void()>;
+using ErrorHandler = std::function<void(const Error&)>;
+
+// Runs `job`, which must not throw, once.
+void Spawn(Callback job);
+
+// A step that runs whenever it is woken, never twice at once. Wakes during a run cause one more run.
+// Declare it after the members that the step uses, so that it stops before they go. Thread-safe.
+class Task {
+ public:
+  // A step that throws is not run again, and `on_error` hears of it.
+  Task(Callback step, ErrorHandler on_error);
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  ~Task() { Stop(); }
+
+  void Wake();
+  // Of several pending times, the earliest wins and the others are forgotten.
+  void WakeAfter(Duration delay);
+  // Like Wake, but runs the step on this thread if it is idle, which saves a switch of threads.
+  void RunHere();
+  // Waits for a running step; none starts afterwards. Not to be called from the step.
+  void Stop();
+
+  // These may outlive the task.
+  Callback Waker() const;
+  Callback Runner() const;
+
+  struct State;
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace redoubt

@@ -1,0 +1,92 @@
+// gRPC without its headers or a thread for each stream. Every call, unary or not, is a pair of bounded
+// message queues that one process-wide thread feeds. Methods are named as on the wire:
+// "/redoubt.v1.Replication/Follow".
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "shared/base/clock.h"
+#include "shared/base/error.h"
+#include "shared/base/task.h"
+
+namespace google::protobuf {
+class MessageLite;
+}
+
+namespace redoubt {
+
+using Message = google::protobuf::MessageLite;
+
+inline constexpr std::size_t kMessageBytesMax = 4 << 20;
+
+// PEM text. Both ends of a connection present a certificate that the other's roots must vouch for.
+struct Credentials {
+  std::string roots, certificate, private_key;
+  std::string peer_name;  // The name expected in a server's certificate; if empty, the host dialled.
+};
+
+// Either end of one call. Thread-safe, for one reader and one writer. Dropping it cancels it, unless it
+// was finished.
+class Call {
+ public:
+  virtual ~Call() = default;
+
+  // `notify` runs now, and after each arrival, completed write and ending. It runs on gRPC's thread, so it
+  // must not block: pass a Task's Waker.
+  virtual void OnEvent(Callback notify) = 0;
+
+  // False if nothing is waiting. Once the queue is empty, a call that ended badly throws its error: the
+  // server's own Error, or Fault::kUnreachable. A malformed message throws Fault::kDamaged.
+  virtual bool TryRead(Message& message) = 0;
+  // Waits for a message; false if the peer ended its side cleanly. Throws Fault::kUnreachable on timeout.
+  virtual bool Read(Message& message, Duration timeout) = 0;
+  // The peer ended its side cleanly, and all that it sent has been read.
+  virtual bool ReadsDone() const = 0;
+  // The call was cancelled, broken or finished; nothing more can be written.
+  virtual bool Ended() const = 0;
+
+  // Whether Write would return without waiting.
+  virtual bool CanWrite() const = 0;
+  // Queues a message, waiting for room. Throws if the call has ended, or Fault::kUnreachable on timeout.
+  virtual void Write(const Message& message, Duration timeout = 60s) = 0;
+
+  // After the queued messages, a server ends the call and a client ends its side. Never waits.
+  virtual void Finish() = 0;
+  // Servers only: the client's read throws the same error.
+  virtual void Fail(const Error& error) = 0;
+  // Ends the call at once, waking whoever waits on it.
+  virtual void Cancel() = 0;
+};
+
+// A connection that is made when needed, and made again within a fraction of a second. Thread-safe.
+class Channel {
+ public:
+  // Without credentials it is plain text, which only etcd may be.
+  static std::shared_ptr<Channel> To(const std::string& address,
+                                     const std::optional<Credentials>& credentials);
+  virtual ~Channel() = default;
+
+  // Starts a call and sends its first message. Never waits.
+  virtual std::shared_ptr<Call> Start(const std::string& method, const Message& request) = 0;
+  // A whole unary call.
+  void Ask(const std::string& method, const Message& request, Message& reply, Duration timeout);
+};
+
+class Server {
+ public:
+  // Runs on the thread pool and may block. What it throws fails the call. It finishes the call itself, or
+  // keeps it for a task to go on with.
+  using Handler = std::function<void(const std::string& method, const std::shared_ptr<Call>& call)>;
+
+  // Throws if the address is taken. Port 0 picks a free one.
+  static std::unique_ptr<Server> Listen(const std::string& address, const Credentials& credentials,
+                                        Handler handler);
+  // Cancels the open calls and waits for running handlers.
+  virtual ~Server() = default;
+  virtual int port() const = 0;
+};
+
+}  // namespace redoubt
