@@ -1,0 +1,26 @@
+"""Where things are, and what the environment may change."""
+
+import os
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("REDOUBT_BUILD", ROOT / "build")).resolve()
+REDOUBT = BUILD / "redoubt"
+GUARD = BUILD / "libredoubt_guard.so"
+
+# Seconds. Only a failing test waits this long, so it is set for a heavily loaded machine.
+PATIENCE = float(os.environ.get("REDOUBT_PATIENCE", 90))
+
+
+def rounds(quick: int, full: int) -> int:
+    """How much work a long test does: `full` under REDOUBT_FULL=1."""
+    return full if os.environ.get("REDOUBT_FULL") == "1" else quick
+
+
+def sample(name: str) -> Path:
+    """A public sample database, to be copied before use. Skips the test where it is absent."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        raise unittest.SkipTest(f"{path} is absent")
+    return path
