@@ -2,9 +2,10 @@
 
 import random
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
-from .database import query
+from .database import connect, query
 
 ACCOUNTS = 500
 BANK = f"""
@@ -28,6 +29,19 @@ def begin_transfer(db: sqlite3.Connection, chance: random.Random, token: str, me
         db.execute("UPDATE account SET balance = balance + ? WHERE id = ?", (change, account))
     db.execute("INSERT INTO transfer(token, memo) VALUES (?, ?)", (token, chance.randbytes(memo_bytes)))
     db.execute("UPDATE counter SET transfers = transfers + 1")
+
+
+def transfer(path: Path, *tokens: str, memo_bytes: int = 16) -> None:
+    """One commit for each token, from this process."""
+    with closing(connect(path, "rw")) as db:
+        db.execute("PRAGMA synchronous = NORMAL")
+        for token in tokens:
+            begin_transfer(db, random.Random(token), token, memo_bytes)
+            db.execute("COMMIT")
+
+
+def names(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}-{number}" for number in range(count)]
 
 
 def audit(db: sqlite3.Connection) -> int:

@@ -108,6 +108,12 @@ class Cluster:
         env = {"XDG_CONFIG_HOME": str(self.folder / "config"), **(env or {})}
         return run([REDOUBT, *arguments], env, cwd=self.folder).expect(code)
 
+    def restore(self, node: Node, *options: object) -> Path:
+        """Restores from a node's data directory into a new file, and returns that."""
+        output = Path(tempfile.mkdtemp(prefix="restored-", dir=self.folder)) / "app.db"
+        self.redoubt("restore", node.data_dir, output, *options)
+        return output
+
     def spawn(self, command: Sequence[object], env: Env = None) -> Process:
         """Runs any command in the background, until the cluster closes."""
         return self._own(Process(command, self._log_path("command"), env))

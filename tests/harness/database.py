@@ -40,6 +40,24 @@ def scalar(path: Path, sql: str, parameters: Sequence[Any] = ()) -> Any:
     return query(path, sql, parameters)[0][0]
 
 
+def insert_blobs(table: str, count: int, size: int, kind: str = "randomblob") -> str:
+    """SQL that adds rows to a table of one column."""
+    return (f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})"
+            f" INSERT INTO {table} SELECT {kind}({size}) FROM n;")
+
+
+def is_writable(path: Path) -> bool:
+    """Whether a new connection may write. Changes nothing."""
+    with closing(connect(path, "rw", timeout=0)) as db:
+        try:
+            db.executescript("BEGIN IMMEDIATE; CREATE TABLE probe_for_writing(x); ROLLBACK")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY):
+                raise
+            return False
+    return True
+
+
 def pages(path: Path) -> bytearray:
     """Every page as a reader sees it now, free ones included, with the fence byte cleared."""
     with closing(connect(path, "ro")) as db:

@@ -52,6 +52,17 @@ class Node:
     def snapshots(self) -> list[Path]:
         return sorted(self.data_dir.glob("snapshots/*.snapshot"))
 
+    def delete_database(self) -> None:
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{self.db}{suffix}").unlink(missing_ok=True)
+
+    def records(self, *options: object) -> list[dict[str, Any]]:
+        """Its log, as `redoubt log` gives it."""
+        return run([REDOUBT, "log", self.data_dir, "--json", *options]).expect(0).json_lines()
+
+    def commits(self) -> list[dict[str, Any]]:
+        return [record for record in self.records() if record["type"] == "commit"]
+
     # The process.
 
     def command(self) -> list[object]:

@@ -37,22 +37,26 @@ class Workload:
         self.db.execute(f"PRAGMA cache_size = {self.chance.choice([2, 2000, 2000])}")
         self.db.execute("BEGIN IMMEDIATE")
         for _ in range(self.chance.choice([1, 1, 2, 5])):
-            self.db.execute("SAVEPOINT part")
-            try:
-                self._change()
-                keep = self.chance.random() > 0.1
-            except sqlite3.DatabaseError as error:
-                # Random statements may break a constraint or make no sense; any other error is a finding.
-                expected = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
-                if error.sqlite_errorcode & 0xFF not in expected:
-                    raise
-                keep = False
-            if not keep:
-                self.db.execute("ROLLBACK TO part")
-            self.db.execute("RELEASE part")
+            self.change()
         self.db.execute("COMMIT" if self.chance.random() > 0.08 else "ROLLBACK")
 
-    def _change(self) -> None:
+    def change(self) -> None:
+        """One statement, under a savepoint that is sometimes rolled back."""
+        self.db.execute("SAVEPOINT part")
+        try:
+            self._statement()
+            keep = self.chance.random() > 0.1
+        except sqlite3.DatabaseError as error:
+            # Random statements may break a constraint or make no sense; any other error is a finding.
+            expected = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
+            if error.sqlite_errorcode & 0xFF not in expected:
+                raise
+            keep = False
+        if not keep:
+            self.db.execute("ROLLBACK TO part")
+        self.db.execute("RELEASE part")
+
+    def _statement(self) -> None:
         tables = [name for name, in self.db.execute(
             "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'"
             " AND name NOT LIKE 'sqlite^_%' ESCAPE '^' ORDER BY name")]
