@@ -22,7 +22,8 @@ add_subdirectory(proto)
 redoubt_folder(shared USES redoubt_proto fmt::fmt SQLite::SQLite3 PkgConfig::xxhash
                PRIVATE gRPC::grpc++ OpenSSL::Crypto PkgConfig::lz4 spdlog::spdlog absl::time absl::strings
                        nlohmann_json::nlohmann_json)
-redoubt_folder(primary USES redoubt_shared EXCEPT "/guard/")
+redoubt_folder(primary USES redoubt_shared EXCEPT "/primary/guard/")
+add_subdirectory(primary/guard)
 redoubt_folder(applier USES redoubt_shared)
 redoubt_folder(replica USES redoubt_shared redoubt_applier)
 redoubt_folder(daemon USES redoubt_primary redoubt_replica EXCEPT "/main\\.cc$"

@@ -28,4 +28,13 @@ struct DatabaseOptions {
   friend bool operator==(const DatabaseOptions&, const DatabaseOptions&) = default;
 };
 
+// Shell commands that follow the roles of a daemon's databases.
+struct ApplicationOptions {
+  std::string exec;
+  bool exec_always = false;  // Else it runs only while every database is a primary.
+  std::string on_role_change;
+
+  friend bool operator==(const ApplicationOptions&, const ApplicationOptions&) = default;
+};
+
 }  // namespace redoubt

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "daemon/application/process_group.h"
+#include "daemon/options.h"
+
+namespace redoubt {
+
+// Runs `--exec` and `--on-role-change` as the roles of a daemon's databases change. Thread-safe, and only
+// Stop waits.
+class Application {
+ public:
+  // `on_exit` hears the exit status when the application ends by itself, which should end the daemon too.
+  Application(ApplicationOptions options, std::string node, std::function<void(int status)> on_exit);
+  ~Application();
+
+  // The application waits until every database that was added has a role.
+  void AddDatabase(const DatabaseOptions& database);
+  void RemoveDatabase(const std::string& name);
+  void RoleChanged(const std::string& name, const std::string& role, std::uint32_t epoch);
+
+  void Restart();
+  void Forward(int signal);
+  // Ends the application with `signal`, for good. Returns its exit status, if it was running. Call it before
+  // the databases stop, so that its last commits are acknowledged.
+  std::optional<int> Stop(int signal);
+
+ private:
+  struct Standing {
+    Path path;
+    std::string role;  // Empty until it is known.
+    std::uint32_t epoch = 0;
+  };
+
+  Environment Describe(const std::string& name, const Standing& standing) const;
+  // The application's environment, or nothing if it should not run now.
+  std::optional<Environment> Wanted() const;
+  void SuperviseApplication();
+  void SuperviseHook();
+
+  const ApplicationOptions options_;
+  const std::string node_, preload_;
+  const std::function<void(int)> on_exit_;
+
+  std::mutex mutex_;
+  std::map<std::string, Standing> databases_;
+  bool restart_ = false;
+  std::vector<int> signals_;
+  std::deque<Environment> role_changes_;
+
+  // Each belongs to its task.
+  std::optional<ProcessGroup> application_, hook_;
+  bool exited_ = false;
+  Instant hook_deadline_;
+
+  Task application_task_, hook_task_;
+};
+
+}  // namespace redoubt
