@@ -32,6 +32,11 @@ inline std::uint16_t LoadBig16(const char* at) { return __builtin_bswap16(Load<s
 inline std::uint32_t LoadBig32(const char* at) { return __builtin_bswap32(Load<std::uint32_t>(at)); }
 inline void StoreBig32(char* at, std::uint32_t value) { StoreAt(at, __builtin_bswap32(value)); }
 
+inline bool AllZeros(std::string_view bytes) {
+  return bytes.empty() ||
+         (bytes[0] == 0 && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
+}
+
 template <std::integral T>
 void PutFixed(std::string& out, T value) {
   out.append(reinterpret_cast<const char*>(&value), sizeof value);

@@ -1,6 +1,7 @@
 #include "shared/fs/file_system.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -63,6 +64,12 @@ class PosixFileSystem : public FileSystem {
   void SyncFolder(const Path& folder) override {
     PosixFile(folder.empty() ? "." : folder, O_RDONLY | O_DIRECTORY).Sync();
   }
+
+  std::unique_ptr<File> TryLock(const Path& folder, LockMode mode) override {
+    auto file = std::make_unique<PosixFile>(folder, O_RDONLY | O_DIRECTORY);
+    if (!file->Lock(LOCK_NB | (mode == LockMode::kShared ? LOCK_SH : LOCK_EX))) return nullptr;
+    return file;
+  }
 };
 
 }  // namespace
@@ -94,9 +101,9 @@ void PendingFile::Append(std::string_view bytes) {
   size_ += bytes.size();
 }
 
-void PendingFile::Commit() {
+void PendingFile::CommitAs(const Path& path) {
   file_->Sync();
-  fs_.Rename(partial_, path_);
+  fs_.Rename(partial_, path);
   committed_ = true;
   fs_.SyncFolder(path_.parent_path());
 }

@@ -35,6 +35,8 @@ enum class OpenMode {
   kCreate,  // An existing file is emptied.
 };
 
+enum class LockMode { kShared, kExclusive };
+
 class FileSystem {
  public:
   virtual ~FileSystem() = default;
@@ -49,6 +51,8 @@ class FileSystem {
   virtual void Remove(const Path& path) = 0;
   // A new, renamed or removed name is durable only after this.
   virtual void SyncFolder(const Path& folder) = 0;
+  // Locks a folder against other processes until the result is dropped; null if it is taken.
+  virtual std::unique_ptr<File> TryLock(const Path& folder, LockMode mode) = 0;
 };
 
 FileSystem& RealFileSystem();
@@ -67,7 +71,9 @@ class PendingFile {
   const Path& partial_path() const { return partial_; }
   void Append(std::string_view bytes);
   // Durably replaces `path`.
-  void Commit();
+  void Commit() { CommitAs(path_); }
+  // The same, for a name in that folder which was not known at the start.
+  void CommitAs(const Path& path);
 
  private:
   FileSystem& fs_;

@@ -1,0 +1,145 @@
+#include "applier/redo/applier.h"
+
+#include <thread>
+#include <utility>
+
+namespace redoubt {
+namespace {
+
+constexpr std::uint64_t kWalBytesBetweenRestarts = 4 * kMiB;
+constexpr Duration kBatchTimeMax = 100ms;  // Readers see progress this often while it catches up.
+constexpr Duration kIdleBeforeBackfill = 2s;
+
+}  // namespace
+
+Applier::Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit& shown,
+                 ApplierOptions options)
+    : log_(std::move(log)),
+      publisher_(publisher),
+      delay_(options.delay),
+      pool_(publisher, options.workers, Direction::kRedo),
+      reader_(log_->folder(), shown.lsa),
+      restart_wal_at_(kWalBytesBetweenRestarts),
+      state_{.commit = shown, .position = shown.lsa},
+      dispatched_(shown.lsa),
+      task_([this] { Step(); }, std::move(options.on_error)) {
+  publisher_.OfferReadMark();
+  task_.Wake();
+}
+
+void Applier::DropDelay() {
+  delay_ = Duration();
+  task_.Wake();
+}
+
+void Applier::Stop() {
+  stopping_ = true;
+  task_.Stop();
+}
+
+AppliedState Applier::state() const {
+  const Lsa dispatched = dispatched_;  // First, so that no job slips between the two readings.
+  const Lsa min_unapplied = std::min(dispatched, pool_.OldestJob());
+  const std::lock_guard lock(state_mutex_);
+  AppliedState state = state_;
+  state.min_unapplied = std::max(min_unapplied, state.position);
+  return state;
+}
+
+void Applier::Step() {
+  while (scans_waiting_ > 0) std::this_thread::yield();  // A mutex alone would starve them.
+  const std::lock_guard lock(database_mutex_);
+  spent_ = true;
+  const bool more = ApplyBatch();
+  spent_ = false;
+  TendWal();
+  if (more) task_.Wake();
+}
+
+const Commit* Applier::NextDue(Lsa limit) {
+  if (next_ == nullptr) next_ = reader_.Next(limit);
+  if (next_ == nullptr) return nullptr;
+  const Duration delay = delay_;
+  if (const Duration early = next_->time + delay - WallNow(); delay > Duration() && early > Duration()) {
+    task_.WakeAfter(std::min<Duration>(early, 1s));  // The wall clock may jump.
+    return nullptr;
+  }
+  return std::exchange(next_, nullptr);
+}
+
+bool Applier::ApplyBatch() {
+  const Lsa limit = log_->flushed().end.lsa;
+  const Instant deadline = Now() + kBatchTimeMax;
+  Commit last = state_.commit;
+  std::uint64_t commits = 0;
+  bool more = false;
+  while (const Commit* commit = more ? nullptr : NextDue(limit)) {
+    if (commit->kind == CommitKind::kRebased && commits > 0) {  // Show all before it first.
+      next_ = commit;
+      more = true;
+      break;
+    }
+    Dispatch(*commit, last);
+    last = *commit;
+    ++commits;
+    more = pool_.Full() || (commits % 64 == 0 && Now() > deadline);
+  }
+  if (commits > 0) {
+    pool_.Publish(last.page_count);
+    publisher_.OfferReadMark();
+    last_batch_ = Now();
+  }
+  {
+    const std::lock_guard lock(state_mutex_);
+    state_.commit = last;
+    state_.commits += commits;
+    dispatched_ = state_.position =
+        next_ == nullptr ? reader_.position() : std::max(last.lsa, state_.position);
+  }
+  applies_.Notify();
+  return more;
+}
+
+void Applier::Dispatch(const Commit& commit, const Commit& previous) {
+  if (commit.kind == CommitKind::kRebased) {
+    throw Error(Fault::kNotKept,
+                fmt::format("the primary started from a new snapshot at {}", ToString(commit.position())));
+  }
+  std::uint64_t checksum = previous.checksum;
+  reader_.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
+    if (stopping_) throw Error(Fault::kCancelled, "redo was stopped");
+    dispatched_ = record.lsa;
+    for (ByteReader changes(record.payload); !changes.empty();) {
+      const PageChange change = TakePageChange(changes);
+      checksum ^= change.checksum_delta;
+      pool_.Add(change, record.lsa);
+    }
+  });
+  if (checksum != commit.checksum || commit.page_size != previous.page_size) {
+    throw Error(Fault::kDamaged, fmt::format("the commit at {} does not follow from the one before",
+                                             ToString(commit.position())));
+  }
+  dispatched_ = commit.lsa;
+}
+
+void Applier::TendWal() {
+  if (publisher_.wal_bytes() == 0) return;
+  const bool idle = Now() - last_batch_ >= kIdleBeforeBackfill;
+  if (idle || publisher_.wal_bytes() >= restart_wal_at_) {
+    // Behind a long reader it waits for as much WAL again, so that redo is seldom held up.
+    publisher_.RestartWal();
+    restart_wal_at_ = publisher_.wal_bytes() + kWalBytesBetweenRestarts;
+  }
+  if (publisher_.wal_bytes() != 0) task_.WakeAfter(idle ? 15 * kIdleBeforeBackfill : kIdleBeforeBackfill);
+}
+
+void Applier::ReadRun(std::size_t bytes, PageRun& run) {
+  ++scans_waiting_;
+  const std::lock_guard lock(database_mutex_);
+  --scans_waiting_;
+  if (spent_) throw Error(Fault::kCancelled, "redo has stopped");
+  run.commit = state_.commit;
+  publisher_.ReadPages(run.first, bytes, run.images);
+}
+
+}  // namespace redoubt

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "applier/redo/redo_pool.h"
+#include "shared/log/transaction_reader.h"
+#include "shared/snapshot/scan.h"
+#include "shared/sqlite/wal_publisher.h"
+
+namespace redoubt {
+
+struct ApplierOptions {
+  unsigned workers = 2;
+  Duration delay{};
+  ErrorHandler on_error;  // Fault::kNotKept if it meets a commit that only a new snapshot leads to.
+};
+
+struct AppliedState {
+  Commit commit;  // What readers see.
+  Lsa position;   // No commit before this is unapplied; it also moves over heartbeats.
+  Lsa min_unapplied;
+  std::uint64_t commits = 0;
+};
+
+// A standby's dispatcher: it follows the flushed log, feeds the redo pool and publishes. Thread-safe.
+class Applier : public LiveDatabase {
+ public:
+  // The database shows `shown`. The publisher must outlive this, and is not to be used meanwhile.
+  Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit& shown, ApplierOptions options);
+
+  // Applies what the log has, on this thread unless the applier is at work already.
+  void ApplyHere() { task_.RunHere(); }
+  void Wake() { task_.Wake(); }
+  void DropDelay();
+  // Applies no more. A batch that is under way may be dropped, and then the publisher is spent.
+  void Stop();
+
+  AppliedState state() const;
+  std::vector<RedoWorkerStatistics> statistics() const { return pool_.Statistics(); }
+  [[nodiscard]] Subscription OnApply(Callback listener) { return applies_.Subscribe(std::move(listener)); }
+
+  void ReadRun(std::size_t bytes, PageRun& run) override;
+
+ private:
+  void Step();
+  // True if it stopped before the end of the log.
+  bool ApplyBatch();
+  const Commit* NextDue(Lsa limit);
+  void Dispatch(const Commit& commit, const Commit& previous);
+  void TendWal();
+
+  const std::shared_ptr<Log> log_;
+  WalPublisher& publisher_;
+  std::atomic<Duration> delay_;
+  std::atomic<bool> stopping_ = false;
+
+  std::mutex database_mutex_;  // Held for each batch.
+  std::atomic<int> scans_waiting_ = 0;
+  bool spent_ = false;  // A batch failed halfway.
+  RedoPool pool_;
+  TransactionReader reader_;
+  const Commit* next_ = nullptr;  // Read, but not yet due.
+  std::uint64_t restart_wal_at_;
+  Instant last_batch_;
+
+  mutable std::mutex state_mutex_;
+  AppliedState state_;
+  std::atomic<Lsa> dispatched_;
+  Broadcast applies_;
+  Task task_;
+};
+
+}  // namespace redoubt

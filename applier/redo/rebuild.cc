@@ -1,0 +1,97 @@
+#include "applier/redo/rebuild.h"
+
+#include <algorithm>
+
+#include "applier/redo/redo_pool.h"
+#include "shared/log/transaction_reader.h"
+
+namespace redoubt {
+namespace {
+
+// A file that no one else reads yet.
+class PlainFileTarget : public PageTarget {
+ public:
+  PlainFileTarget(File& file, std::uint32_t page_size) : file_(file), page_size_(page_size) {}
+
+  std::uint32_t page_size() const override { return page_size_; }
+
+  void Read(PageNumber page, std::span<char> out) override {
+    std::fill(out.begin() + file_.ReadAt(Offset(page), out), out.end(), '\0');
+  }
+
+  void Stage(std::span<const PageWrite> pages) override {
+    std::string run;
+    for (std::size_t at = 0; at < pages.size(); ++at) {
+      run += pages[at].image;
+      if (at + 1 < pages.size() && pages[at + 1].page == pages[at].page + 1 && run.size() < kRunBytes)
+        continue;
+      file_.WriteAt(Offset(pages[at].page + 1) - run.size(), run);
+      run.clear();
+    }
+  }
+
+  void Publish(std::span<const PageWrite> pages, PageNumber page_count) override {
+    Stage(pages);
+    file_.Truncate(Offset(page_count + 1));
+  }
+
+  std::uint64_t Offset(PageNumber page) const { return (page - std::uint64_t{1}) * page_size_; }
+
+ private:
+  File& file_;
+  std::uint32_t page_size_;
+};
+
+void RebuildFrom(const Snapshot& snapshot, const LogFolder& log, const Commit& target, File& output,
+                 const RebuildOptions& options) {
+  constexpr std::uint64_t kWriteBehindBytes = 16 * kMiB;
+  const auto wanted = [&](PageNumber page) { return !options.wanted || options.wanted(page); };
+  const std::uint32_t page_size = snapshot.end.page_size;
+  PlainFileTarget file(output, page_size);
+  output.Truncate(0);
+
+  // The pool checks that each page moves by its logged delta, so this sum is the result's own checksum.
+  std::uint64_t checksum = 0;
+  SnapshotReader pages(*log.fs, snapshot.path);
+  while (pages.NextRun()) {
+    const PageNumber first = pages.first_page();
+    bool any_wanted = false;
+    for (std::size_t at = 0; at < pages.checksums().size(); ++at) {
+      checksum ^= pages.checksums()[at];
+      any_wanted = any_wanted || wanted(first + at);
+    }
+    if (any_wanted) output.WriteAt(file.Offset(first), pages.Images());
+    if (!options.wanted && file.Offset(first) % kWriteBehindBytes == 0) output.StartSync();
+    options.progress("unpacking the snapshot", file.Offset(first), snapshot.end.database_bytes());
+  }
+
+  RedoPool pool(file, options.workers, Direction::kRedo);
+  TransactionReader reader(log, snapshot.start);
+  while (const Commit* commit = reader.Next(target.lsa)) {
+    reader.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
+      for (ByteReader changes(record.payload); !changes.empty();) {
+        const PageChange change = TakePageChange(changes);
+        if (!pages.map().Lacks(change.page, commit->lsa)) continue;
+        checksum ^= change.checksum_delta;
+        if (wanted(change.page)) pool.Add(change, record.lsa);
+      }
+      options.progress("redoing the log", BytesBetween(snapshot.start, record.lsa),
+                       BytesBetween(snapshot.start, target.lsa));
+    });
+  }
+  pool.Publish(target.page_count);
+  if (checksum != target.checksum || page_size != target.page_size) {
+    throw Error(Fault::kDamaged, fmt::format("the snapshot {} and the log do not lead to the commit at {}",
+                                             snapshot.path.native(), ToString(target.position())));
+  }
+}
+
+}  // namespace
+
+void Rebuild(const DataFolder& folder, const Commit& target, File& output, const RebuildOptions& options) {
+  folder.WithSnapshotFor(target, [&](const Snapshot& snapshot) {
+    RebuildFrom(snapshot, folder.log(), target, output, options);
+  });
+}
+
+}  // namespace redoubt

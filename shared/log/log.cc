@@ -1,0 +1,215 @@
+#include "shared/log/log.h"
+
+#include <algorithm>
+
+namespace redoubt {
+namespace {
+
+constexpr std::size_t kBufferBytesMax = 512 * kKiB;
+// Small appends land on zeros written in advance, so that flushing them changes no file metadata.
+constexpr std::size_t kPreallocationBytes = 256 * kKiB;
+
+}  // namespace
+
+void CutLog(const LogFolder& folder, Lsa end) {
+  std::vector<Lsa> starts = folder.Segments();
+  for (; !starts.empty() && starts.back() >= end; starts.pop_back()) {
+    folder.fs->Remove(folder.SegmentPath(starts.back()));
+    folder.fs->SyncFolder(folder.path);
+  }
+  if (starts.empty()) return;
+  const auto file = folder.fs->Open(folder.SegmentPath(starts.back()), OpenMode::kWrite);
+  file->Truncate(BytesBetween(starts.back(), end));
+  file->Sync();
+}
+
+Log::Log(LogFolder folder, LogState first, std::uint64_t segment_bytes)
+    : folder_(std::move(folder)),
+      segment_bytes_(segment_bytes),
+      appended_(std::move(first)),
+      flushed_(appended_) {
+  REDOUBT_CHECK(appended_.sealed && appended_.end.lsa.offset() == 0);
+  folder_.fs->MakeFolder(folder_.path);
+}
+
+Log::Log(LogFolder folder, Lsa known_flushed, std::uint64_t segment_bytes)
+    : folder_(std::move(folder)), segment_bytes_(segment_bytes) {
+  const auto state = AnalyzeLog(folder_);
+  if (!state)
+    throw Error(Fault::kDamaged, fmt::format("the log in {} is damaged or missing", folder_.path.native()));
+  const Lsa end = state->end.lsa;
+  segment_ = folder_.SegmentOf({end.byte - 1});
+  // A segment is flushed before the next is made, so only the last can be torn.
+  const Lsa last = folder_.Segments().back();
+  if (end < known_flushed || last > end) throw DamagedLog(folder_, state->sealed ? end : segment_, end);
+
+  // After a failed flush the kernel shows bytes that it will never write, so the tail is written again.
+  active_ = folder_.fs->Open(folder_.SegmentPath(segment_), OpenMode::kWrite);
+  sealer_ = folder_.fs->Open(folder_.SegmentPath(segment_), OpenMode::kWrite);
+  allocated_ = written_ = BytesBetween(segment_, end);
+  for (std::uint64_t at = BytesBetween(segment_, known_flushed); at < written_; at += kMiB) {
+    active_->WriteAt(at, ReadBytes(*active_, at, std::min(kMiB, written_ - at)));
+  }
+  active_->Sync();
+  CutLog(folder_, end);
+  folder_.fs->SyncFolder(folder_.path);
+  flushed_ = appended_ = *state;
+}
+
+void Log::ThrowIfClosed() const {
+  const std::lock_guard lock(flushed_mutex_);
+  if (closed_) throw Error(*closed_);
+}
+
+void Log::Locked(const Callback& change) {
+  const std::lock_guard lock(mutex_);
+  ThrowIfClosed();
+  try {
+    change();
+  } catch (const Error& error) {
+    const std::lock_guard flushed_lock(flushed_mutex_);
+    closed_ = error;
+    throw;
+  }
+}
+
+Lsa Log::Append(RecordType type, std::string_view payload) {
+  PackedRecord record = Pack(type, payload);
+  Lsa end;
+  Locked([&] {
+    const auto start_segment = [&] {
+      StartSegment(appended_.end.lsa);
+      Add(Pack(RecordType::kSegmentStart, EncodeLogState(appended_)));
+    };
+    if (appended_.sealed) start_segment();
+    Add(std::move(record));
+    end = appended_.end.lsa;
+    // Sealing after a record, never before, keeps an epoch's first record exactly at its fork.
+    if (BytesBetween(segment_, end) >= segment_bytes_) {
+      Add(PackSeal(end));
+      FinishSegment();
+      start_segment();
+    }
+    if (buffer_.size() >= kBufferBytesMax) WriteBuffer();
+  });
+  return end;
+}
+
+void Log::Add(PackedRecord record) {
+  Frame(record, appended_.end, buffer_);
+  appended_.Advance(record);
+}
+
+void Log::AppendCopied(Lsa from, std::string_view bytes) {
+  LogState state = appended();
+  const auto invalid = [&] {
+    return Error(Fault::kDamaged,
+                 fmt::format("the log received for LSA {} is corrupt", ToString(state.end.lsa)));
+  };
+  if (from != state.end.lsa) throw invalid();
+  const std::uint64_t database_id = state.lineage->database_id;
+  std::vector<std::size_t> seals;
+  PackedRecord record;
+  for (std::size_t at = 0; at < bytes.size();) {
+    const auto span = Unframe(bytes.substr(at), state.end, record);
+    if (!span || *span > bytes.size() - at) throw invalid();
+    state.Advance(record);
+    if (state.lineage->database_id != database_id) throw invalid();
+    at += *span;
+    if (state.sealed) seals.push_back(at);
+  }
+
+  Locked([&] {
+    REDOUBT_CHECK(appended_.end.lsa == from);
+    bool sealed = appended_.sealed;
+    std::size_t done = 0;
+    const auto copy_up_to = [&](std::size_t end) {
+      if (end == done) return;
+      if (sealed) StartSegment({from.byte + done});
+      buffer_ += bytes.substr(done, end - done);
+      done = end;
+    };
+    for (const std::size_t seal : seals) {
+      copy_up_to(seal);
+      FinishSegment();
+      sealed = true;
+    }
+    copy_up_to(bytes.size());
+    appended_ = state;
+    if (buffer_.size() >= kBufferBytesMax) WriteBuffer();
+  });
+}
+
+void Log::StartSegment(Lsa start) {
+  active_ = folder_.fs->Open(folder_.SegmentPath(start), OpenMode::kCreate);
+  sealer_ = folder_.fs->Open(folder_.SegmentPath(start), OpenMode::kWrite);
+  folder_.fs->SyncFolder(folder_.path);
+  segment_ = start;
+  allocated_ = written_ = 0;
+}
+
+void Log::FinishSegment() {
+  WriteBuffer();
+  active_->Truncate(written_);
+  sealer_->Sync();
+}
+
+void Log::WriteBuffer() {
+  if (buffer_.empty()) return;
+  const std::uint64_t end = written_ + buffer_.size();
+  if (end > allocated_ && buffer_.size() < kPreallocationBytes / 8) buffer_.append(kPreallocationBytes, '\0');
+  active_->WriteAt(written_, buffer_);
+  allocated_ = std::max<std::uint64_t>(allocated_, written_ + buffer_.size());
+  written_ = end;
+  buffer_.clear();
+  if (buffer_.capacity() > kPreallocationBytes / 8) buffer_.shrink_to_fit();
+}
+
+void Log::Flush(File* companion) {
+  {
+    const std::lock_guard one_at_a_time(flush_mutex_);
+    LogState target;
+    std::shared_ptr<File> file;
+    Locked([&] {
+      WriteBuffer();
+      target = appended_;
+      file = active_;
+    });
+    if (target.end == flushed().end) return;
+    try {
+      if (companion != nullptr) companion->StartSync();
+      file->Sync();
+      if (companion != nullptr) companion->Sync();
+    } catch (const Error& error) {
+      Locked([&] { throw Error(error); });
+    }
+    const std::lock_guard lock(flushed_mutex_);
+    if (closed_) throw Error(*closed_);
+    flushed_ = std::move(target);
+  }
+  flushes_.Notify();
+}
+
+void Log::Close() {
+  {
+    const std::scoped_lock lock(flush_mutex_, mutex_, flushed_mutex_);
+    closed_ = Error(Fault::kUnreachable, "the node has closed its log for the moment", "try again");
+    active_ = nullptr;
+    sealer_ = nullptr;
+  }
+  flushes_.Notify();
+}
+
+LogState Log::appended() const {
+  const std::lock_guard lock(mutex_);
+  ThrowIfClosed();
+  return appended_;
+}
+
+LogState Log::flushed() const {
+  const std::lock_guard lock(flushed_mutex_);
+  if (closed_) throw Error(*closed_);
+  return flushed_;
+}
+
+}  // namespace redoubt

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <mutex>
+
+#include "shared/base/broadcast.h"
+#include "shared/log/log_reader.h"
+
+namespace redoubt {
+
+// The writing end of a node's log. Thread-safe. After any failure it is closed for good, since the disk's
+// state is then unknown; opening it again recovers it.
+class Log {
+ public:
+  // Starts a log in an empty folder. `first.end` is the start of its first segment.
+  Log(LogFolder folder, LogState first, std::uint64_t segment_bytes);
+  // Recovers a log, cutting off a torn tail. Throws Fault::kDamaged if it ends before `known_flushed`.
+  Log(LogFolder folder, Lsa known_flushed, std::uint64_t segment_bytes);
+
+  // A primary's way to write. Returns where the record ends.
+  Lsa Append(RecordType type, std::string_view payload);
+  // A standby's way: whole records from another node's log, which continue this one at `from`. If any is
+  // invalid it throws Fault::kDamaged and appends nothing.
+  void AppendCopied(Lsa from, std::string_view bytes);
+  // Makes all that was appended durable, together with `companion`, and only then tells the subscribers.
+  void Flush(File* companion = nullptr);
+  // Makes every later call throw Fault::kUnreachable, and tells the subscribers.
+  void Close();
+
+  LogState appended() const;
+  LogState flushed() const;
+  const LogFolder& folder() const { return folder_; }
+  // `listener` runs on the flushing thread.
+  [[nodiscard]] Subscription OnFlush(Callback listener) { return flushes_.Subscribe(std::move(listener)); }
+
+ private:
+  void ThrowIfClosed() const;
+  void Locked(const Callback& change);
+  void Add(PackedRecord record);
+  void StartSegment(Lsa start);
+  void FinishSegment();
+  void WriteBuffer();
+
+  const LogFolder folder_;
+  const std::uint64_t segment_bytes_;
+  Broadcast flushes_;
+  std::mutex flush_mutex_;  // One flush at a time; taken before `mutex_`.
+
+  mutable std::mutex mutex_;
+  LogState appended_;
+  std::shared_ptr<File> active_;
+  // The same file. Sealing may overlap a flush, and the kernel reports a failed write once to each
+  // descriptor.
+  std::unique_ptr<File> sealer_;
+  Lsa segment_;
+  std::string buffer_;
+  std::uint64_t written_ = 0, allocated_ = 0;  // Bytes of the active segment.
+
+  mutable std::mutex flushed_mutex_;  // Never held across I/O.
+  LogState flushed_;
+  std::optional<Error> closed_;
+};
+
+// Cuts a log that is not open back to `end`, a record boundary.
+void CutLog(const LogFolder& folder, Lsa end);
+
+}  // namespace redoubt

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "shared/log/framing.h"
+#include "shared/log/payloads.h"
+
+namespace redoubt {
+
+inline constexpr std::uint32_t kLogFormatVersion = 1;
+
+// One primary's reign.
+struct Epoch {
+  std::uint32_t number = 0;
+  std::uint64_t id = 0;
+  Lsa start;  // The log before this is its predecessors'.
+  std::string primary, address;
+};
+
+// Who has written this log, and who shares it.
+struct Lineage {
+  static constexpr std::size_t kEpochsKept = 1000;
+
+  std::uint64_t database_id = 0;
+  std::vector<Epoch> epochs;  // Oldest first.
+  std::string successor;      // Set once the current epoch's primary has stepped down.
+  Membership membership;
+
+  // Epoch 0 if there is none yet.
+  const Epoch& current() const;
+  // An LSA with the number of the epoch that wrote the record ending there.
+  EpochLsa Position(Lsa lsa) const;
+  // Where the epoch of this number gave way to the next: Lsa::Max() for the current one, and nothing for
+  // one that is not in this history.
+  std::optional<Lsa> EndOfEpoch(std::uint32_t number) const;
+};
+
+// All that the log up to some point says about itself. Each segment starts with it, so recovery reads only
+// the last one. Cheap to copy.
+struct LogState {
+  LogPoint end;
+  Commit commit;  // The last; its LSA is 0 before the first.
+  Lsa base;       // The last commit of kind kRebased.
+  WallTime time;  // The latest in any record.
+  bool in_transaction = false;
+  bool sealed = true;  // The next record must start a segment.
+  std::shared_ptr<const Lineage> lineage = std::make_shared<Lineage>();
+
+  // Throws Fault::kDamaged if the record cannot come next.
+  void Advance(const PackedRecord& record);
+  EpochLsa position() const { return lineage->Position(end.lsa); }
+};
+
+// All but `end` and `sealed`. This is the payload of a segment's first record.
+std::string EncodeLogState(const LogState& state);
+LogState DecodeLogState(std::string_view bytes);
+
+}  // namespace redoubt

@@ -1,0 +1,127 @@
+#include "shared/log/payloads.h"
+
+#include <algorithm>
+
+namespace redoubt {
+namespace {
+
+template <typename Enum>
+Enum TakeEnum(ByteReader& reader, Enum last) {
+  const auto value = reader.Fixed<std::uint8_t>();
+  if (value > static_cast<std::uint8_t>(last)) throw Error(Fault::kDamaged, "a record is of an unknown kind");
+  return static_cast<Enum>(value);
+}
+
+}  // namespace
+
+void PutTime(std::string& out, WallTime time) {
+  PutVarint(out, std::max(time, WallTime()).time_since_epoch().count());
+}
+
+WallTime TakeTime(ByteReader& reader) {
+  const std::uint64_t microseconds = reader.Varint();
+  if (microseconds >> 60 != 0) throw Error(Fault::kDamaged, "a time in a record is out of range");
+  return WallTime(Duration(microseconds));
+}
+
+void PutCommit(std::string& out, const Commit& commit) {
+  PutFixed(out, static_cast<std::uint8_t>(commit.kind));
+  PutVarint(out, commit.epoch);
+  PutTime(out, commit.time);
+  PutVarint(out, commit.page_size);
+  PutVarint(out, commit.page_count);
+  PutFixed(out, commit.checksum);
+  PutFixed(out, commit.wal_salts);
+  PutVarint(out, commit.wal_frame);
+}
+
+Commit TakeCommit(ByteReader& reader, Lsa lsa) {
+  Commit commit{.lsa = lsa};
+  commit.kind = TakeEnum(reader, CommitKind::kRebased);
+  commit.epoch = reader.Varint<std::uint32_t>();
+  commit.time = TakeTime(reader);
+  commit.page_size = reader.Varint<std::uint32_t>();
+  commit.page_count = reader.Varint<PageNumber>();
+  commit.checksum = reader.Fixed<std::uint64_t>();
+  commit.wal_salts = reader.Fixed<std::uint64_t>();
+  commit.wal_frame = reader.Varint<std::uint32_t>();
+  if (!std::has_single_bit(commit.page_size) || commit.page_size < kPageSizeMin ||
+      commit.page_size > kPageSizeMax) {
+    throw Error(Fault::kDamaged, fmt::format("a commit has the impossible page size {}", commit.page_size));
+  }
+  return commit;
+}
+
+Commit DecodeCommit(const Record& record) {
+  ByteReader reader(record.payload);
+  return TakeCommit(reader, record.end.lsa);
+}
+
+std::string EncodeHeartbeat(const Heartbeat& heartbeat) {
+  std::string out;
+  PutFixed(out, static_cast<std::uint8_t>(heartbeat.beat));
+  PutTime(out, heartbeat.time);
+  PutVarint(out, heartbeat.epoch);
+  PutFixed(out, heartbeat.epoch_id);
+  PutCounted(out, heartbeat.node);
+  PutCounted(out, heartbeat.address);
+  PutCounted(out, heartbeat.successor);
+  return out;
+}
+
+Heartbeat DecodeHeartbeat(const Record& record) {
+  ByteReader reader(record.payload);
+  Heartbeat heartbeat;
+  heartbeat.beat = TakeEnum(reader, Beat::kStepDown);
+  heartbeat.time = TakeTime(reader);
+  heartbeat.epoch = reader.Varint<std::uint32_t>();
+  heartbeat.epoch_id = reader.Fixed<std::uint64_t>();
+  heartbeat.node = reader.Counted();
+  heartbeat.address = reader.Counted();
+  heartbeat.successor = reader.Counted();
+  return heartbeat;
+}
+
+const Member* Membership::Find(std::string_view name) const {
+  const auto found = std::ranges::find(members, name, &Member::name);
+  return found == members.end() ? nullptr : &*found;
+}
+
+void Membership::Set(const Member& member) {
+  const auto found = std::ranges::find(members, member.name, &Member::name);
+  if (found != members.end()) {
+    *found = member;
+  } else if (members.size() < kMembersMax) {
+    members.push_back(member);
+  } else {
+    throw Error(Fault::kRefused, fmt::format("the database already has {} members", kMembersMax),
+                "remove those that are gone with `redoubt forget`");
+  }
+}
+
+void PutMembership(std::string& out, const Membership& membership) {
+  PutFixed<std::uint8_t>(out, membership.sync);
+  PutVarint(out, membership.members.size());
+  for (const Member& member : membership.members) {
+    PutCounted(out, member.name);
+    PutCounted(out, member.address);
+    PutFixed(out, member.incarnation);
+    PutFixed<std::uint8_t>(out, member.in_sync);
+  }
+}
+
+Membership TakeMembership(ByteReader& reader) {
+  Membership membership{.sync = reader.Fixed<std::uint8_t>() != 0};
+  const std::uint64_t count = reader.Varint();
+  if (count > kMembersMax) throw Error(Fault::kDamaged, "a membership record has too many members");
+  membership.members.resize(count);
+  for (Member& member : membership.members) {
+    member.name = reader.Counted();
+    member.address = reader.Counted();
+    member.incarnation = reader.Fixed<std::uint64_t>();
+    member.in_sync = reader.Fixed<std::uint8_t>() != 0;
+  }
+  return membership;
+}
+
+}  // namespace redoubt

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+
+#include "shared/log/log_reader.h"
+
+namespace redoubt {
+
+// Reads committed transactions in order. It finds each one's commit before it hands out any of its records,
+// so aborted and unfinished ones are never seen. A large one is read twice instead of being held in memory.
+class TransactionReader {
+ public:
+  // `from` lies between transactions, or starts a segment: a transaction begun before that is left out.
+  // Throws as LogReader does.
+  TransactionReader(LogFolder folder, Lsa from);
+
+  // The next commit that ends by `limit`, or null. Valid until the next call.
+  const Commit* Next(Lsa limit);
+  // The records of the transaction that Next last returned, in order.
+  void ForEachRecord(std::initializer_list<RecordType> types,
+                     const std::function<void(const Record&)>& visit);
+
+  // How far it has read with no transaction open: past heartbeats, but never into an unfinished transaction.
+  Lsa position() const { return position_; }
+
+ private:
+  void Forget();
+
+  LogFolder folder_;
+  LogReader reader_;
+  Lsa position_;
+  std::optional<Lsa> begin_;  // Of the open transaction, or the one just returned.
+  std::vector<PackedRecord> held_;
+  std::size_t held_bytes_ = 0;
+  bool headless_ = false;  // The open transaction began before `from`.
+  std::optional<Commit> commit_;
+};
+
+// The commit whose record ends at `lsa`, if there is one. Throws as LogReader does.
+std::optional<Commit> CommitAt(const LogFolder& folder, Lsa lsa);
+
+}  // namespace redoubt

@@ -1,0 +1,78 @@
+#include "shared/snapshot/scan.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "shared/log/page_change.h"
+#include "shared/log/transaction_reader.h"
+
+namespace redoubt {
+
+void ScanMap::Add(PageNumber first, Lsa as_of) {
+  if (runs_.empty() || runs_.back().second != as_of) runs_.emplace_back(first, as_of);
+}
+
+bool ScanMap::Lacks(PageNumber page, Lsa commit) const {
+  if (commit > runs_.back().second) return true;
+  const auto next = std::ranges::upper_bound(runs_, page, {}, &std::pair<PageNumber, Lsa>::first);
+  return (next - 1)->second < commit;
+}
+
+ScanResult ScanDatabase(LiveDatabase& database, const LogFolder& log, std::string_view what,
+                        const Progress& progress,
+                        const std::function<void(const PageRun&, std::span<const std::uint64_t>)>& visit) {
+  ScanResult result{.checksums = {0}};
+  ScanMap map;
+  PageRun run;
+  do {
+    run.first = result.checksums.size();
+    database.ReadRun(kRunBytes, run);
+    map.Add(run.first, run.commit.lsa);
+    const std::size_t page_size = run.commit.page_size;
+    for (std::size_t at = 0; at < run.images.size(); at += page_size) {
+      result.checksums.push_back(
+          PageChecksum(result.checksums.size(), std::string_view(run.images).substr(at, page_size)));
+    }
+    if (visit) visit(run, std::span(result.checksums).subspan(run.first));
+    progress(what, (result.checksums.size() - 1) * page_size, run.commit.database_bytes());
+  } while (!run.images.empty());
+
+  result.start = map.start();
+  result.end = run.commit;
+  database.FlushLog();
+  AdvanceChecksums(log, map, result.end.lsa, result.checksums, progress);
+  result.matches_log = DatabaseChecksum(result.checksums) == result.end.checksum;
+  return result;
+}
+
+void AdvanceChecksums(const LogFolder& log, const ScanMap& map, Lsa target, PageChecksums& checksums,
+                      const Progress& progress) {
+  if (map.start() == target) return;
+  TransactionReader reader(log, map.start());
+  while (const Commit* commit = reader.Next(target)) {
+    reader.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
+      for (ByteReader changes(record.payload); !changes.empty();) {
+        const PageChange change = TakePageChange(changes);
+        if (!map.Lacks(change.page, commit->lsa)) continue;
+        if (change.page >= checksums.size()) checksums.resize(std::size_t{change.page} + 1);
+        checksums[change.page] ^= change.checksum_delta;
+      }
+      progress("reading the log", BytesBetween(map.start(), record.lsa), BytesBetween(map.start(), target));
+    });
+  }
+}
+
+std::uint64_t DatabaseChecksum(const PageChecksums& checksums) {
+  return std::accumulate(checksums.begin(), checksums.end(), std::uint64_t{0}, std::bit_xor());
+}
+
+std::vector<PageNumber> DifferingPages(const PageChecksums& left, const PageChecksums& right) {
+  std::vector<PageNumber> pages;
+  for (std::size_t page = 1; page < std::max(left.size(), right.size()); ++page) {
+    if ((page < left.size() ? left[page] : 0) != (page < right.size() ? right[page] : 0))
+      pages.push_back(page);
+  }
+  return pages;
+}
+
+}  // namespace redoubt

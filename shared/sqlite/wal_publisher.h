@@ -1,0 +1,54 @@
+#pragma once
+
+#include "shared/base/clock.h"
+#include "shared/sqlite/database_file.h"
+#include "shared/sqlite/page_target.h"
+
+namespace redoubt {
+
+// Commits pages to a live database just as an SQLite writer would, so its readers need no cooperation.
+// It holds the write lock for as long as it lives.
+class WalPublisher : public PageTarget {
+ public:
+  // Throws if a writer keeps the lock for longer than `patience`.
+  WalPublisher(DatabaseFile& database, Duration patience);
+  ~WalPublisher() override;
+
+  std::uint32_t page_size() const override { return database_.page_size(); }
+  PageNumber page_count() const { return page_count_; }
+  bool fenced() const { return fenced_; }
+
+  void Read(PageNumber page, std::span<char> out) override;
+  void Stage(std::span<const PageWrite> pages) override;
+  void Publish(std::span<const PageWrite> pages, PageNumber page_count) override;
+  // Only between batches.
+  void ReadPages(PageNumber first, std::size_t bytes, std::string& out);
+
+  // Durably makes every connection's writes fail, or lets new connections write again.
+  void SetFence(bool fenced);
+  // Makes all that was published survive a power cut.
+  void Sync() { database_.wal().Sync(); }
+
+  std::uint64_t wal_bytes() const { return std::uint64_t{header_.last_frame} * page_size(); }
+
+  // These two are not for a primary, whose read slots belong to its capture.
+  // Sets a mark at the last commit, for readers that may not write the -shm themselves.
+  void OfferReadMark();
+  // Backfills and restarts the WAL, waiting only briefly for readers; false if one was in the way.
+  bool RestartWal();
+
+ private:
+  void BeginWal();
+  void WriteFrames(std::span<const PageWrite> pages, PageNumber commit_page_count);
+  bool TryRestart();
+
+  DatabaseFile& database_;
+  WalIndex& index_;
+  WalIndexHeader header_{};  // As readers see it.
+  WalIndexHeader staged_{};  // With the frames of the batch so far.
+  PageNumber page_count_ = 0;
+  FrameMap frames_;
+  bool fenced_ = false;
+};
+
+}  // namespace redoubt

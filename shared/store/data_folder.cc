@@ -1,0 +1,58 @@
+#include "shared/store/data_folder.h"
+
+#include <algorithm>
+
+namespace redoubt {
+
+std::optional<Control> DataFolder::ReadControl() const {
+  constexpr std::uint64_t kControlBytesMax = 16 * kMiB;
+  if (!fs->Exists(control_file())) return std::nullopt;
+  const auto file = fs->Open(control_file(), OpenMode::kRead);
+  try {
+    return DecodeControl(ReadBytes(*file, 0, std::min(file->Size(), kControlBytesMax)));
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kDamaged) throw;
+    throw Error(
+        Fault::kRefused, fmt::format("{} is damaged", control_file().native()),
+        "on a primary run `redoubt adopt`; on a standby move the database and its data directory away, "
+        "and it is seeded again");
+  }
+}
+
+std::vector<Snapshot> DataFolder::SnapshotsFor(Lsa target) const {
+  const std::vector<Lsa> segments = log().Segments();
+  const auto state = AnalyzeLog(log(), target);
+  if (!state) return {};
+  std::vector<Snapshot> usable = snapshots().List();
+  std::erase_if(usable, [&](const Snapshot& snapshot) {
+    return snapshot.end.lsa > target || snapshot.start < std::max(state->base, segments.front());
+  });
+  std::ranges::reverse(usable);
+  return usable;
+}
+
+void DataFolder::WithSnapshotFor(const Commit& target,
+                                 const std::function<void(const Snapshot&)>& use) const {
+  std::optional<Error> first_error;
+  for (const Snapshot& snapshot : SnapshotsFor(target.lsa)) {
+    try {
+      return use(snapshot);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kDamaged) throw;
+      if (!first_error) first_error = error;
+    }
+  }
+  if (first_error) throw Error(*first_error);
+  throw Error(Fault::kNotKept, fmt::format("{} has no sound snapshot from before the commit at {}",
+                                           path.native(), ToString(target.position())));
+}
+
+Path NewDatedFolder(FileSystem& fs, const Path& parent) {
+  for (WallTime time = WallNow();; time += 1us) {
+    std::string name = FormatTime(time);
+    std::erase(name, ':');
+    if (!fs.Exists(parent / name)) return parent / name;
+  }
+}
+
+}  // namespace redoubt

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "shared/snapshot/snapshot.h"
+#include "shared/store/control.h"
+
+namespace redoubt {
+
+// The layout of a data directory. Each folder under history/ has the same, for a log that was replaced.
+struct DataFolder {
+  FileSystem* fs = nullptr;
+  Path path;
+
+  Path control_file() const { return path / "control"; }
+  LogFolder log() const { return {fs, path / "log"}; }
+  SnapshotFolder snapshots() const { return {fs, path / "snapshots"}; }
+  Path scratch() const { return path / "scratch"; }  // Emptied at each start.
+  Path history() const { return path / "history"; }
+  Path diverged() const { return path / "diverged"; }  // Only an operator removes these.
+
+  // Nothing if there is no control file.
+  std::optional<Control> ReadControl() const;
+  // The snapshots that the log can bring up to the commit at `target`, newest first.
+  std::vector<Snapshot> SnapshotsFor(Lsa target) const;
+  // Runs `use` with the newest of those, and with older ones for as long as it throws Fault::kDamaged.
+  // Throws Fault::kNotKept if there is none.
+  void WithSnapshotFor(const Commit& target, const std::function<void(const Snapshot&)>& use) const;
+};
+
+// A name for a new folder under `parent`, from the time.
+Path NewDatedFolder(FileSystem& fs, const Path& parent);
+
+}  // namespace redoubt

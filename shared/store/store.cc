@@ -1,0 +1,203 @@
+#include "shared/store/store.h"
+
+#include "shared/base/random.h"
+
+namespace redoubt {
+namespace {
+
+constexpr std::size_t kHoldsMax = 4096;
+// A log on its way to history/ or diverged/ waits here, under the name of that folder.
+constexpr std::string_view kLeavingPrefix = "leaving-for-";
+
+void RemovePartialFiles(FileSystem& fs, const Path& folder) {
+  for (const std::string& name : fs.List(folder)) {
+    if (name.ends_with(PendingFile::kSuffix)) fs.Remove(folder / name);
+  }
+}
+
+}  // namespace
+
+Store::Store(FileSystem& fs, const Path& path, std::uint64_t segment_bytes)
+    : folder_{&fs, path}, segment_bytes_(segment_bytes) {
+  fs.MakeFolder(path);
+  lock_ = fs.TryLock(path, LockMode::kExclusive);
+  if (!lock_) {
+    throw Error(Fault::kRefused, fmt::format("another redoubt process is using {}", path.native()),
+                "stop it first: a database has one daemon");
+  }
+  if (const auto control = folder_.ReadControl()) {
+    saved_ = control_ = *control;
+  } else if (!folder_.log().Segments().empty()) {
+    throw Error(
+        Fault::kRefused, fmt::format("{} is missing, though there is a log", folder_.control_file().native()),
+        "on a primary run `redoubt adopt`; on a standby move the database and its data directory away");
+  } else {
+    control_.incarnation = RandomId();
+  }
+  FinishSettingAside();
+  for (const std::string& name : fs.List(folder_.scratch())) fs.Remove(folder_.scratch() / name);
+  fs.MakeFolder(folder_.scratch());
+  for (const Path& inner :
+       {folder_.log().path, folder_.snapshots().path, folder_.history(), folder_.diverged()}) {
+    RemovePartialFiles(fs, inner);
+  }
+}
+
+Path Store::NewScratchPath(std::string_view purpose) {
+  const std::lock_guard lock(mutex_);
+  return folder_.scratch() / fmt::format("{}-{}", purpose, ++scratch_count_);
+}
+
+Control Store::control() const {
+  const std::lock_guard lock(mutex_);
+  return control_;
+}
+
+void Store::UpdateControl(const std::function<void(Control&)>& change) {
+  const std::lock_guard one_at_a_time(save_mutex_);
+  SaveControl(change);
+}
+
+void Store::SaveControl(const std::function<void(Control&)>& change) {
+  const Control before = control();
+  Control next = before;
+  change(next);
+  if (next == saved_) return;
+  WriteFileAtomically(fs(), folder_.control_file(), EncodeControl(next));
+  saved_ = next;
+  const std::lock_guard lock(mutex_);
+  // Holds that moved on during the write stay where they are now.
+  for (auto& [name, lsa] : next.holds) {
+    const auto old = before.holds.find(name);
+    if (old != before.holds.end() && old->second == lsa) lsa = control_.holds.at(name);
+  }
+  control_ = std::move(next);
+}
+
+void Store::Checkpoint(const std::function<void(Control&)>& also) {
+  UpdateControl([&](Control& control) {
+    if (const auto open = log()) {
+      const LogState state = open->flushed();
+      if (!state.lineage->epochs.empty()) {
+        control.flushed = state.end;
+        control.log_state = EncodeLogState(state);
+      }
+    }
+    if (also) also(control);
+  });
+}
+
+std::shared_ptr<Log> Store::log() const {
+  const std::lock_guard lock(mutex_);
+  return log_;
+}
+
+std::shared_ptr<Log> Store::RequireLog() const {
+  if (auto open = log()) return open;
+  throw Error(Fault::kUnreachable, "the node has no log open: it is starting, seeding or recovering",
+              "see its `redoubt status`");
+}
+
+std::shared_ptr<Log> Store::OpenLog() {
+  const Control known = control();
+  if (known.flushed == LogPoint() && !AnalyzeLog(folder_.log())) {
+    CutLog(folder_.log(), {});
+    return CreateLog(
+        {.end = known.log_start, .lineage = std::make_shared<Lineage>(Lineage{known.database_id})});
+  }
+  auto log = std::make_shared<Log>(folder_.log(), known.flushed.lsa, segment_bytes_);
+  if (log->flushed().lineage->database_id != known.database_id) {
+    throw Error(Fault::kRefused, fmt::format("the log in {} is another database's", folder_.path.native()),
+                "put back the folder that belongs there");
+  }
+  const std::lock_guard lock(mutex_);
+  return log_ = std::move(log);
+}
+
+std::shared_ptr<Log> Store::CreateLog(const LogState& first) {
+  auto log = std::make_shared<Log>(folder_.log(), first, segment_bytes_);
+  const std::lock_guard lock(mutex_);
+  return log_ = std::move(log);
+}
+
+void Store::CloseLog() {
+  std::unique_lock one_at_a_time(save_mutex_);  // No checkpoint of the old log may land after this.
+  std::unique_lock lock(mutex_);
+  const auto closing = std::move(log_);
+  log_ = nullptr;
+  lock.unlock();
+  one_at_a_time.unlock();
+  if (closing) closing->Close();
+}
+
+void Store::SetLogAside(const Path& parent) {
+  CloseLog();
+  fs().MakeFolder(folder_.path / (std::string(kLeavingPrefix) + parent.filename().native()));
+  FinishSettingAside();
+}
+
+void Store::FinishSettingAside() {
+  for (const std::string& name : fs().List(folder_.path)) {
+    if (!name.starts_with(kLeavingPrefix)) continue;
+    const Path leaving = folder_.path / name, parent = folder_.path / name.substr(kLeavingPrefix.size());
+    for (const Path& part : {folder_.log().path, folder_.snapshots().path}) {
+      if (fs().Exists(part)) fs().Rename(part, leaving / part.filename());
+    }
+    fs().SyncFolder(leaving);
+    fs().SyncFolder(folder_.path);
+    UpdateControl([](Control& control) {
+      control.incarnation = RandomId();
+      control.flushed = control.log_start = {};
+      control.rewind_to = {};
+    });
+    fs().MakeFolder(parent);
+    fs().Rename(leaving, NewDatedFolder(fs(), parent));
+    fs().SyncFolder(parent);
+    fs().SyncFolder(folder_.path);
+  }
+}
+
+void Store::Hold(const std::string& name, Lsa lsa) {
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = control_.holds.find(name);
+    if (found != control_.holds.end() && found->second <= lsa) {
+      found->second = lsa;
+      return;
+    }
+  }
+  const Pin meanwhile = PinLog(lsa);
+  UpdateControl([&](Control& control) {
+    if (!control.holds.contains(name) && control.holds.size() >= kHoldsMax) {
+      throw Error(Fault::kRefused,
+                  fmt::format("this node already keeps log for {} followers and consumers", kHoldsMax),
+                  "remove those that are gone with `redoubt forget`");
+    }
+    control.holds[name] = lsa;
+  });
+}
+
+bool Store::ReleaseHold(const std::string& name) {
+  bool found = false;
+  UpdateControl([&](Control& control) { found = control.holds.erase(name) != 0; });
+  return found;
+}
+
+Store::Pin Store::PinLog(Lsa lsa) {
+  auto pin = std::make_shared<const Lsa>(lsa);
+  const std::lock_guard lock(pin_mutex_);
+  std::erase_if(pins_, [](const auto& weak) { return weak.expired(); });
+  pins_.push_back(pin);
+  return pin;
+}
+
+void Store::WithOldestPin(const std::function<void(Lsa)>& remove) {
+  const std::lock_guard lock(pin_mutex_);
+  Lsa oldest = Lsa::Max();
+  for (const auto& weak : pins_) {
+    if (const Pin pin = weak.lock()) oldest = std::min(oldest, *pin);
+  }
+  remove(oldest);
+}
+
+}  // namespace redoubt

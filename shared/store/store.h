@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "shared/store/data_folder.h"
+
+namespace redoubt {
+
+// A data directory, owned by this process for as long as the object lives. Thread-safe.
+class Store {
+ public:
+  // Keeps the log from one LSA on, and the snapshots that start there or later, until it is dropped.
+  using Pin = std::shared_ptr<const Lsa>;
+
+  // Creates the directory if need be. Throws Fault::kRefused if another process has it.
+  Store(FileSystem& fs, const Path& path, std::uint64_t segment_bytes);
+
+  const DataFolder& folder() const { return folder_; }
+  FileSystem& fs() const { return *folder_.fs; }
+  // A path in scratch/ that no one else has.
+  Path NewScratchPath(std::string_view purpose);
+
+  Control control() const;
+  // Durable on return.
+  void UpdateControl(const std::function<void(Control&)>& change);
+  // Saves the flushed LSA and the holds, if they have moved.
+  void Checkpoint(const std::function<void(Control&)>& also = {});
+
+  // Null while closed. A rewind, a reseed or a failure closes it, and opens another in its place.
+  std::shared_ptr<Log> log() const;
+  // Throws Fault::kUnreachable while it is closed.
+  std::shared_ptr<Log> RequireLog() const;
+  // Recovers the log, or begins the one that a seed has prepared.
+  std::shared_ptr<Log> OpenLog();
+  std::shared_ptr<Log> CreateLog(const LogState& first);
+  void CloseLog();
+  // Closes the log, and moves it with its snapshots into a new folder under `parent`.
+  void SetLogAside(const Path& parent);
+
+  // Keeps the log from `lsa` on for a follower or a named consumer, across restarts, until the log passes
+  // its size cap. Only a new hold, or one that moves back, is written to disk at once.
+  void Hold(const std::string& name, Lsa lsa);
+  // False if there was none.
+  bool ReleaseHold(const std::string& name);
+  [[nodiscard]] Pin PinLog(Lsa lsa);
+
+  // Runs `remove` with the oldest pinned LSA, while no pin can be added.
+  void WithOldestPin(const std::function<void(Lsa)>& remove);
+
+ private:
+  void SaveControl(const std::function<void(Control&)>& change);
+  void FinishSettingAside();
+
+  const DataFolder folder_;
+  const std::uint64_t segment_bytes_;
+  std::unique_ptr<File> lock_;
+
+  std::mutex save_mutex_;  // Taken before `mutex_`.
+  Control saved_;
+  std::mutex pin_mutex_;
+  std::vector<std::weak_ptr<const Lsa>> pins_;
+
+  mutable std::mutex mutex_;
+  Control control_;
+  std::shared_ptr<Log> log_;
+  std::uint64_t scratch_count_ = 0;
+};
+
+}  // namespace redoubt
