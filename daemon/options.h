@@ -2,12 +2,23 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "shared/base/clock.h"
 #include "shared/base/units.h"
 #include "shared/fs/file_system.h"
 
 namespace redoubt {
+
+struct EtcdOptions {
+  std::vector<std::string> endpoints;  // None unless failover is automatic.
+  std::string prefix = "/redoubt";
+  Path authority, certificate, private_key;  // TLS is on if there is an authority.
+  Duration lease_ttl = 4s;
+  unsigned priority = 100;
+
+  friend bool operator==(const EtcdOptions&, const EtcdOptions&) = default;
+};
 
 struct DatabaseOptions {
   std::string name;  // The file's stem unless given.
@@ -24,6 +35,7 @@ struct DatabaseOptions {
   bool sync = false;
   Duration sync_timeout = 10s;
   unsigned min_in_sync = 0;
+  EtcdOptions etcd;
 
   friend bool operator==(const DatabaseOptions&, const DatabaseOptions&) = default;
 };
