@@ -13,3 +13,5 @@ foreach(folder shared primary applier replica daemon)
   endif()
 endforeach()
 add_dependencies(primary_tests redoubt_guard)
+
+add_subdirectory(bench)

@@ -1,0 +1,88 @@
+"""What redoubt costs the application and its machine."""
+
+from typing import Optional
+
+from ..run import Case, Figures, Run, counted, measure
+from ..sizes import MIB
+from ..systems.redoubt import Redoubt
+from ..systems.sqlite import Sqlite
+from ..usage import cpu_seconds, peak_mib
+
+_FAN_OUT_RATE = 500
+
+
+def costed_tpcb(primary: Redoubt, standby: Optional[Redoubt] = None, **options: object) -> Figures:
+    """A TPC-B trial, with what it cost the primary's daemon."""
+    wal_sizes: list[int] = []
+
+    def glance() -> None:
+        wal_sizes.append(primary.node.wal.stat().st_size)
+
+    if standby:
+        options["copy"] = standby.reader
+    decoding = primary.node.status()["decode_seconds"]
+    cpu = cpu_seconds(primary.process())
+    figures = primary.tpcb(glance, **options)
+    glance()
+    # Work that the daemon has put off until after the trial counts too.
+    primary.node.catch_up()
+    cpu = cpu_seconds(primary.process()) - cpu
+    decoding = primary.node.status()["decode_seconds"] - decoding
+    commits = max(figures["commits"], 1)
+    return figures | {"cpu": cpu / commits * 1e6, "decoding": decoding / commits * 1e6,
+                      "wal": max(wal_sizes) / MIB, "memory": peak_mib(primary.process())}
+
+
+def _bare(run: Run, synchronous: str, **options: bool) -> Case:
+    database = Sqlite.bare(run, synchronous=synchronous)
+    while True:
+        figures = database.tpcb(lambda: None, **options)
+        database.check()
+        yield figures
+
+
+def _served(run: Run, synchronous: str, with_standby: bool, **options: bool) -> Case:
+    primary = Redoubt.primary(run, synchronous=synchronous)
+    standby = primary.follower() if with_standby else None
+    while True:
+        figures = costed_tpcb(primary, standby, **options)
+        if standby:
+            primary.check(standby)
+        else:
+            primary.check()
+            primary.restore()
+        yield figures
+
+
+@measure(rate="Commits/s", cpu="Primary's CPU a commit, µs", decoding="Of which decoding rows, µs",
+         wal="Largest `-wal`, MiB", lag_worst="Lag at the end, ms")
+def commit_rate(run: Run) -> None:
+    """one saturated writer, with and without redoubt"""
+    cases = {}
+    for level in ("NORMAL", "FULL"):
+        cases[f"bare SQLite, {level}"] = _bare(run, level)
+        cases[f"redoubt, {level}"] = _served(run, level, with_standby=False)
+        cases[f"redoubt and a standby, {level}"] = _served(run, level, with_standby=True)
+    run.interleave(cases)
+
+
+@measure(write_p999="Writer's p99.9, ms", write_worst="Writer's worst, ms",
+         read_p999="Reader's p99.9, ms", read_worst="Reader's worst, ms")
+def pauses(run: Run) -> None:
+    """the slowest transactions of a saturated writer and of a reader beside it"""
+    run.interleave({"bare SQLite": _bare(run, "NORMAL", reader=True),
+                    "redoubt": _served(run, "NORMAL", with_standby=False, reader=True)})
+
+
+@measure(cpu="Primary's CPU a commit, µs", memory="Primary's peak memory, MiB", rate="Commits/s")
+def fan_out(run: Run) -> None:
+    """the primary's cost with 1 to 8 standbys"""
+    def trials(count: int) -> Case:
+        primary = Redoubt.primary(run)
+        standbys = [primary.follower() for _ in range(count)]
+        while True:
+            figures = costed_tpcb(primary, rate=_FAN_OUT_RATE, seconds=run.sizes.seconds * 2 / 3)
+            primary.check(*standbys)
+            yield figures
+
+    run.interleave({counted(count, "standby"): trials(count) for count in run.sizes.standbys})

@@ -1,0 +1,83 @@
+"""How fast a follower works through transactions that it has missed."""
+
+import json
+import subprocess
+import time
+from collections import Counter
+from typing import Callable
+
+from harness.processes import tied_to_us
+
+from ..run import Case, Run, measure
+from ..systems.postgres import Postgres
+from ..systems.redoubt import Redoubt
+from ..systems.site import Site
+
+_ROWS_A_TRANSACTION = 4
+
+
+def _catching_up(run: Run, make: Callable[[], Site], tables: bool) -> Case:
+    """Each repeat has a follower of its own, so that one backlog serves them all."""
+    primary = make()
+    followers = [primary.follower(tables) for _ in range(run.sizes.repeats)]
+    primary.write_backlog(run.sizes.backlog // 10)  # Takes PostgreSQL past its full-page images.
+    primary.sync(*followers)
+    for follower in followers:
+        follower.stop()
+    primary.write_backlog(run.sizes.backlog)
+    mark = primary.mark()
+    if isinstance(primary, Redoubt):
+        primary.node.catch_up()
+    for follower in followers:
+        seconds = follower.seconds_until_visible(mark, follower.start)
+        primary.check(follower)
+        follower.stop()
+        yield {"rate": run.sizes.backlog / seconds, "seconds": seconds}
+
+
+@measure(rate="Transactions/s", seconds="Seconds")
+def catch_up(run: Run) -> None:
+    """a standby that starts 100,000 transactions behind"""
+    run.interleave({"redoubt": _catching_up(run, lambda: Redoubt.primary(run), tables=False),
+                    "PostgreSQL": _catching_up(run, lambda: Postgres.primary(run), tables=False)})
+
+
+@measure(rate="Transactions/s", seconds="Seconds")
+def table_apply(run: Run) -> None:
+    """the same for a table replica"""
+    run.interleave({
+        "redoubt": _catching_up(run, lambda: Redoubt.primary(run), tables=True),
+        "PostgreSQL logical": _catching_up(run, lambda: Postgres.primary(run, wal_level="logical"),
+                                           tables=True),
+    })
+
+
+@measure(rate="Rows/s")
+def changes(run: Run) -> None:
+    """`redoubt changes` writing TPC-B's rows to a file as JSON"""
+    def trials() -> Case:
+        primary = Redoubt.primary(run)
+        primary.write_backlog(run.sizes.backlog // _ROWS_A_TRANSACTION)
+        primary.node.catch_up()
+        path = run.cluster.folder / "changes.jsonl"
+        while True:
+            with open(path, "w") as output:
+                run.settle()
+                start = time.monotonic()
+                subprocess.run(tied_to_us(primary.node.cli_command("changes")), stdout=output, check=True)
+                seconds = time.monotonic() - start
+            with open(path) as lines:
+                rows = [row for row in map(json.loads, lines) if row["op"] in ("insert", "update")]
+            inserted = [row["new"] for row in rows if row["table"] == "history"]
+            moved: Counter[int] = Counter()
+            for row in inserted:
+                moved[row["aid"]] += row["delta"]
+            accounts = [row["new"] for row in rows if row["table"] == "accounts"]
+            balances = {row["aid"]: row["abalance"] for row in accounts}
+            assert len(inserted) == primary.transfers, f"{len(inserted)} of {primary.transfers} came"
+            assert moved == Counter(balances), "the streamed balances are not the streamed transfers' sums"
+            assert primary.query("SELECT sum(aid * abalance) FROM accounts") == [
+                sum(aid * balance for aid, balance in balances.items())], "the streamed balances are wrong"
+            yield {"rate": len(rows) / seconds}
+
+    run.interleave({"redoubt": trials()})

@@ -1,0 +1,80 @@
+"""How long writes stop when the primary moves."""
+
+from ..bank import Bank
+from ..run import Case, Figures, Run, measure
+from ..sizes import GIB, MB
+from ..systems.dqlite import Dqlite
+from ..systems.postgres import Postgres
+from ..systems.redoubt import Redoubt
+
+
+def _since_action(figures: Figures) -> float:
+    return figures["first_write_at"] - figures["action_at"]
+
+
+@measure(ms="To the first write, ms")
+def promotion(run: Run) -> None:
+    """from the command that forces a promotion to the first write"""
+    def redoubt() -> Case:
+        primary = Redoubt.primary(run, synchronous="FULL")
+        while True:
+            standby = primary.follower()
+            primary.write_backlog(run.sizes.backlog // 100)
+            primary.check(standby)
+            primary.node.kill()
+            figures = standby.handover(None, lambda: standby.node.cli("promote", "--force"))
+            standby.transfers = primary.transfers
+            standby.check()
+            primary = standby
+            yield {"ms": _since_action(figures) * 1000}
+
+    def postgres() -> Case:
+        primary = Postgres.primary(run)
+        while True:
+            standby = primary.follower()
+            primary.write_backlog(run.sizes.backlog // 100)
+            primary.check(standby)
+            primary.kill()
+            figures = standby.handover(None, standby.promote)
+            standby.transfers = primary.transfers
+            standby.check()
+            primary = standby
+            yield {"ms": _since_action(figures) * 1000}
+
+    run.interleave({"redoubt": redoubt(), "PostgreSQL": postgres()})
+
+
+@measure(ms="Pause in writes, ms")
+def switchover(run: Run) -> None:
+    """from the last write on the old primary to the first on the new"""
+    pairs = []
+
+    def trials(size: int) -> Case:
+        primary = Redoubt.primary(run, bank=Bank.of_size(size // run.sizes.shrink))
+        standby = primary.follower()
+        pairs.append((primary, standby))
+        while True:
+            figures = standby.handover(primary, lambda: standby.node.cli("promote"))
+            primary, standby = standby, primary
+            primary.check(standby, whole=False)
+            yield {"ms": (figures["first_write_at"] - figures["last_write_at"]) * 1000}
+
+    run.interleave({"10 MB": trials(10 * MB), "1 GiB": trials(GIB)}, 2 * run.sizes.repeats - 1)
+    for first, second in pairs:
+        first.compare(second)
+
+
+@measure(seconds="To the first write, s")
+def failover(run: Run) -> None:
+    """from kill -9 of the leader to the first write on the next"""
+    def dqlite() -> Case:
+        cluster = Dqlite(run)
+        while True:
+            cluster.tpcb(transactions=10)
+            leader = cluster.leader()
+            figures = cluster.handover(cluster, cluster.servers[leader].kill)
+            cluster.check()
+            cluster.start_node(leader)
+            yield {"seconds": _since_action(figures)}
+
+    run.interleave({"dqlite": dqlite()})

@@ -1,0 +1,1 @@
+"""Each system measured, behind the one interface of `site.Site`."""

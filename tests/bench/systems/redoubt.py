@@ -1,0 +1,79 @@
+"""An SQLite file with its redoubt daemon."""
+
+import shutil
+import time
+from typing import Optional
+
+from harness import GUARD, REDOUBT, Process
+from harness.processes import run as run_command
+
+from ..bank import Bank
+from ..run import Figures, Run
+from .sqlite import Sqlite
+
+
+class Redoubt(Sqlite):
+    def __init__(self, run: Run, *options: object, bank: Optional[Bank] = None,
+                 synchronous: str = "NORMAL") -> None:
+        self.node = run.cluster.node(run.name("node"), *options)
+        super().__init__(run, self.node.db, bank, synchronous)
+        if "--sync" in options or "--etcd" in options:
+            self.wrapper = ["env", f"LD_PRELOAD={GUARD}"]
+
+    @classmethod
+    def primary(cls, run: Run, *options: object, bank: Optional[Bank] = None,
+                synchronous: str = "NORMAL") -> "Redoubt":
+        """Returns once it has its first snapshot, so that taking it is no part of a trial."""
+        site = cls(run, *options, bank=bank, synchronous=synchronous)
+        site.generate()
+        site.start()
+        site.node.wait_for(lambda status: status["writable"] and status["storage"]["restorable_from"],
+                           "to take its first snapshot", site.patience)
+        return site
+
+    def unseeded(self, *options: object) -> "Redoubt":
+        """A follower that has not been started."""
+        return Redoubt(self.run, "--follow", self.node.address, *options, bank=self.bank,
+                       synchronous=self.synchronous)
+
+    def standby(self, *options: object) -> "Redoubt":
+        standby = self.unseeded(*options)
+        standby.start()
+        standby.node.wait_for(lambda status: status["healthy"] and not status["activity"], "to be seeded",
+                              self.patience)
+        self.sync(standby)
+        return standby
+
+    def follower(self, tables: bool = False) -> "Redoubt":
+        return self.standby("--tables") if tables else self.standby()
+
+    def wait_in_sync(self, standby: "Redoubt") -> None:
+        self.node.wait_for(lambda status: status["writable"] and any(
+            each["node"] == standby.node.name and each["in_sync"] for each in status["followers"]),
+            f"to have {standby.node} in sync")
+
+    def process(self) -> Process:
+        return self.node.process
+
+    def start(self) -> None:
+        self.node.start(wait=False)
+
+    def stop(self) -> None:
+        self.node.stop()
+
+    def remove(self) -> None:
+        self.node.kill()
+        shutil.rmtree(self.path.parent)
+
+    def restore(self) -> Figures:
+        """Restores the latest commit from this node's data directory, and checks the result."""
+        copy = Sqlite(self.run, self.run.cluster.folder / f"{self.run.name('restored')}.db", self.bank)
+        self.node.catch_up()
+        self.run.settle()
+        start = time.monotonic()
+        done = run_command(["time", "--format=%M", REDOUBT, "restore", self.node.data_dir, copy.path],
+                           timeout=self.patience).expect(0)
+        seconds = time.monotonic() - start
+        self.compare(copy)
+        copy.path.unlink()
+        return {"seconds": seconds, "memory": int(done.err.split()[-1]) / 1024}
