@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(redoubt VERSION 0.1.0 LANGUAGES C CXX)
+file(STRINGS daemon/version.h version REGEX kVersion)
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(redoubt VERSION ${version} LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,7 +29,10 @@ add_subdirectory(primary/guard)
 redoubt_folder(applier USES redoubt_shared)
 redoubt_folder(replica USES redoubt_shared redoubt_applier)
 redoubt_folder(daemon USES redoubt_primary redoubt_replica EXCEPT "/main\\.cc$"
-               PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+               PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json absl::strings PkgConfig::toml
+                       PkgConfig::httplib PkgConfig::systemd prometheus-cpp::core)
+add_executable(redoubt EXCLUDE_FROM_ALL daemon/main.cc)
+target_link_libraries(redoubt PRIVATE redoubt_daemon)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

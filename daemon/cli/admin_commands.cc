@@ -1,0 +1,200 @@
+// The commands that talk to a daemon.
+#include <unistd.h>
+
+#include <future>
+#include <thread>
+
+#include "daemon/cli/client.h"
+#include "daemon/cli/command.h"
+#include "daemon/monitoring/status.h"
+#include "shared/log/lsa.h"
+
+namespace redoubt {
+namespace {
+
+v1::NodeStatus AskStatus(Client& client) {
+  v1::NodeStatus status;
+  client.channel().Ask(kStatusMethod, client.Addressed<v1::StatusRequest>(), status, 10s);
+  return status;
+}
+
+[[noreturn]] void WatchStatus(Client& client, bool json) {
+  const bool redraw = !json && ::isatty(STDOUT_FILENO) != 0;
+  for (;; std::this_thread::sleep_for(1s)) {
+    const std::string start = json ? "" : redraw ? "\x1b[H\x1b[2J" : "\n";
+    try {
+      const v1::NodeStatus status = AskStatus(client);
+      PrintResult(start + (json ? ToJson(status) : StatusTable(status)));
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kUnreachable) throw;
+      PrintResult(start);
+      fmt::print(stderr, "{}\n", Printable(error.what()));
+    }
+  }
+}
+
+Command StatusCommand() {
+  struct State : Client {
+    bool json = false, watch = false;
+  };
+  const auto state = std::make_shared<State>();
+  return {"status",
+          "Show roles, positions, lag and problems",
+          {"redoubt status", "redoubt status --node db2:7420 --watch", "redoubt status --json"},
+          Parameters{parameter::Flag("--json", "Print JSON", state->json),
+                     parameter::Flag("--watch", "Print it again every second", state->watch)} +
+              state->parameters(),
+          [state] {
+            if (state->watch) WatchStatus(*state, state->json);
+            const v1::NodeStatus status = AskStatus(*state);
+            PrintResult(state->json ? ToJson(status) : StatusTable(status));
+            return 0;
+          }};
+}
+
+// Goes on through a daemon's start, during which its key may not even exist.
+void WaitThroughRestarts(Client& client, v1::WaitRequest request, Duration timeout) {
+  constexpr Duration kRetryPause = 50ms, kAnswerGrace = 2s;
+  const Instant start = Now(), deadline = start + timeout;
+  for (bool told = false;; std::this_thread::sleep_for(kRetryPause)) {
+    const Duration left = std::max<Duration>(deadline - Now(), 1us);
+    request.set_timeout_microseconds(left.count());
+    bool has_key = false;
+    try {
+      client.channel();
+      has_key = true;
+      return client.Relay("Wait", request, left + kAnswerGrace);
+    } catch (const Error& error) {
+      const bool passing = has_key
+                               ? error.fault() == Fault::kUnreachable || error.fault() == Fault::kCancelled
+                               : error.fault() == Fault::kRefused && Now() < start + kAnswerGrace;
+      if (!passing || Now() + kRetryPause >= deadline) throw;
+      if (!told && Now() > start + kAnswerGrace) {
+        fmt::print(stderr, "still trying: {}\n", Printable(error.what()));
+        told = true;
+      }
+    }
+  }
+}
+
+Command WaitCommand() {
+  struct State : Client {
+    std::string lsa;
+    Duration timeout = 30s;
+  };
+  const auto state = std::make_shared<State>();
+  return {"wait",
+          "Wait until a node shows all that the primary has committed",
+          {"redoubt wait --node db2:7420", "redoubt wait --lsa 2/1043:512 --timeout 5s"},
+          Parameters{{"--lsa", "LSA", "Wait for this position instead",
+                      [&lsa = state->lsa](const std::string& text) { lsa = ToString(ParseLsa(text)); }},
+                     parameter::Span("--timeout", "When to give up", state->timeout, 1ms)} +
+              state->parameters(),
+          [state] {
+            auto request = state->Addressed<v1::WaitRequest>();
+            request.set_lsa(state->lsa);
+            WaitThroughRestarts(*state, request, state->timeout);
+            return 0;
+          }};
+}
+
+// Side by side, so that an application that uses them all pauses once.
+void PromoteAll(Client& client, bool force) {
+  if (!client.database.empty()) throw Error(Fault::kUsage, "give either --all or --database");
+  const v1::NodeStatus status = AskStatus(client);
+  std::vector<std::string> standbys;
+  for (const v1::DatabaseStatus& database : status.databases()) {
+    if (database.role() == "replica" || database.writable()) continue;
+    if (!force && !database.connected() && database.role() != "primary") {
+      throw Error(
+          Fault::kRefused,
+          fmt::format("nothing was promoted, since {} is out of contact with its primary", database.name()),
+          "see `redoubt status`; if the primary is lost, add --force");
+    }
+    standbys.push_back(database.name());
+  }
+  if (standbys.empty()) PrintResult(Printable(status.node()) + " has no standby to promote\n");
+  std::vector<std::future<void>> promotions;
+  promotions.reserve(standbys.size());
+  for (const std::string& name : standbys) {
+    promotions.push_back(std::async(std::launch::async, [&client, force, name] {
+      v1::PromoteRequest request;
+      request.set_database(name);
+      request.set_force(force);
+      client.Relay("Promote", request, Client::kNoLimit, name + ": ");
+    }));
+  }
+  int failures = 0;
+  for (std::size_t i = 0; i < promotions.size(); ++i) {
+    try {
+      promotions[i].get();
+    } catch (const Error& error) {
+      ++failures;
+      fmt::print(stderr, "{}\n", Printable(standbys[i] + ": " + error.what()));
+    }
+  }
+  if (failures == 0) return;
+  throw Error(Fault::kFailed, fmt::format("{} of {} databases were not promoted", failures, standbys.size()),
+              "mend what is named above, and run the command again");
+}
+
+Command PromoteCommand() {
+  struct State : Client {
+    bool force = false, all = false;
+  };
+  const auto state = std::make_shared<State>();
+  return {
+      "promote",
+      "Make a standby the primary",
+      {"redoubt promote --node db2:7420", "redoubt promote --force", "redoubt promote --all"},
+      Parameters{parameter::Flag("--force", "Go ahead without the primary, whose last commits may be missing",
+                                 state->force),
+                 parameter::Flag("--all", "Promote every standby that the daemon serves", state->all)} +
+          state->parameters(),
+      [state] {
+        auto request = state->Addressed<v1::PromoteRequest>();
+        request.set_force(state->force);
+        state->all ? PromoteAll(*state, state->force) : state->Relay("Promote", request);
+        return 0;
+      }};
+}
+
+Command ForgetCommand() {
+  struct State : Client {
+    std::string follower;
+  };
+  const auto state = std::make_shared<State>();
+  return {"forget",
+          "Stop keeping log for a follower, and waiting for it",
+          {"redoubt forget db3"},
+          Parameters{parameter::Name("NODE", "NODE", "The follower, as status names it", state->follower)} +
+              state->parameters(),
+          [state] {
+            auto request = state->Addressed<v1::ForgetRequest>();
+            request.set_node(state->follower);
+            state->Relay("Forget", request);
+            return 0;
+          }};
+}
+
+Command VerifyCommand() {
+  const auto client = std::make_shared<Client>();
+  return {"verify",
+          "Check a node's database, log and snapshots against their checksums",
+          {"redoubt verify --node db2:7420"},
+          client->parameters(),
+          [client] {
+            client->Relay("Verify", client->Addressed<v1::VerifyRequest>());
+            return 0;
+          }};
+}
+
+}  // namespace
+
+std::vector<Command> AdminCommands() {
+  return {
+      StatusCommand(), WaitCommand(), PromoteCommand(), ForgetCommand(), VerifyCommand(),
+  };
+}
+
+}  // namespace redoubt

@@ -1,0 +1,29 @@
+#include "daemon/cli/client.h"
+
+#include "daemon/cli/command.h"
+#include "redoubt/v1/admin.pb.h"
+
+namespace redoubt {
+
+Parameters Client::parameters() {
+  return Parameters{
+             parameter::Address("--node", "The daemon to ask", node),
+             parameter::Name("--database", "NAME", "Which database, where it serves several", database)} +
+         ParametersOf(keys);
+}
+
+Channel& Client::channel() {
+  if (!channel_) channel_ = Channel::To(node, LoadCredentials(keys));
+  return *channel_;
+}
+
+void Client::Relay(const std::string& method, const Message& request, Duration patience,
+                   const std::string& prefix) {
+  const std::shared_ptr<Call> call = channel().Start("/redoubt.v1.Admin/" + method, request);
+  for (v1::Report report; call->Read(report, patience);) {
+    const std::string line = Printable(prefix + report.text()) + '\n';
+    report.is_progress() ? fmt::print(stderr, "{}", line) : PrintResult(line);
+  }
+}
+
+}  // namespace redoubt

@@ -1,0 +1,102 @@
+// The commands that need no daemon.
+#include "daemon/application/preload.h"
+#include "daemon/cli/command.h"
+#include "daemon/config/settings.h"
+#include "daemon/offline.h"
+
+namespace redoubt {
+namespace {
+
+Parameter LsaParameter(std::string name, std::string help, std::optional<EpochLsa>& target) {
+  return {std::move(name), "LSA", std::move(help),
+          [&target](const std::string& text) { target = ParseLsa(text); }};
+}
+
+Parameter DataDirParameter(Path& target) {
+  return parameter::Location("DATA_DIR", "DIR", "A primary's or a standby's data directory", target);
+}
+
+Command RestoreEntry() {
+  struct State {
+    Path data_dir, output;
+    std::optional<WallTime> time;
+    std::optional<EpochLsa> lsa;
+  };
+  const auto state = std::make_shared<State>();
+  return {"restore",
+          "Rebuild the database as it was at some moment, in a new file",
+          {"redoubt restore app.db-redoubt latest.db",
+           "redoubt restore app.db-redoubt before.db --to-time '15m ago'",
+           "redoubt restore app.db-redoubt before.db --to-lsa 2/1043:512"},
+          {DataDirParameter(state->data_dir),
+           parameter::Location("OUTPUT", "FILE", "The file to make", state->output),
+           {"--to-time", "TIME", "Stop at the last commit up to this time",
+            [&time = state->time](const std::string& text) { time = ParseTime(text, WallNow()); }},
+           LsaParameter("--to-lsa", "Stop at the last commit up to this position", state->lsa)},
+          [state] {
+            if (state->time && state->lsa) throw Error(Fault::kUsage, "give either --to-time or --to-lsa");
+            RestoreCommand(ResolvePath(state->data_dir), state->output, state->time, state->lsa);
+            return 0;
+          }};
+}
+
+Command LogEntry() {
+  struct State {
+    Path data_dir;
+    std::optional<EpochLsa> from;
+    bool json = false;
+  };
+  const auto state = std::make_shared<State>();
+  return {"log",
+          "Print the log's records",
+          {"redoubt log app.db-redoubt | less", "redoubt log app.db-redoubt --from 2/1043:512 --json"},
+          {DataDirParameter(state->data_dir), LsaParameter("--from", "Start at this position", state->from),
+           parameter::Flag("--json", "Print JSON lines", state->json)},
+          [state] {
+            LogCommand(ResolvePath(state->data_dir), state->from, state->json);
+            return 0;
+          }};
+}
+
+// A command on a database whose daemon is stopped.
+Command FileEntry(const std::string& name, std::string summary, void (*act)(const Path&, const Path&)) {
+  struct State {
+    Path database, data_dir;
+  };
+  const auto state = std::make_shared<State>();
+  return {
+      name,
+      std::move(summary),
+      {fmt::format("redoubt {} app.db", name)},
+      {parameter::Location("DB", "FILE", "The database, with its daemon stopped", state->database),
+       parameter::Location("--data-dir", "DIR", "Its data directory (default DB-redoubt)", state->data_dir)},
+      [state, act] {
+        const Path database = ResolvePath(state->database);
+        act(database, state->data_dir.empty() ? DefaultDataDir(database) : ResolvePath(state->data_dir));
+        return 0;
+      }};
+}
+
+Command RunEntry() {
+  const auto words = std::make_shared<std::vector<std::string>>();
+  const auto add = [&words = *words](const std::string& word) { words.push_back(word); };
+  return {"run",
+          "Run a program with the guard preloaded",
+          {"redoubt run -- python3 manage.py migrate"},
+          {Parameter{"COMMAND", "COMMAND", "The program and its arguments, after --", add}.Repeating()},
+          [words]() -> int { RunGuarded(*words); }};
+}
+
+}  // namespace
+
+std::vector<Command> OfflineCommands() {
+  return {
+      RestoreEntry(),
+      LogEntry(),
+      RunEntry(),
+      FileEntry("adopt", "Take a primary's file as the truth, keeping its earlier history", AdoptCommand),
+      FileEntry("release", "Make a standby's file, or a backup of it, an ordinary database", ReleaseCommand),
+  };
+}
+
+}  // namespace redoubt

@@ -1,0 +1,152 @@
+#include "daemon/config/settings.h"
+
+#include <absl/strings/match.h>
+
+#include "shared/rpc/cluster_key.h"
+
+namespace redoubt {
+
+using namespace parameter;
+
+Parameters ParametersOf(KeyOptions& keys) {
+  return {
+      Location(
+          "--key", "FILE",
+          "The cluster key (default $XDG_CONFIG_HOME/redoubt/cluster.key, else /etc/redoubt/cluster.key)",
+          keys.key),
+      Location("--tls-ca", "FILE", "In place of the cluster key: your own authority's certificate",
+               keys.authority),
+      Location("--tls-cert", "FILE", "With --tls-ca: a certificate that it signed", keys.certificate),
+      Location("--tls-key", "FILE", "With --tls-ca: that certificate's private key", keys.private_key),
+  };
+}
+
+Parameters ParametersOf(NodeOptions& node) {
+  const auto set_http = [&node](const std::string& value) {
+    const bool off = absl::EqualsIgnoreCase(value, "off") || value == "false";
+    if (!off && value.find(':') == std::string::npos) {
+      throw Error(Fault::kUsage, fmt::format("'{}' has no port", value), "write HOST:PORT, or off");
+    }
+    node.http = off ? "" : HostAndPort::Parse(value).ToString();
+  };
+  const Parameters own = {
+      Name("--name", "NODE", "This node's name (default the host's, with the port unless it is 7420)",
+           node.name),
+      Address("--listen", "Where other nodes and commands connect", node.listen),
+      Address("--advertise",
+              "Where others reach this node (default --listen, with the host's name for 0.0.0.0)",
+              node.advertise),
+      {"--http", "HOST:PORT|off", "The dashboard, metrics and health checks (default 127.0.0.1:7421)",
+       set_http},
+      Choice(
+          "--log-level", "The least that is worth a line", {"info", "debug", "warning", "error"},
+          [&node](std::size_t index) {
+            node.log_level = std::array{Level::kInfo, Level::kDebug, Level::kWarning, Level::kError}[index];
+          }),
+      Choice("--log-format", "The form of those lines", {"auto", "text", "journal", "json"},
+             [&node](std::size_t index) { node.log_format = static_cast<LogFormat>(index); }),
+      Text("--exec", "COMMAND", "Run the application, guarded, while this node is the primary",
+           node.application.exec),
+      Choice("--exec-on", "When --exec runs; 'always' restarts it on a change of role", {"primary", "always"},
+             [&node](std::size_t index) { node.application.exec_always = index == 1; }),
+      Text("--on-role-change", "COMMAND", "Run this whenever a role is taken, with REDOUBT_ROLE set",
+           node.application.on_role_change),
+  };
+  return own + ParametersOf(node.keys);
+}
+
+Parameters ParametersOf(DatabaseOptions& database) {
+  return {
+      Location("--data-dir", "DIR", "Where the log and snapshots are kept (default DB-redoubt)",
+               database.data_dir),
+      Flag("--create", "Start a new primary on an empty database if the file is missing", database.create),
+      Address("--follow", "Start as a standby of this node", database.follow),
+      Span("--delay", "As a standby, apply each commit this much later", database.delay),
+      Count("--redo-workers", "Workers that apply the log", database.redo_workers, 1, 64),
+      Span("--retain", "How far back a restore can reach", database.retain),
+      Size("--max-log-size", "Past this, old log goes even if a follower needs it", database.max_log_size,
+           64 * kKiB),
+      Size("--segment-size", "The size of each file of the log", database.segment_size, 32 * kKiB, kGiB),
+      Span("--verify-every", "How often everything is verified in the background", database.verify_every,
+           100ms),
+      Flag("--sync", "Guarded commits wait until the standbys have flushed them", database.sync),
+      Span("--sync-timeout", "How long such a commit waits", database.sync_timeout, 1ms),
+      Count("--min-in-sync", "Refuse guarded writes with fewer standbys in sync", database.min_in_sync, 0,
+            64),
+  };
+}
+
+void Complete(NodeOptions& node) {
+  if (!node.advertise.empty() && HostAndPort::Parse(node.advertise).wildcard()) {
+    throw Error(Fault::kUsage, fmt::format("other nodes cannot dial {}", node.advertise),
+                "give --advertise this machine's name or address");
+  }
+  if (node.application.exec_always && node.application.exec.empty()) {
+    throw Error(Fault::kUsage, "--exec-on needs --exec");
+  }
+}
+
+void Complete(DatabaseOptions& database) {
+  if (database.name.empty()) {
+    database.name = database.path.stem();
+    try {
+      CheckName(database.name);
+    } catch (const Error&) {
+      throw Error(Fault::kUsage,
+                  fmt::format("{} gives no usable name for a database", database.path.native()),
+                  "name a file, or choose a name with --database");
+    }
+  }
+  // Audit files are named after it.
+  if (database.name.find('/') != std::string::npos) {
+    throw Error(Fault::kUsage, fmt::format("the database name '{}' has a slash", database.name),
+                "leave it out");
+  }
+  database.path = ResolvePath(database.path);
+  database.data_dir =
+      database.data_dir.empty() ? DefaultDataDir(database.path) : ResolvePath(database.data_dir);
+  if (database.create && !database.follow.empty()) {
+    throw Error(Fault::kUsage, "--create starts a primary, and --follow a follower", "give only one of them");
+  }
+  if (database.delay > 0s && database.follow.empty()) throw Error(Fault::kUsage, "--delay needs --follow");
+}
+
+void CheckApart(const DatabaseOptions& one, const DatabaseOptions& other) {
+  const auto shared = [](const char* what, const std::string& value) {
+    return Error(Fault::kUsage, fmt::format("two databases have the {} '{}'", what, value),
+                 "give each its own");
+  };
+  if (one.path.native() == other.path.native()) throw shared("path", one.path);
+  if (one.name == other.name) throw shared("name", one.name);
+  if (one.data_dir.native() == other.data_dir.native()) throw shared("data_dir", one.data_dir);
+}
+
+Path ResolvePath(Path path) {
+  constexpr int kLinksMax = 40;
+  std::error_code code;
+  for (int hop = 0; hop < kLinksMax && std::filesystem::is_symlink(path, code); ++hop) {
+    path = path.parent_path() / std::filesystem::read_symlink(path);
+  }
+  const Path resolved = std::filesystem::weakly_canonical(path, code);
+  errno = code.value();
+  if (code) throw SystemError("look for", path.native());
+  return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
+Path DefaultDataDir(const Path& database) { return database.native() + "-redoubt"; }
+
+Credentials LoadCredentials(const KeyOptions& keys, bool may_create) {
+  const int own = !keys.authority.empty() + !keys.certificate.empty() + !keys.private_key.empty();
+  if (own == 3 && keys.key.empty())
+    return LoadCertificates(keys.authority, keys.certificate, keys.private_key);
+  if (own > 0) throw Error(Fault::kUsage, "give either --key, or all of --tls-ca, --tls-cert and --tls-key");
+  const Path file = keys.key.empty() ? DefaultClusterKeyPath() : keys.key;
+  if (may_create && CreateClusterKey(file)) {
+    Say(Level::kInfo, {},
+        fmt::format("created the cluster key {}; copy it to the other machines, and keep it secret",
+                    file.native()));
+  }
+  return LoadClusterKey(file);
+}
+
+}  // namespace redoubt

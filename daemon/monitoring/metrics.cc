@@ -1,0 +1,126 @@
+#include "daemon/monitoring/metrics.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <map>
+
+#include "shared/base/units.h"
+
+namespace redoubt {
+namespace {
+
+using MetricFamilies = std::map<std::string, prometheus::MetricFamily>;
+
+// Adds samples that share some labels.
+class Sampler {
+ public:
+  explicit Sampler(MetricFamilies& families) : families_(families) {}
+
+  Sampler With(std::string label, std::string value) const {
+    Sampler narrower = *this;
+    narrower.labels_.push_back({std::move(label), std::move(value)});
+    return narrower;
+  }
+
+  // By Prometheus's convention, the names of counters end in _total.
+  void operator()(const std::string& name, double value, const char* help) const {
+    const auto type =
+        name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
+    prometheus::MetricFamily& family = families_[name];
+    if (family.metric.empty()) family = {"redoubt_" + name, help, type, {}};
+    prometheus::ClientMetric& sample = family.metric.emplace_back();
+    sample.label = labels_;
+    sample.counter.value = sample.gauge.value = value;
+  }
+
+ private:
+  MetricFamilies& families_;
+  std::vector<prometheus::ClientMetric::Label> labels_;
+};
+
+void SampleFollower(const Sampler& add, const v1::FollowerStatus& follower) {
+  add("follower_connected", follower.connected(), "Whether the follower is in contact.");
+  add("follower_in_sync", follower.in_sync(), "Whether guarded commits wait for the follower.");
+  add("follower_lag_seconds", follower.lag_seconds(),
+      "Age of the oldest commit that the follower does not show.");
+  add("follower_lag_bytes", follower.lag_bytes(), "Log that the follower has not applied.");
+  const auto stage = [&](const char* name, double seconds, double bytes) {
+    add.With("stage", name)("follower_stage_lag_seconds", seconds, "The follower's lag in time, by stage.");
+    add.With("stage", name)("follower_stage_lag_bytes", bytes, "The follower's lag in log, by stage.");
+  };
+  stage("shipping", follower.lag().shipping_seconds(), follower.lag().shipping_bytes());
+  stage("applying", follower.lag().applying_seconds(), follower.lag().applying_bytes());
+}
+
+void SampleStorage(const Sampler& add, const v1::StorageStatus& storage) {
+  for (const auto& [kind, bytes] : {std::pair{"database", storage.database_bytes()},
+                                    {"wal", storage.wal_bytes()},
+                                    {"log", storage.log_bytes()},
+                                    {"snapshots", storage.snapshot_bytes()}}) {
+    add.With("kind", kind)("storage_bytes", bytes, "Disk in use.");
+  }
+  add("log_archives", storage.archives(), "Sealed files of the log.");
+  add("snapshots", storage.snapshots(), "Snapshots kept.");
+  if (storage.restorable_from().empty()) return;
+  add("storage_free_bytes", storage.free_bytes(), "Free space on the data directory's disk.");
+  const auto since_1970 = [](const std::string& time) {
+    return Seconds(ParseTime(time, {}).time_since_epoch());
+  };
+  add("restorable_from_timestamp_seconds", since_1970(storage.restorable_from()),
+      "The earliest restorable moment.");
+  if (storage.restorable_to().empty()) return;
+  add("restorable_to_timestamp_seconds", since_1970(storage.restorable_to()),
+      "The latest restorable moment.");
+}
+
+void SampleDatabase(const Sampler& add, const v1::DatabaseStatus& database) {
+  add("healthy", database.healthy(), "Whether the database has no problem.");
+  add("writable", database.writable(), "Whether this node is the confirmed primary.");
+  for (const char* role : {"primary", "standby", "replica"}) {
+    add.With("role", role)("role", database.role() == role, "1 for the role that this node has.");
+  }
+  add("epoch", database.epoch(), "Rises with each promotion.");
+  add("replication_lag_seconds", database.lag_seconds(),
+      "Age of the oldest commit not yet visible here; out of contact, the time since the last.");
+  add("replication_lag_bytes", database.lag_bytes(), "Log not yet applied here.");
+  add("replication_delay_seconds", database.delay_seconds(), "The lag asked for with --delay.");
+  if (database.role() != "primary")
+    add("upstream_connected", database.connected(), "Whether this follower is in contact.");
+  add("sync", database.sync(), "Whether guarded commits wait for standbys.");
+  add("commits_total", database.commits(), "Commits captured or applied.");
+  add("unguarded_commits_total", database.unguarded_commits(),
+      "Commits that bypassed the guard under --sync.");
+  add("shipped_bytes_total", database.shipped_bytes(), "Log sent to followers.");
+  add("diverged_folders", database.diverged_size(), "Sets of commits that a rewind saved.");
+  for (const v1::FollowerStatus& follower : database.followers()) {
+    SampleFollower(add.With("follower", follower.node()).With("role", follower.role()), follower);
+  }
+  for (int index = 0; index < database.redo_workers_size(); ++index) {
+    const v1::RedoWorkerStatus& worker = database.redo_workers(index);
+    const Sampler of_worker = add.With("worker", std::to_string(index));
+    of_worker("redo_queued_changes", worker.queued(), "Page changes waiting for the worker.");
+    of_worker("redo_changes_total", worker.applied(), "Page changes that the worker has applied.");
+    of_worker("redo_pages_read_total", worker.pages_read(), "Pages that the worker has read.");
+    of_worker("redo_busy_seconds_total", worker.busy_seconds(), "Time that the worker has worked.");
+  }
+  SampleStorage(add, database.storage());
+}
+
+}  // namespace
+
+std::string MetricsText(const v1::NodeStatus& status) {
+  MetricFamilies families;
+  const Sampler add(families);
+  add.With("node", status.node())
+      .With("version", status.version())("build_info", 1, "The node's name and version.");
+  for (const v1::DatabaseStatus& database : status.databases()) {
+    SampleDatabase(add.With("database", database.name()), database);
+  }
+  std::vector<prometheus::MetricFamily> ordered;
+  ordered.reserve(families.size());
+  for (auto& entry : families) ordered.push_back(std::move(entry.second));
+  return prometheus::TextSerializer().Serialize(ordered);
+}
+
+}  // namespace redoubt

@@ -1,0 +1,146 @@
+#include "daemon/monitoring/status.h"
+
+#include <fmt/format.h>
+#include <google/protobuf/stubs/common.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <cmath>
+#include <vector>
+
+#include "shared/base/error.h"
+#include "shared/base/log_output.h"
+#include "shared/base/units.h"
+
+namespace redoubt {
+namespace {
+
+std::string AsUtf8(const std::string& text) {
+  std::string mended(text.size(), '\0');
+  return {google::protobuf::internal::UTF8CoerceToStructurallyValid(text, mended.data(), '?'), text.size()};
+}
+
+void MendText(google::protobuf::Message& message) {
+  using Field = google::protobuf::FieldDescriptor;
+  const google::protobuf::Reflection& access = *message.GetReflection();
+  std::vector<const Field*> fields;
+  access.ListFields(message, &fields);
+  for (const Field* field : fields) {
+    const bool text = field->type() == Field::TYPE_STRING, nested = field->type() == Field::TYPE_MESSAGE;
+    if (!field->is_repeated()) {
+      if (text) access.SetString(&message, field, AsUtf8(access.GetString(message, field)));
+      if (nested) MendText(*access.MutableMessage(&message, field));
+      continue;
+    }
+    for (int i = 0; i < access.FieldSize(message, field); ++i) {
+      if (text)
+        access.SetRepeatedString(&message, field, i, AsUtf8(access.GetRepeatedString(message, field, i)));
+      if (nested) MendText(*access.MutableRepeatedMessage(&message, field, i));
+    }
+  }
+}
+
+using TableRow = std::vector<std::string>;
+
+std::string Aligned(const std::vector<TableRow>& rows) {
+  const auto width = [](const std::string& cell) { return fmt::detail::compute_width(Printable(cell)); };
+  std::vector<std::size_t> widths(rows.front().size());
+  for (const TableRow& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width(row[i]));
+  }
+  std::string text;
+  for (const TableRow& row : rows) {
+    for (std::size_t i = 0; i + 1 < row.size(); ++i)
+      text += fmt::format("{:{}}  ", Printable(row[i]), widths[i]);
+    text += Printable(row.back()) + '\n';
+  }
+  return text;
+}
+
+std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
+
+std::string SecondsText(double seconds) { return FormatDuration(Duration(std::llround(seconds * 1e6))); }
+
+template <typename Status>
+std::string LagText(const Status& status) {
+  return fmt::format("{}, {}", SecondsText(status.lag_seconds()),
+                     FormatSize(std::llround(status.lag_bytes())));
+}
+
+void AddTableRows(const v1::DatabaseStatus& database, std::vector<TableRow>& rows) {
+  rows.push_back({database.name(), OrDash(database.role()), OrDash(database.state()),
+                  std::to_string(database.epoch()), OrDash(database.flushed_lsa()),
+                  OrDash(database.applied_lsa()), database.role() == "primary" ? "-" : LagText(database),
+                  database.healthy() ? "ok" : "PROBLEM"});
+  for (const v1::FollowerStatus& follower : database.followers()) {
+    const char* state = !follower.connected() ? "disconnected" : follower.in_sync() ? "in sync" : "connected";
+    rows.push_back({"  -> " + follower.node(), follower.role(), state, "", OrDash(follower.flushed_lsa()),
+                    OrDash(follower.applied_lsa()), LagText(follower),
+                    follower.connected() && follower.problem().empty() ? "ok" : "PROBLEM"});
+  }
+}
+
+// With `detailed`, also what is true of a healthy database.
+std::vector<std::string> Remarks(const v1::DatabaseStatus& database, bool detailed) {
+  std::vector<std::string> remarks;
+  if (!database.problem().empty()) remarks.push_back("PROBLEM: " + database.problem());
+  if (!database.activity().empty()) remarks.push_back(database.activity());
+  for (const v1::FollowerStatus& follower : database.followers()) {
+    if (!follower.problem().empty())
+      remarks.push_back(fmt::format("{}: {}", follower.node(), follower.problem()));
+  }
+  for (const std::string& folder : database.diverged())
+    remarks.push_back("diverged commits are saved in " + folder);
+  if (!detailed) return remarks;
+
+  if (!database.upstream().empty()) {
+    remarks.push_back(fmt::format(
+        "follows {}{}", database.upstream(),
+        database.delay_seconds() > 0 ? ", delayed by " + SecondsText(database.delay_seconds()) : ""));
+  }
+  if (database.sync()) remarks.emplace_back("guarded commits wait for the standbys in sync");
+  if (const v1::StorageStatus& storage = database.storage(); !storage.restorable_from().empty()) {
+    remarks.push_back(
+        fmt::format("restorable from {} to {}", storage.restorable_from(), storage.restorable_to()));
+    remarks.push_back(fmt::format(
+        "log {}, snapshots {}, free {}", FormatSize(std::llround(storage.log_bytes())),
+        FormatSize(std::llround(storage.snapshot_bytes())), FormatSize(std::llround(storage.free_bytes()))));
+  }
+  return remarks;
+}
+
+}  // namespace
+
+void Normalize(v1::NodeStatus& status) {
+  for (v1::DatabaseStatus& database : *status.mutable_databases()) {
+    database.mutable_lag();
+    database.mutable_storage();
+    for (v1::FollowerStatus& follower : *database.mutable_followers()) follower.mutable_lag();
+  }
+  MendText(status);
+}
+
+std::string ToJson(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  const auto result = google::protobuf::util::MessageToJsonString(message, &json, options);
+  if (!result.ok()) throw Error(Fault::kFailed, "cannot write the status as JSON: " + result.ToString());
+  return json + '\n';
+}
+
+std::string StatusTable(const v1::NodeStatus& status) {
+  std::vector<TableRow> rows = {
+      {"DATABASE", "ROLE", "STATE", "EPOCH", "FLUSHED", "APPLIED", "LAG", "HEALTH"}};
+  std::string remarks;
+  for (const v1::DatabaseStatus& database : status.databases()) {
+    AddTableRows(database, rows);
+    for (const std::string& remark : Remarks(database, status.databases_size() == 1)) {
+      remarks += Printable(fmt::format("{}: {}", database.name(), remark)) + '\n';
+    }
+  }
+  return fmt::format("Node {} at {}\n\n{}{}{}", Printable(status.node()), Printable(status.address()),
+                     Aligned(rows), remarks.empty() ? "" : "\n", remarks);
+}
+
+}  // namespace redoubt

@@ -1,0 +1,21 @@
+// A node's status, as programs and people read it.
+#pragma once
+
+#include <string>
+
+#include "redoubt/v1/admin.pb.h"
+
+namespace redoubt {
+
+inline constexpr const char* kStatusMethod = "/redoubt.v1.Admin/Status";
+
+// Adds the parts that readers may count on, and mends text that is not UTF-8, such as a file's name.
+void Normalize(v1::NodeStatus& status);
+
+// One line, with every field under its name in the .proto file.
+std::string ToJson(const google::protobuf::Message& message);
+
+// A table of the databases and their followers, then whatever needs saying.
+std::string StatusTable(const v1::NodeStatus& status);
+
+}  // namespace redoubt

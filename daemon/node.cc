@@ -1,0 +1,168 @@
+#include "daemon/node.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <climits>
+#include <latch>
+
+#include "daemon/monitoring/status.h"
+#include "daemon/version.h"
+#include "redoubt/v1/admin.pb.h"
+
+namespace redoubt {
+namespace {
+
+constexpr Duration kFirstMessageTimeout = 30s;
+constexpr std::size_t kIdleChannelsMax = 64;
+
+std::string HostName() {
+  char name[HOST_NAME_MAX + 1] = {};
+  ::gethostname(name, HOST_NAME_MAX);
+  return name;
+}
+
+}  // namespace
+
+// Among several databases a name matters: without this, each of them would be seeded from a peer's only one.
+class Node::PeerChannel : public Channel {
+ public:
+  PeerChannel(const Node& node, std::shared_ptr<Channel> channel)
+      : node_(node), channel_(std::move(channel)) {}
+
+  std::shared_ptr<Call> Start(const std::string& method, const Message& request) override {
+    if (!node_.serves_several_) return channel_->Start(method, request);
+    v1::Addressed addressed;
+    addressed.ParseFromString(request.SerializeAsString());
+    addressed.set_exact_name(true);
+    return channel_->Start(method, addressed);
+  }
+
+ private:
+  const Node& node_;
+  const std::shared_ptr<Channel> channel_;
+};
+
+Node::Node(const NodeOptions& options, Credentials credentials)
+    : credentials_(std::move(credentials)),
+      server_(Server::Listen(options.listen, credentials_, std::bind_front(&Node::Route, this))) {
+  HostAndPort address = HostAndPort::Parse(options.listen);
+  address.port = server_->port();
+  if (address.wildcard()) address.host = HostName();
+  context_.address = options.advertise.empty() ? address.ToString() : options.advertise;
+  context_.name = !options.name.empty()          ? options.name
+                  : address.port == kDefaultPort ? HostName()
+                                                 : fmt::format("{}:{}", HostName(), address.port);
+  context_.connect = std::bind_front(&Node::Connect, this);
+}
+
+Node::~Node() = default;
+
+void Node::Add(const DatabaseOptions& options, DatabaseHooks hooks) {
+  auto database = ServeDatabase(options, context_, std::move(hooks));
+  const std::lock_guard lock(mutex_);
+  databases_.emplace(options.name, std::move(database));
+}
+
+void Node::Remove(const std::vector<std::string>& names) {
+  Databases leaving;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const std::string& name : names) leaving.insert(*databases_.find(name));
+  }
+  // They stay reachable meanwhile, since a follower may be fetching their last commits.
+  const auto stopped = std::make_shared<std::latch>(leaving.size());
+  for (const auto& entry : leaving) {
+    Spawn([&entry, stopped] {
+      if (!entry.second->Stop()) Say(Level::kWarning, entry.first, "stopped before every commit was shipped");
+      stopped->count_down();
+    });
+  }
+  stopped->wait();
+  const std::lock_guard lock(mutex_);
+  for (const std::string& name : names) databases_.erase(name);
+}
+
+void Node::SetOpen(bool open) {
+  const std::lock_guard lock(mutex_);
+  open_ = open;
+}
+
+void Node::CheckOpen() const {
+  if (!open_) throw Error(Fault::kUnreachable, "the daemon is starting or stopping", "try again in a moment");
+}
+
+const Node::Databases::value_type& Node::Find(const std::string& name, bool or_only) const {
+  constexpr std::size_t kNamesShown = 10;
+  if (const auto found = databases_.find(name); found != databases_.end()) return *found;
+  if (databases_.size() == 1 && (name.empty() || (or_only && !serves_several_))) return *databases_.begin();
+  std::vector<std::string> names;
+  for (const auto& entry : databases_) {
+    names.push_back(names.size() < kNamesShown ? entry.first : "...");
+    if (names.size() > kNamesShown) break;
+  }
+  const std::string served = names.empty() ? "no database" : fmt::to_string(fmt::join(names, ", "));
+  throw Error(Fault::kUsage,
+              name.empty() ? fmt::format("{} serves {}", context_.name, served)
+                           : fmt::format("{} serves {}, not '{}'", context_.name, served,
+                                         name.substr(0, kNameBytesMax)),
+              "name the database with --database, or with `name` in a configuration file");
+}
+
+v1::NodeStatus Node::Status(const v1::StatusRequest& request) const {
+  // Keeps the status of thousands of databases within one message.
+  constexpr int kEventsInAll = 2000;
+  Databases chosen;
+  {
+    const std::lock_guard lock(mutex_);
+    CheckOpen();
+    chosen = request.database().empty() ? databases_ : Databases{Find(request.database(), request.or_only())};
+  }
+  v1::NodeStatus status;
+  status.set_node(context_.name);
+  status.set_address(context_.address);
+  status.set_version(kVersion);
+  for (const auto& [name, database] : chosen) {
+    v1::DatabaseStatus& described = *status.add_databases();
+    described.set_name(name);
+    database->Describe(described);
+    auto& events = *described.mutable_events();
+    const int surplus = events.size() - kEventsInAll / static_cast<int>(chosen.size());
+    if (surplus > 0) events.DeleteSubrange(0, surplus);
+  }
+  Normalize(status);
+  return status;
+}
+
+void Node::Route(const std::string& method, const std::shared_ptr<Call>& call) {
+  v1::Addressed first;
+  if (!call->Read(first, kFirstMessageTimeout)) throw Error(Fault::kUsage, "the call came without a request");
+  const std::string request = first.SerializeAsString();
+  if (method == kStatusMethod) {
+    v1::StatusRequest asked;
+    asked.ParseFromString(request);
+    call->Write(Status(asked));
+    return call->Finish();
+  }
+  std::shared_ptr<ServedDatabase> database;
+  {
+    const std::lock_guard lock(mutex_);
+    if (!databases_.contains(first.database())) CheckOpen();
+    // An operator's typo should not promote another database, but a copy may be named unlike its source.
+    database =
+        Find(first.database(), !first.exact_name() && !method.starts_with("/redoubt.v1.Admin/")).second;
+  }
+  database->Serve(method, request, call);
+}
+
+std::shared_ptr<Channel> Node::Connect(const std::string& address) {
+  const std::lock_guard lock(mutex_);
+  if (channels_.size() > kIdleChannelsMax) {
+    std::erase_if(channels_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  }
+  std::shared_ptr<Channel>& channel = channels_[address];
+  if (!channel) channel = std::make_shared<PeerChannel>(*this, Channel::To(address, credentials_));
+  return channel;
+}
+
+}  // namespace redoubt
