@@ -1,6 +1,7 @@
 // The only file that includes CLI11.
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <span>
 
 #include "daemon/cli/command.h"
 #include "daemon/version.h"
@@ -55,12 +56,25 @@ void Declare(CLI::App& parser, const Parameter& parameter) {
       parameter.help);
   option->type_name(parameter.hint)->required(parameter.positional() && !parameter.optional);
   if (parameter.repeats) option->take_all();
-  // Not allow_extra_args, which would split a word in [brackets] at its commas.
-  if (parameter.repeats && parameter.positional()) option->expected(1, 1 << 20);
+}
+
+// Another program's words bypass CLI11, which would split one in [brackets] at its commas. False if the
+// command takes none, or if an option comes first.
+bool TakeForeignWords(const Command& command, std::span<char*> words) {
+  const Parameter& taker = command.parameters.front();
+  if (!taker.positional() || !taker.repeats || words.empty()) return false;
+  const bool marked = std::string_view(words.front()) == "--";
+  if (!marked && *words.front() == '-') return false;
+  for (const char* word : words.subspan(marked ? 1 : 0)) taker.set(word);
+  return true;
 }
 
 int ParseAndRun(int argc, char** argv) {
   const std::vector<Command> commands = AllCommands();
+  for (const Command& command : commands) {
+    if (argc > 1 && command.name == argv[1] && TakeForeignWords(command, {argv + 2, argv + argc}))
+      return command.run();
+  }
   CLI::App parser("Live standbys, failover and point-in-time restore for an ordinary SQLite database.",
                   "redoubt");
   parser.formatter(std::make_shared<HelpFormatter>());
