@@ -32,7 +32,7 @@ struct DatabaseOptions {
   std::uint64_t max_log_size = 10 * kGiB;
   std::uint64_t segment_size = 16 * kMiB;
   Duration verify_every = 24h;
-  bool sync = false;
+  bool sync = false, no_sync = false;  // With neither, the mode stays as the log has it.
   Duration sync_timeout = 10s;
   unsigned min_in_sync = 0;
   EtcdOptions etcd;

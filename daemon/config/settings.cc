@@ -70,6 +70,7 @@ Parameters ParametersOf(DatabaseOptions& database) {
       Span("--verify-every", "How often everything is verified in the background", database.verify_every,
            100ms),
       Flag("--sync", "Guarded commits wait until the standbys have flushed them", database.sync),
+      Flag("--no-sync", "End that mode, which otherwise stays on for the whole cluster", database.no_sync),
       Span("--sync-timeout", "How long such a commit waits", database.sync_timeout, 1ms),
       Count("--min-in-sync", "Refuse guarded writes with fewer standbys in sync", database.min_in_sync, 0,
             64),

@@ -44,6 +44,12 @@ std::optional<Lsa> Lineage::EndOfEpoch(std::uint32_t number) const {
   return found + 1 == epochs.end() ? Lsa::Max() : (found + 1)->start;
 }
 
+bool Lineage::Includes(EpochLsa position) const {
+  const auto epoch = std::ranges::find(epochs, position.epoch, &Epoch::number);
+  if (epoch == epochs.end()) return position.epoch > current().number;
+  return epoch->start <= position.lsa && position.lsa <= *EndOfEpoch(position.epoch);
+}
+
 void LogState::Advance(const PackedRecord& record) {
   const RecordType type = record.type();
   if (sealed != (type == RecordType::kSegmentStart) ||

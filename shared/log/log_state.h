@@ -31,6 +31,8 @@ struct Lineage {
   const Epoch& current() const;
   // An LSA with the number of the epoch that wrote the record ending there.
   EpochLsa Position(Lsa lsa) const;
+  // Whether this history passes through a position, or may yet.
+  bool Includes(EpochLsa position) const;
   // Where the epoch of this number gave way to the next: Lsa::Max() for the current one, and nothing for
   // one that is not in this history.
   std::optional<Lsa> EndOfEpoch(std::uint32_t number) const;

@@ -141,16 +141,20 @@ bool SnapshotReader::NextRun() {
   next_run_ += header_bytes + stored_bytes_;
   if (count != 0) return true;
   if (next_run_ != snapshot_.file_bytes || as_of != snapshot_.end.lsa) throw Damaged();
-  Images();
+  CheckRun();
   return false;
 }
 
-std::string_view SnapshotReader::Images() {
+void SnapshotReader::CheckRun() {
   stored_.resize(stored_bytes_);
   if (file_->ReadAt(next_run_ - stored_bytes_, stored_) != stored_bytes_ ||
       Checksum(stored_) != stored_checksum_) {
     throw Damaged();
   }
+}
+
+std::string_view SnapshotReader::Images() {
+  CheckRun();
   images_.resize(checksums_.size() * snapshot_.end.page_size);
   Decompress(stored_, images_);
   return images_;
@@ -158,7 +162,7 @@ std::string_view SnapshotReader::Images() {
 
 void CheckSnapshot(FileSystem& fs, const Path& path, const Progress& progress) {
   for (SnapshotReader reader(fs, path); reader.NextRun();) {
-    reader.Images();
+    reader.CheckRun();
     progress("checking a snapshot", reader.bytes_read(), reader.snapshot().file_bytes);
   }
 }

@@ -47,6 +47,7 @@ class SnapshotReader {
   bool NextRun();
   PageNumber first_page() const { return first_page_; }
   const std::vector<std::uint64_t>& checksums() const { return checksums_; }
+  void CheckRun();
   std::string_view Images();
   // Complete once NextRun has returned false.
   const ScanMap& map() const { return map_; }

@@ -146,13 +146,18 @@ void DatabaseFile::CheckStillInPlace() const {
   }
 }
 
-void GiveToFolderOwner(const Path& file) {
-  struct stat folder {};
-  if (::geteuid() != 0) return;
-  if (::stat(file.parent_path().c_str(), &folder) != 0 ||
-      ::lchown(file.c_str(), folder.st_uid, folder.st_gid) != 0) {
-    throw SystemError("set the owner of", file.native());
-  }
+void AdoptPermissions(const Path& file, const Path& replaced, unsigned mode) {
+  // Made with that mode, a file shows what the umask leaves of it, and no thread need change that.
+  const bool existed = IdentifyFile(replaced).has_value();
+  const Path model = existed ? replaced : Path(file.native() + "-mode");
+  struct stat wanted {
+  }, owner{};
+  bool failed = ::fstat(PosixFile(model, O_RDONLY | O_CREAT, (mode | 0600) & 0666).fd(), &wanted) != 0;
+  if (!existed) ::unlink(model.c_str());
+  failed = failed || ::stat((existed ? replaced : file.parent_path()).c_str(), &owner) != 0 ||
+           (::geteuid() == 0 && ::lchown(file.c_str(), owner.st_uid, owner.st_gid) != 0) ||
+           ::chmod(file.c_str(), wanted.st_mode & 0777) != 0;
+  if (failed) throw SystemError("set the owner and mode of", file.native());
 }
 
 }  // namespace redoubt

@@ -57,7 +57,8 @@ class DatabaseFile {
 inline Path WalPath(const Path& database) { return database.native() + "-wal"; }
 inline Path ShmPath(const Path& database) { return database.native() + "-shm"; }
 
-// When root makes a file for an application, it gives it to the owner of the folder.
-void GiveToFolderOwner(const Path& file);
+// Gives a new database the owner and mode of the file that it will replace. If there is none, it gets what
+// the umask leaves of `mode`, and root gives it to the owner of its folder.
+void AdoptPermissions(const Path& file, const Path& replaced, unsigned mode);
 
 }  // namespace redoubt

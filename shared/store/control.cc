@@ -16,6 +16,8 @@ auto Words(auto& control) {
   return std::array{&control.database_id,
                     &control.incarnation,
                     &control.owned_epoch,
+                    &control.former_epoch,
+                    &control.file_mode,
                     &control.file.inode,
                     &control.file.birth_nanoseconds,
                     &control.flushed.lsa.byte,

@@ -14,9 +14,11 @@ struct Control {
   std::uint64_t incarnation = 0;
   // This node is the primary if the log's current epoch has this id and has not ended in a step-down.
   std::uint64_t owned_epoch = 0;
-  FileIdentity file;       // The database file that the log describes.
-  std::string upstream;    // The --follow address that `cascading` was decided for.
-  bool cascading = false;  // That was a standby, so this node stays with it.
+  std::uint64_t former_epoch = 0;  // As good as that, while a primary follows its own epoch with another.
+  std::uint64_t file_mode = 0600;  // Of the primary's database, which copies do not exceed.
+  FileIdentity file;               // The database file that the log describes.
+  std::string upstream;            // The --follow address that `cascading` was decided for.
+  bool cascading = false;          // That was a standby, so this node stays with it.
 
   // The checkpoint.
   LogPoint flushed;       // An invalid record before this is damage, not a torn tail.

@@ -47,11 +47,15 @@ void DataFolder::WithSnapshotFor(const Commit& target,
                                            path.native(), ToString(target.position())));
 }
 
+std::string FolderNameFor(WallTime time) {
+  std::string name = FormatTime(time);
+  std::erase(name, ':');
+  return name;
+}
+
 Path NewDatedFolder(FileSystem& fs, const Path& parent) {
   for (WallTime time = WallNow();; time += 1us) {
-    std::string name = FormatTime(time);
-    std::erase(name, ':');
-    if (!fs.Exists(parent / name)) return parent / name;
+    if (Path folder = parent / FolderNameFor(time); !fs.Exists(folder)) return folder;
   }
 }
 

@@ -26,7 +26,8 @@ struct DataFolder {
   void WithSnapshotFor(const Commit& target, const std::function<void(const Snapshot&)>& use) const;
 };
 
-// A name for a new folder under `parent`, from the time.
+// Names that sort by time.
+std::string FolderNameFor(WallTime time);
 Path NewDatedFolder(FileSystem& fs, const Path& parent);
 
 }  // namespace redoubt

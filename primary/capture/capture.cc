@@ -1,0 +1,186 @@
+#include "primary/capture/capture.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+namespace redoubt {
+namespace {
+
+constexpr Duration kBeatInterval = 1s, kIdleBeatInterval = 1min;
+// From this rate on, commits are taken in batches: each wake and flush would cost the writer too much.
+constexpr std::uint64_t kBusyCommitsPerSecond = 1500;
+constexpr Duration kRateWindow = 20ms, kBusyPoll = 5ms;
+constexpr Duration kShortTransaction = 2ms, kLongTransactionPollMax = 10ms;
+
+}  // namespace
+
+Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_ptr<CommitLogger> logger,
+                 ErrorHandler on_error)
+    : database_(database),
+      log_(std::move(log)),
+      on_error_(std::move(on_error)),
+      logger_(std::move(logger)),
+      flusher_([this] { FlushLog(); }, on_error_),
+      task_([this] { Step(); }, on_error_),
+      backfill_(database, {[this] { CaptureToEnd(); }, [this] { FlushLog(); }, task_.Waker(), on_error_}) {}
+
+Capture::~Capture() { task_.Stop(); }
+
+void Capture::Start(WalTail tail) {
+  tail_.emplace(std::move(tail));
+  last_beat_ = last_commit_time_ = Now();
+  task_.Wake();
+}
+
+void Capture::FlushLog() { log_->Flush(&database_.wal()); }
+
+// A failure may leave half a transaction behind, so the first one is final, whoever meets it.
+void Capture::Guarded(const Callback& work) {
+  ++callers_waiting_;
+  const std::lock_guard lock(mutex_);
+  --callers_waiting_;
+  if (ended_) throw Error(*ended_);
+  try {
+    work();
+  } catch (const Error& error) {
+    ended_ = error;
+    on_error_(error);
+    throw;
+  } catch (const std::exception& error) {
+    ended_ = Error(Fault::kFailed, error.what());
+    on_error_(*ended_);
+    throw Error(*ended_);
+  }
+}
+
+void Capture::CaptureToEnd() {
+  if (observer_ != nullptr) observer_->BeforeCapture();
+  const WalIndexHeader header = database_.ReadHeader();
+  if (header.last_frame != tail_->position().frame) backfill_.CheckNotOverwritten();
+  const std::uint64_t commits = tail_->Advance(
+      header, [&](Transition& transition) { logger_->LogTransaction(transition, CommitKind::kCaptured); });
+  if (commits > 0) {
+    commits_ += commits;
+    unflushed_ = true;
+    last_commit_time_ = Now();
+  }
+  if (observer_ != nullptr) observer_->AfterCapture(logger_->last_commit().lsa, commits);
+}
+
+Duration Capture::BeatIfDue() {
+  const Instant now = Now();
+  const Instant due =
+      last_beat_ + std::clamp(last_beat_ - last_commit_time_, kBeatInterval, kIdleBeatInterval);
+  if (now < due) return due - now;
+  logger_->LogHeartbeat(Beat::kAlive);
+  unflushed_ = true;
+  last_beat_ = now;
+  return kBeatInterval;
+}
+
+void Capture::Step() {
+  while (callers_waiting_ > 0) std::this_thread::yield();  // A mutex alone would starve them.
+  // Before the header is read: a commit shows there only after its last write, so no event follows it.
+  const bool writer_active = database_.index().Holder(WalLock::kWrite).has_value();
+  Duration due{};
+  bool flush = false, awaited = false;
+  Guarded([&] {
+    CaptureToEnd();
+    due = BeatIfDue();
+    due = std::min(due, backfill_.Tend(*tail_));
+    flush = std::exchange(unflushed_, false);
+    awaited = observer_ != nullptr;
+  });
+  if (flush) busy_ && !awaited ? flusher_.Wake() : flusher_.RunHere();
+  Schedule(writer_active, due);
+}
+
+void Capture::Schedule(bool writer_active, Duration due) {
+  const Instant now = Now();
+  if (now - window_start_ >= kRateWindow) {
+    busy_ = static_cast<double>(commits_ - window_start_commits_) >=
+            kBusyCommitsPerSecond * Seconds(now - window_start_);
+    window_start_ = now;
+    window_start_commits_ = commits_;
+  }
+  const std::uint64_t commits = commits_;
+  const bool captured = std::exchange(last_step_commits_, commits) != commits;
+  if (!writer_active || captured) writer_active_since_ = Instant::max();
+  if (writer_active) writer_active_since_ = std::min(writer_active_since_, now);
+  const Duration transaction_age = writer_active ? now - writer_active_since_ : Duration();
+
+  if (busy_ || transaction_age >= kShortTransaction) {
+    wal_watch_.reset();
+    task_.WakeAfter(busy_ ? kBusyPoll : std::min(transaction_age / 8, kLongTransactionPollMax));
+  } else if (!wal_watch_) {
+    database_.CheckStillInPlace();
+    wal_watch_.emplace(database_.wal().path(), task_.Waker());
+    task_.Wake();  // For what was written just before the watch began.
+  } else if (writer_active) {
+    if (!captured) std::this_thread::sleep_for(10us);
+    task_.Wake();
+  } else {
+    task_.WakeAfter(due);
+  }
+}
+
+Commit Capture::CatchUp() {
+  Commit last;
+  Write([&](CommitLogger& logger) { last = logger.last_commit(); });
+  return last;
+}
+
+void Capture::Write(const std::function<void(CommitLogger&)>& write) {
+  Guarded([&] {
+    CaptureToEnd();
+    write(*logger_);
+  });
+  FlushLog();
+}
+
+void Capture::WriteLast(const std::function<void(CommitLogger&)>& write) {
+  task_.Stop();
+  Write([&](CommitLogger& logger) {
+    write(logger);
+    ended_ = Error(Fault::kUnreachable, "this node is no longer the primary");
+  });
+}
+
+void Capture::BackfillAll() {
+  Guarded([&] { backfill_.Finish(*tail_); });
+}
+
+void Capture::Observe(CaptureObserver* observer) {
+  {
+    const std::lock_guard lock(mutex_);
+    observer_ = observer;
+    bell_watch_.reset();
+    if (observer != nullptr) bell_watch_.emplace(observer->bell(), task_.Waker());
+  }
+  task_.Wake();
+}
+
+void Capture::CheckFiles() {
+  database_.CheckStillInPlace();
+  backfill_.CheckNotOverwritten();
+}
+
+bool Capture::IsFenced() {
+  bool fenced = false;
+  Guarded([&] {
+    CaptureToEnd();
+    fenced = tail_->IsFenced();
+  });
+  task_.Wake();
+  return fenced;
+}
+
+void Capture::ReadRun(std::size_t bytes, PageRun& run) {
+  Guarded([&] {
+    run.commit = logger_->last_commit();
+    tail_->ReadPages(run.first, bytes, run.images);
+  });
+}
+
+}  // namespace redoubt

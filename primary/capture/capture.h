@@ -1,0 +1,84 @@
+#pragma once
+
+#include "primary/capture/backfill.h"
+#include "primary/capture/commit_logger.h"
+#include "shared/fs/file_watch.h"
+#include "shared/snapshot/scan.h"
+
+namespace redoubt {
+
+// Sees each pass over the WAL, on the capturing thread.
+class CaptureObserver {
+ public:
+  virtual ~CaptureObserver() = default;
+  virtual void BeforeCapture() = 0;
+  // All that was committed before BeforeCapture is in the log by `last_commit`, though not yet flushed.
+  virtual void AfterCapture(Lsa last_commit, std::uint64_t commits) = 0;
+  // A write to this file means that a commit is waiting.
+  virtual const Path& bell() const = 0;
+};
+
+// Turns the application's commits into log, as they come. From its construction on, the database file stays
+// as it is. Thread-safe.
+class Capture : public LiveDatabase {
+ public:
+  Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_ptr<CommitLogger> logger,
+          ErrorHandler on_error);
+  ~Capture() override;
+
+  // The log's last commit must be the database at `tail`.
+  void Start(WalTail tail);
+  // Captures and flushes all that is committed by now, and returns the last commit.
+  Commit CatchUp();
+  // Catches up, lets `write` log more, and flushes that too.
+  void Write(const std::function<void(CommitLogger&)>& write);
+  // Catches up, lets `write` log the last records, and logs nothing ever after.
+  void WriteLast(const std::function<void(CommitLogger&)>& write);
+  // Leaves the database file whole without its -wal, if no reader is in the way.
+  void BackfillAll();
+  // `observer` must live until it is replaced, or this is destroyed.
+  void Observe(CaptureObserver* observer);
+  // Throws if the database's files were deleted, replaced or overwritten.
+  void CheckFiles();
+  bool IsFenced();
+
+  std::uint64_t commits() const { return commits_; }
+  // For recovery, before Start.
+  CommitLogger& logger() { return *logger_; }
+
+  void ReadRun(std::size_t bytes, PageRun& run) override;
+  void FlushLog() override;
+
+ private:
+  void Guarded(const Callback& work);
+  void Step();
+  void CaptureToEnd();
+  Duration BeatIfDue();
+  void Schedule(bool writer_active, Duration due);
+
+  DatabaseFile& database_;
+  const std::shared_ptr<Log> log_;
+  const ErrorHandler on_error_;
+  std::atomic<std::uint64_t> commits_ = 0;
+  std::atomic<int> callers_waiting_ = 0;
+
+  std::mutex mutex_;
+  std::unique_ptr<CommitLogger> logger_;
+  std::optional<WalTail> tail_;
+  std::optional<Error> ended_;  // Set once nothing more may be logged.
+  CaptureObserver* observer_ = nullptr;
+  std::optional<FileWatch> bell_watch_;
+  bool unflushed_ = false;
+  Instant last_beat_, last_commit_time_;
+
+  // The step's own.
+  std::optional<FileWatch> wal_watch_;
+  Instant window_start_, writer_active_since_ = Instant::max();
+  std::uint64_t window_start_commits_ = 0, last_step_commits_ = 0;
+  bool busy_ = false;
+
+  Task flusher_, task_;
+  Backfill backfill_;
+};
+
+}  // namespace redoubt

@@ -1,0 +1,88 @@
+#include "primary/capture/commit_logger.h"
+
+#include "shared/log/page_change.h"
+
+namespace redoubt {
+namespace {
+
+constexpr std::size_t kPageRecordBytes = 128 * kKiB;
+
+}  // namespace
+
+CommitLogger::CommitLogger(Log& log, std::string node, std::string address)
+    : log_(log), node_(std::move(node)), address_(std::move(address)) {
+  const LogState state = log.appended();
+  epoch_ = state.lineage->current().number;
+  epoch_id_ = state.lineage->current().id;
+  time_ = state.time;
+  last_ = state.commit;
+}
+
+// The log's times never go back, whatever the clock does.
+WallTime CommitLogger::NextTime() { return time_ = std::max(time_, WallNow()); }
+
+void CommitLogger::LogTransaction(Transition& transition, CommitKind kind, const Progress& progress) {
+  const std::uint32_t page_size = transition.after.page_size();
+  const PageNumber pages_in_both = std::min(transition.before.page_count(), transition.after.page_count());
+  std::uint64_t checksum = last_.checksum;
+  std::string payload;
+  std::vector<PageNumber> changed;
+  for (std::size_t at = 0; at < transition.pages.size(); ++at) {
+    const PageNumber page = transition.pages[at];
+    const PageImage before = transition.before.Read(page), after = transition.after.Read(page);
+    if (page <= pages_in_both && *before == *after) continue;
+    changed.push_back(page);
+    checksum ^= PutPageChange(payload, page, *before, *after);
+    if (payload.size() < kPageRecordBytes) continue;
+    log_.Append(RecordType::kPageChange, payload);
+    payload.clear();
+    if (progress) progress("logging changed pages", at * page_size, transition.pages.size() * page_size);
+  }
+  if (changed.empty()) return;
+  if (!payload.empty()) log_.Append(RecordType::kPageChange, payload);
+  LogCommit(kind, page_size, transition.end, checksum);
+}
+
+void CommitLogger::LogRebase(std::uint32_t page_size, const WalPosition& position, std::uint64_t checksum) {
+  LogCommit(CommitKind::kRebased, page_size, position, checksum);
+}
+
+void CommitLogger::LogCommit(CommitKind kind, std::uint32_t page_size, const WalPosition& position,
+                             std::uint64_t checksum) {
+  Commit commit{.epoch = epoch_,
+                .kind = kind,
+                .time = NextTime(),
+                .page_size = page_size,
+                .page_count = position.page_count,
+                .checksum = checksum,
+                .wal_salts = position.salts,
+                .wal_frame = position.frame};
+  std::string payload;
+  PutCommit(payload, commit);
+  commit.lsa = log_.Append(RecordType::kCommit, payload);
+  last_ = commit;
+}
+
+void CommitLogger::AbortUnfinished() {
+  if (log_.appended().in_transaction) log_.Append(RecordType::kAbort, "");
+}
+
+void CommitLogger::OpenEpoch(std::uint32_t number, std::uint64_t id) {
+  epoch_ = number;
+  epoch_id_ = id;
+  LogHeartbeat(Beat::kOpen);
+  AbortUnfinished();
+}
+
+void CommitLogger::LogHeartbeat(Beat beat, const std::string& successor) {
+  log_.Append(RecordType::kHeartbeat, EncodeHeartbeat({beat, NextTime(), epoch_, epoch_id_, node_,
+                                                       beat == Beat::kAlive ? "" : address_, successor}));
+}
+
+void CommitLogger::LogMembership(const Membership& membership) {
+  std::string payload;
+  PutMembership(payload, membership);
+  log_.Append(RecordType::kMembership, payload);
+}
+
+}  // namespace redoubt

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+
+#include "primary/capture/wal_tail.h"
+#include "shared/base/progress.h"
+#include "shared/log/log.h"
+
+namespace redoubt {
+
+// Writes all that a primary logs. For one thread at a time, which keeps transactions from interleaving.
+class CommitLogger {
+ public:
+  CommitLogger(Log& log, std::string node, std::string address);
+
+  // Logs nothing if no byte changed.
+  void LogTransaction(Transition& transition, CommitKind kind, const Progress& progress = {});
+  // Takes the database as it is, with no changes that lead to it.
+  void LogRebase(std::uint32_t page_size, const WalPosition& position, std::uint64_t checksum);
+  // Aborts a transaction that a crash or the last primary left unfinished.
+  void AbortUnfinished();
+  void OpenEpoch(std::uint32_t number, std::uint64_t id);
+  void LogHeartbeat(Beat beat, const std::string& successor = {});
+  void LogMembership(const Membership& membership);
+
+  const Commit& last_commit() const { return last_; }
+
+ private:
+  WallTime NextTime();
+  void LogCommit(CommitKind kind, std::uint32_t page_size, const WalPosition& position,
+                 std::uint64_t checksum);
+
+  Log& log_;
+  const std::string node_, address_;
+  std::uint32_t epoch_;
+  std::uint64_t epoch_id_;
+  WallTime time_;
+  Commit last_;
+};
+
+}  // namespace redoubt

@@ -1,0 +1,176 @@
+#include "primary/capture/wal_tail.h"
+
+#include <algorithm>
+
+#include "shared/base/bytes.h"
+#include "shared/base/units.h"
+
+namespace redoubt {
+namespace {
+
+constexpr std::size_t kImageCacheBytes = 2 * kMiB, kFrameWindowBytes = 256 * kKiB;
+
+std::uint64_t ImageKey(PageNumber page, FrameNumber frame) { return std::uint64_t{page} << 32 | frame; }
+
+}  // namespace
+
+class WalTail::View : public PageView {
+ public:
+  View(WalTail& tail, PageNumber page_count, const FrameMap* newer)
+      : tail_(tail), page_count_(page_count), newer_(newer) {}
+
+  std::uint32_t page_size() const override { return tail_.database_->page_size(); }
+  PageNumber page_count() const override { return page_count_; }
+
+  PageImage Read(PageNumber page) override {
+    if (page == 0 || page > page_count_) return std::make_shared<std::string>(page_size(), '\0');
+    const FrameNumber frame = newer_ != nullptr ? newer_->Get(page) : 0;
+    return tail_.Image(page, frame != 0 ? frame : tail_.frames_.Get(page));
+  }
+
+ private:
+  WalTail& tail_;
+  PageNumber page_count_;
+  const FrameMap* newer_;
+};
+
+WalTail::WalTail(DatabaseFile& database) : database_(&database) {
+  do {
+    const WalIndexHeader header = database.ReadHeader();
+    position_ = {header.salts, header.last_frame, database.PageCount(header)};
+  } while (!MapFrames());
+}
+
+std::optional<WalTail> WalTail::At(DatabaseFile& database, WalPosition position) {
+  WalTail tail(database, position);
+  if (!tail.MapFrames()) return std::nullopt;
+  return tail;
+}
+
+bool WalTail::MapFrames() {
+  // A restart changes the salts before it resets this count, so the header vouches for it.
+  const FrameNumber backfilled = database_->index().backfilled();
+  const WalIndexHeader header = database_->ReadHeader();
+  if (header.salts != position_.salts || header.last_frame < position_.frame || backfilled > position_.frame)
+    return false;
+  if (backfilled < position_.frame) database_->index().MapFrames(position_.frame, frames_);
+  return true;
+}
+
+void WalTail::ForgetFrames() {
+  frames_.Clear();
+  cache_.clear();
+}
+
+void WalTail::FollowRestart(const WalIndexHeader& header) {
+  // If a writer dies between restarting the index and the file, recovery brings the old frames back.
+  const bool revived = header.salts == before_restart_.salts && position_.frame == 0;
+  if (position_.frame != 0) before_restart_ = position_;
+  position_.salts = header.salts;
+  position_.frame = revived ? std::min(before_restart_.frame, header.last_frame) : 0;
+  checksum_.reset();
+  ForgetFrames();
+}
+
+WalChecksum WalTail::ChecksumAtPosition() {
+  if (checksum_) return *checksum_;
+  const std::uint64_t offset =
+      position_.frame == 0 ? kWalHeaderChecksumOffset
+                           : FrameOffset(position_.frame, database_->page_size()) + kFrameChecksumOffset;
+  char stored[sizeof(WalChecksum)] = {};
+  database_->wal().ReadAt(offset, stored);
+  return LoadWalChecksum(stored);
+}
+
+std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit) {
+  if (header.salts != position_.salts) FollowRestart(header);
+  if (header.last_frame == position_.frame) return 0;
+  const auto broken = [&](FrameNumber frame) {
+    return Error(Fault::kFailed, fmt::format("frame {} of {} is not what SQLite committed", frame,
+                                             database_->wal().path().native()));
+  };
+  if (header.last_frame < position_.frame) throw broken(position_.frame);
+
+  const std::size_t frame_bytes = kFrameHeaderBytes + database_->page_size();
+  WalChecksum checksum = ChecksumAtPosition();
+  std::uint64_t commits = 0;
+  std::string window;
+  std::string_view unread;
+  for (FrameNumber frame = position_.frame + 1; frame <= header.last_frame; ++frame) {
+    if (unread.empty()) {
+      window.resize(std::min<std::size_t>(header.last_frame - frame + 1, kFrameWindowBytes / frame_bytes) *
+                    frame_bytes);
+      if (database_->wal().ReadAt(FrameOffset(frame, database_->page_size()), window) != window.size())
+        throw broken(frame);
+      unread = window;
+    }
+    const std::string_view bytes = unread.substr(0, frame_bytes);
+    unread.remove_prefix(frame_bytes);
+    const PageNumber page = LoadBig32(bytes.data());
+    checksum = FrameChecksum(checksum, bytes, header.big_endian_checksums != 0);
+    if (page == 0 || Load<std::uint64_t>(&bytes[kFrameSaltsOffset]) != header.salts ||
+        LoadWalChecksum(&bytes[kFrameChecksumOffset]) != checksum) {
+      throw broken(frame);
+    }
+    if (pending_.Get(page) == 0) pending_pages_.push_back(page);
+    pending_.Set(page, frame);
+    // Page 1 is left to the reader that hides the fence.
+    if (page != 1) Remember(page, frame, std::make_shared<std::string>(bytes.substr(kFrameHeaderBytes)));
+    if (const PageNumber page_count = LoadBig32(&bytes[kFrameCommitOffset]); page_count != 0) {
+      Commit(frame, page_count, visit);
+      checksum_ = checksum;
+      ++commits;
+    }
+  }
+  if (position_.frame != header.last_frame) throw broken(header.last_frame);
+  return commits;
+}
+
+void WalTail::Commit(FrameNumber frame, PageNumber page_count,
+                     const std::function<void(Transition&)>& visit) {
+  View before(*this, position_.page_count, nullptr), after(*this, page_count, &pending_);
+  Transition transition{before, after, pending_pages_, {position_.salts, frame, page_count}};
+  std::erase_if(transition.pages,
+                [&](PageNumber page) { return page > std::min(page_count, position_.page_count); });
+  std::ranges::sort(transition.pages);
+  AddResizedPages(transition);
+  visit(transition);
+
+  for (const PageNumber page : pending_pages_) {
+    cache_.erase(ImageKey(page, frames_.Get(page)));
+    frames_.Set(page, pending_.Get(page));
+  }
+  pending_.Clear();
+  pending_pages_ = std::vector<PageNumber>();
+  position_ = transition.end;
+}
+
+void AddResizedPages(Transition& transition) {
+  const PageNumber before = transition.before.page_count(), after = transition.after.page_count();
+  for (PageNumber page = std::min(before, after); page++ < std::max(before, after);) {
+    if (page != LockBytePage(transition.after.page_size())) transition.pages.push_back(page);
+  }
+}
+
+void WalTail::Remember(PageNumber page, FrameNumber frame, PageImage image) {
+  if (cache_.size() * database_->page_size() >= kImageCacheBytes) cache_.clear();
+  cache_[ImageKey(page, frame)] = std::move(image);
+}
+
+PageImage WalTail::Image(PageNumber page, FrameNumber frame) {
+  if (const auto cached = cache_.find(ImageKey(page, frame)); cached != cache_.end()) return cached->second;
+  auto image = std::make_shared<std::string>(database_->page_size(), '\0');
+  database_->ReadPage(page, frame, *image);
+  Remember(page, frame, image);
+  return image;
+}
+
+std::unique_ptr<PageView> WalTail::Pages() {
+  return std::make_unique<View>(*this, position_.page_count, nullptr);
+}
+
+void WalTail::ReadPages(PageNumber first, std::size_t bytes, std::string& out) {
+  database_->ReadPages(first, bytes, frames_, position_.page_count, out);
+}
+
+}  // namespace redoubt

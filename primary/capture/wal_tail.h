@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "shared/sqlite/database_file.h"
+
+namespace redoubt {
+
+// Just after a commit in the -wal, or at its start.
+struct WalPosition {
+  std::uint64_t salts = 0;
+  FrameNumber frame = 0;
+  PageNumber page_count = 0;
+  friend bool operator==(const WalPosition&, const WalPosition&) = default;
+};
+
+// One transaction, as the two states on either side of it.
+struct Transition {
+  PageView& before;
+  PageView& after;
+  std::vector<PageNumber> pages;  // Ascending; all that may differ.
+  WalPosition end;
+};
+
+// Appends the pages that only one of the two states has. All of them are logged, even if they are zeros,
+// since a standby's file may hold older bytes there.
+void AddResizedPages(Transition& transition);
+
+// Reads the application's commits out of the -wal, one by one. The state before each stays readable only
+// because Backfill keeps all later frames out of the database file. For one thread at a time.
+class WalTail {
+ public:
+  // At the end of the -wal.
+  explicit WalTail(DatabaseFile& database);
+  // At an earlier place, if the -wal still has it. Whether the database file has already been overwritten
+  // past it, only a checksum can tell.
+  static std::optional<WalTail> At(DatabaseFile& database, WalPosition position);
+
+  const WalPosition& position() const { return position_; }
+
+  // Visits each commit up to the header's last, and returns how many there were.
+  std::uint64_t Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit);
+  // The database file now holds all up to here, so the -wal may be overwritten at any moment.
+  void ForgetFrames();
+
+  // The database at this position.
+  void ReadPages(PageNumber first, std::size_t bytes, std::string& out);
+  std::unique_ptr<PageView> Pages();
+  bool IsFenced() { return database_->IsFenced(frames_); }
+
+ private:
+  class View;
+
+  WalTail(DatabaseFile& database, WalPosition position) : database_(&database), position_(position) {}
+  bool MapFrames();
+  void FollowRestart(const WalIndexHeader& header);
+  WalChecksum ChecksumAtPosition();
+  void Commit(FrameNumber frame, PageNumber page_count, const std::function<void(Transition&)>& visit);
+  PageImage Image(PageNumber page, FrameNumber frame);
+  void Remember(PageNumber page, FrameNumber frame, PageImage image);
+
+  DatabaseFile* database_;
+  WalPosition position_, before_restart_;
+  std::optional<WalChecksum> checksum_;
+  FrameMap frames_, pending_;
+  std::vector<PageNumber> pending_pages_;
+  std::unordered_map<std::uint64_t, PageImage> cache_;  // By page and frame.
+};
+
+}  // namespace redoubt

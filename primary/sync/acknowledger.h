@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+
+#include "primary/capture/capture.h"
+#include "primary/shipping/followers.h"
+#include "primary/sync/guard_host.h"
+
+namespace redoubt {
+
+// Lets guarded COMMITs return once this node and every awaited standby have flushed them. Thread-safe.
+class Acknowledger : public CaptureObserver {
+ public:
+  Acknowledger(const Path& database, Duration timeout, std::shared_ptr<Log> log, Followers& followers,
+               ErrorHandler on_error);
+
+  GuardHost& guard() { return guard_; }
+  // Until the first call, nothing is acknowledged. A standby counts only in the incarnation given.
+  void Await(std::vector<Member> standbys);
+  bool HasWaiters() const;
+
+  std::uint64_t unguarded_commits() const { return unguarded_commits_; }
+  Instant last_unguarded_commit() const { return last_unguarded_commit_; }
+
+  void BeforeCapture() override { ticket_ = guard_.Tickets(); }
+  void AfterCapture(Lsa last_commit, std::uint64_t commits) override;
+  const Path& bell() const override { return guard_.path(); }
+
+ private:
+  void Release();
+
+  GuardHost guard_;
+  const std::shared_ptr<Log> log_;
+  Followers& followers_;
+  GuardHost::Ticket ticket_;  // The capturing thread's, like the next.
+  std::uint64_t last_queued_ = 0;
+  std::atomic<std::uint64_t> unguarded_commits_ = 0;
+  std::atomic<Instant> last_unguarded_commit_ = Instant::min();
+
+  mutable std::mutex mutex_;
+  std::optional<std::vector<Member>> awaited_;
+  std::deque<std::pair<GuardHost::Ticket, Lsa>> waiting_;
+
+  Task task_;
+  Subscription flushes_, acknowledgements_;
+};
+
+}  // namespace redoubt

@@ -1,0 +1,75 @@
+#include "replica/log_repair.h"
+
+#include "redoubt/v1/replication.pb.h"
+#include "shared/peers/peer.h"
+
+namespace redoubt {
+
+std::vector<DamagedSegment> FindDamagedSegments(const LogFolder& log, Lsa flushed, const Progress& progress) {
+  std::vector<DamagedSegment> damaged;
+  const std::vector<Lsa> starts = log.Segments();
+  for (std::size_t at = 0; at < starts.size() && starts[at] < flushed; ++at) {
+    const Lsa end = at + 1 < starts.size() ? std::min(starts[at + 1], flushed) : flushed;
+    try {
+      CheckSegment(log, starts[at], end);
+    } catch (const Error& error) {
+      if (error.fault() == Fault::kDamaged) damaged.push_back({starts[at], end, error.what()});
+      if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
+    }
+    progress("checking the log", BytesBetween(starts.front(), end), BytesBetween(starts.front(), flushed));
+  }
+  return damaged;
+}
+
+void RepairSegment(Store& store, const DamagedSegment& damaged, LogPoint flushed, Channel& peer,
+                   const std::string& database, Cancellation& cancellation) {
+  const LogFolder log = store.folder().log();
+  const Store::Pin pin = store.PinLog(damaged.start);
+  const LogPoint anchor = damaged.end == flushed.lsa ? flushed : LogReader(log, damaged.end).position();
+
+  v1::FetchLogRequest request;
+  request.set_database(database);
+  request.set_from(damaged.start.byte);
+  request.set_to(damaged.end.byte);
+  const std::shared_ptr<Call> call = peer.Start(kFetchLogMethod, request);
+  const Subscription interrupt = cancellation.OnCancel([call] { call->Cancel(); });
+
+  const LogFolder fetched{log.fs, store.NewScratchPath("repair")};
+  const std::shared_ptr<void> cleanup(nullptr, [&](void*) {
+    std::error_code ignored;  // The next start empties scratch/.
+    std::filesystem::remove_all(fetched.path, ignored);
+  });
+  std::optional<Log> copy;
+  for (v1::LogChunk chunk; call->Read(chunk, kSilenceMax);) {
+    if (!copy) {
+      const auto first = FirstRecordOfPage(damaged.start.page(), chunk.records());
+      if (!first || first->lsa != damaged.start) break;
+      copy.emplace(
+          fetched,
+          LogState{.end = *first, .lineage = std::make_shared<Lineage>(Lineage{store.control().database_id})},
+          0);
+    }
+    copy->AppendCopied({chunk.from()}, chunk.records());
+    if (copy->appended().end.lsa > damaged.end) break;
+  }
+  if (!copy || copy->appended().end != anchor)
+    throw Error(Fault::kRefused, "the peer's log differs from this one");
+  copy->Flush();
+
+  // In place, so that open readers and the active log's writer see the repair.
+  const std::vector<Lsa> starts = fetched.Segments();
+  for (std::size_t at = 0; at < starts.size(); ++at) {
+    const std::uint64_t size =
+        BytesBetween(starts[at], at + 1 < starts.size() ? starts[at + 1] : damaged.end);
+    const Path path = log.SegmentPath(starts[at]);
+    const auto from = log.fs->Open(fetched.SegmentPath(starts[at]), OpenMode::kRead);
+    const auto to = log.fs->Open(path, log.fs->Exists(path) ? OpenMode::kWrite : OpenMode::kCreate);
+    for (std::uint64_t offset = 0; offset < size; offset += kMiB) {
+      to->WriteAt(offset, ReadBytes(*from, offset, std::min(kMiB, size - offset)));
+    }
+    to->Sync();
+  }
+  log.fs->SyncFolder(log.path);
+}
+
+}  // namespace redoubt

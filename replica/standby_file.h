@@ -1,0 +1,22 @@
+// Putting a database in a standby's place.
+#pragma once
+
+#include "applier/redo/rebuild.h"
+#include "shared/store/store.h"
+
+namespace redoubt {
+
+// Throws Fault::kRefused unless a first seed would overwrite nothing at `path`.
+void CheckVacant(const Path& path);
+
+// Makes the database at `path` show `target`, fenced, from the store's snapshot and log. An earlier copy is
+// changed by one commit, so its readers go on; only one that is unreadable, or has another page size, is
+// replaced as a file. Throws Fault::kRefused if the file is not a standby's.
+void Install(Store& store, const Path& path, const Commit& target, const RebuildOptions& options);
+
+// Copies the database and its -wal, if there are any, into `folder`. Nothing may be writing to them.
+void KeepDatabaseAside(FileSystem& fs, const Path& path, const Path& folder);
+
+Error NotAStandbyFile(const Path& path, const Store& store);
+
+}  // namespace redoubt

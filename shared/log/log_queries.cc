@@ -1,0 +1,32 @@
+#include "shared/log/log_queries.h"
+
+namespace redoubt {
+
+bool LogContains(const LogFolder& folder, LogPoint end, LogPoint point) {
+  if (point.lsa >= end.lsa) return point == end;
+  try {
+    return LogReader(folder, point.lsa).position() == point;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kUsage) throw;
+    return false;
+  }
+}
+
+std::optional<WallTime> TimeOfCommitAfter(const LogFolder& folder, const LogState& flushed, Lsa lsa) {
+  constexpr std::uint64_t kSearchBytes = 2 * kMiB;
+  if (lsa >= flushed.commit.lsa) return std::nullopt;
+  try {
+    const std::vector<Lsa> segments = folder.Segments();
+    if (segments.empty()) return flushed.commit.time;
+    LogReader reader(folder, std::max(lsa, segments.front()));
+    const Lsa limit = std::min(flushed.end.lsa, Lsa{reader.position().lsa.byte + kSearchBytes});
+    for (PackedRecord record; reader.TryNext(limit, record);) {
+      if (record.type() == RecordType::kCommit) return DecodeCommit(Unpack(record)).time;
+    }
+  } catch (const Error&) {
+    // This only refines a figure. Whoever needs that part of the log reports what is wrong with it.
+  }
+  return flushed.commit.time;
+}
+
+}  // namespace redoubt

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "shared/log/log_state.h"
+
+namespace redoubt {
+
+namespace v1 {
+class Greeting;
+}
+
+inline constexpr char kGreetMethod[] = "/redoubt.v1.Replication/Greet";
+inline constexpr char kSeedMethod[] = "/redoubt.v1.Replication/Seed";
+inline constexpr char kFollowMethod[] = "/redoubt.v1.Replication/Follow";
+inline constexpr char kFetchLogMethod[] = "/redoubt.v1.Replication/FetchLog";
+inline constexpr char kHeadMethod[] = "/redoubt.v1.Replication/Head";
+inline constexpr char kStepDownMethod[] = "/redoubt.v1.Replication/StepDown";
+
+// Keep-alives and their answers come each second. After this much silence a peer is out of contact.
+inline constexpr Duration kSilenceMax = 3s;
+
+// What a node says of itself.
+struct Peer {
+  std::string database, name, address;
+  std::uint64_t incarnation = 0;
+  LogState log;  // Flushed. While the log is closed, `end` is 0 and the rest is the last checkpoint's.
+  bool is_primary = false;
+
+  const Lineage& lineage() const { return *log.lineage; }
+  bool has_log() const { return log.end.lsa != Lsa() && !lineage().epochs.empty(); }
+};
+
+v1::Greeting ToGreeting(const Peer& peer);
+// Throws Fault::kDamaged or Fault::kUsage if it is malformed.
+Peer FromGreeting(const v1::Greeting& greeting);
+// Throws Fault::kUsage unless a peer's name and address are fit to be logged.
+void CheckPeerText(const std::string& name, const std::string& address);
+
+// How another node's history stands to ours.
+enum class Kinship {
+  kUnrelated,  // Another database.
+  kOlder,      // Its latest epoch is before ours.
+  kSame,
+  kRival,  // Its latest epoch has the number of ours, but is another.
+  kNewer,
+};
+
+Kinship Compare(const Lineage& ours, const Lineage& theirs);
+// Where two histories part: Lsa::Max() if they do not, and nothing if they share no epoch.
+std::optional<Lsa> Fork(const Lineage& ours, const Lineage& theirs);
+
+}  // namespace redoubt
