@@ -19,6 +19,7 @@ add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers $<$<CX
 include(CTest)
 include(cmake/libraries.cmake)
 include(cmake/folders.cmake)
+include(cmake/dashboard.cmake)
 
 add_subdirectory(proto)
 redoubt_folder(shared USES redoubt_proto fmt::fmt SQLite::SQLite3 PkgConfig::xxhash
@@ -31,8 +32,10 @@ redoubt_folder(replica USES redoubt_shared redoubt_applier)
 redoubt_folder(daemon USES redoubt_primary redoubt_replica EXCEPT "/main\\.cc$"
                PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json absl::strings PkgConfig::toml
                        PkgConfig::httplib PkgConfig::systemd prometheus-cpp::core)
+embed_dashboard(redoubt_daemon)
 add_executable(redoubt EXCLUDE_FROM_ALL daemon/main.cc)
 target_link_libraries(redoubt PRIVATE redoubt_daemon)
+include(cmake/install.cmake)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

@@ -38,7 +38,7 @@ SIGUSR1 restarts the command of \-\-exec.
 The cluster key. Its holder has every right.
 .TP
 .I /etc/redoubt/redoubt.toml
-The configuration of redoubt.service.
+The configuration of redoubt@USER.service.
 .TP
 .I DB\-redoubt/
 The data directory: the log and the snapshots.

@@ -3,6 +3,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/config/settings.h"
 #include "daemon/offline.h"
+#include "shared/rpc/cluster_key.h"
 
 namespace redoubt {
 namespace {
@@ -87,6 +88,22 @@ Command RunEntry() {
           [words]() -> int { RunGuarded(*words); }};
 }
 
+Command KeygenEntry() {
+  const auto file = std::make_shared<Path>();
+  return {"keygen",
+          "Make a cluster key ahead of the first primary",
+          {"redoubt keygen /etc/redoubt/cluster.key"},
+          {parameter::Location("FILE", "FILE", "The file to make", *file)},
+          [file] {
+            if (!CreateClusterKey(*file)) {
+              throw Error(Fault::kRefused, fmt::format("{} already exists", file->native()),
+                          "use it, or name another file");
+            }
+            PrintResult(Printable(file->native()) + " is a new cluster key; give it to every node, and keep it secret\n");
+            return 0;
+          }};
+}
+
 }  // namespace
 
 std::vector<Command> OfflineCommands() {
@@ -96,6 +113,7 @@ std::vector<Command> OfflineCommands() {
       RunEntry(),
       FileEntry("adopt", "Take a primary's file as the truth, keeping its earlier history", AdoptCommand),
       FileEntry("release", "Make a standby's file, or a backup of it, an ordinary database", ReleaseCommand),
+      KeygenEntry(),
   };
 }
 

@@ -4,6 +4,7 @@
 
 #include <semaphore>
 
+#include "daemon/dashboard/assets.h"
 #include "daemon/monitoring/checks.h"
 #include "daemon/monitoring/cluster_status.h"
 #include "daemon/monitoring/metrics.h"
@@ -64,6 +65,8 @@ void AnswerRequest(const Node& node, const httplib::Request& request, httplib::R
       response.set_content(ToJson(GatherClusterStatus(node, asked.database())), "application/json");
     } else if (request.path == "/metrics") {
       response.set_content(MetricsText(node.Status(asked)), "text/plain; version=0.0.4; charset=utf-8");
+    } else if (const Asset* asset = FindAsset(request.path)) {
+      response.set_content(asset->content.data(), asset->content.size(), asset->content_type);
     } else {
       Reply(response, 404, "no such page; try /, /status, /metrics, /health, /primary or /replica?lag=5s\n");
     }

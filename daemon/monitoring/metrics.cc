@@ -4,6 +4,7 @@
 #include <prometheus/text_serializer.h>
 
 #include <map>
+#include <set>
 
 #include "shared/base/units.h"
 
@@ -74,6 +75,17 @@ void SampleStorage(const Sampler& add, const v1::StorageStatus& storage) {
       "The latest restorable moment.");
 }
 
+void SampleElection(const Sampler& add, const v1::ElectionStatus& election) {
+  add("etcd_reachable", election.etcd_reachable(), "Whether etcd answers this node.");
+  add("lease_remaining_seconds", election.lease_seconds(), "What is left of this node's lease.");
+  add("failover_paused", election.paused(), "Whether automatic failover is paused.");
+  add("may_lead", election.may_lead(), "Whether this node leads, or could take over now.");
+  if (!election.obstacle().empty())
+    add.With("reason", election.obstacle())("lead_obstacle", 1, "Why this node may not lead.");
+  for (const std::string& member : std::set(election.in_sync().begin(), election.in_sync().end()))
+    add.With("member", member)("etcd_in_sync", 1, "A member of the in-sync set, as etcd has it.");
+}
+
 void SampleDatabase(const Sampler& add, const v1::DatabaseStatus& database) {
   add("healthy", database.healthy(), "Whether the database has no problem.");
   add("writable", database.writable(), "Whether this node is the confirmed primary.");
@@ -105,6 +117,7 @@ void SampleDatabase(const Sampler& add, const v1::DatabaseStatus& database) {
     of_worker("redo_busy_seconds_total", worker.busy_seconds(), "Time that the worker has worked.");
   }
   SampleStorage(add, database.storage());
+  if (database.has_election()) SampleElection(add, database.election());
 }
 
 }  // namespace

@@ -79,6 +79,17 @@ void AddTableRows(const v1::DatabaseStatus& database, std::vector<TableRow>& row
   }
 }
 
+void AddElectionRemarks(const v1::ElectionStatus& election, bool detailed, std::vector<std::string>& remarks) {
+  if (!election.etcd_reachable()) remarks.emplace_back("etcd does not answer this node");
+  if (election.paused()) remarks.emplace_back("automatic failover is paused; `redoubt failover resume` ends that");
+  if (!election.obstacle().empty()) remarks.push_back("this node may not lead: " + election.obstacle());
+  if (!detailed) return;
+  remarks.push_back(fmt::format(
+      "{} holds the lease{}; in sync: {}", election.leader().empty() ? "no node" : election.leader(),
+      election.lease_seconds() > 0 ? fmt::format(" ({} left)", SecondsText(election.lease_seconds())) : "",
+      OrDash(fmt::to_string(fmt::join(election.in_sync(), ", ")))));
+}
+
 // With `detailed`, also what is true of a healthy database.
 std::vector<std::string> Remarks(const v1::DatabaseStatus& database, bool detailed) {
   std::vector<std::string> remarks;
@@ -90,6 +101,7 @@ std::vector<std::string> Remarks(const v1::DatabaseStatus& database, bool detail
   }
   for (const std::string& folder : database.diverged())
     remarks.push_back("diverged commits are saved in " + folder);
+  if (database.has_election()) AddElectionRemarks(database.election(), detailed, remarks);
   if (!detailed) return remarks;
 
   if (!database.upstream().empty()) {

@@ -1,0 +1,67 @@
+groups:
+  - name: redoubt
+    rules:
+      - alert: RedoubtDown
+        expr: up{job=~"redoubt.*"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "redoubt on {{ $labels.instance }} does not answer. Start it, and read its journal."
+      - alert: RedoubtNoPrimary
+        expr: sum by (job, database) (redoubt_writable) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "No node takes writes for {{ $labels.database }}. Start the primary, or promote a standby."
+      - alert: RedoubtSplitBrain
+        expr: sum by (job, database) (redoubt_writable) > 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "Several nodes take writes for {{ $labels.database }}. Stop the application on all but one."
+      - alert: RedoubtUnhealthy
+        expr: redoubt_healthy == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.database }} on {{ $labels.instance }} has a problem. `redoubt status` names it and its remedy."
+      - alert: RedoubtLagging
+        expr: redoubt_replication_lag_seconds - redoubt_replication_delay_seconds > 30
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.database }} on {{ $labels.instance }} is over 30 s behind. Its dashboard shows whether in shipping or applying."
+      - alert: RedoubtFollowerLost
+        expr: redoubt_follower_connected{role!="consumer"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Log of {{ $labels.database }} is piling up for {{ $labels.follower }}. Start it, or `redoubt forget` it."
+      - alert: RedoubtDiskLow
+        expr: redoubt_storage_free_bytes < ignoring (kind) redoubt_storage_bytes{kind="database"} + 2 ^ 30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has little room for a snapshot of {{ $labels.database }}. Free space, or lower `retain`."
+      - alert: RedoubtUnguardedCommits
+        expr: increase(redoubt_unguarded_commits_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A program writes to {{ $labels.database }} without the guard. Start it with `redoubt run`."
+      - alert: RedoubtDiverged
+        expr: redoubt_diverged_folders > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} set commits of {{ $labels.database }} aside. Replay those that you want, then delete the folder."
+      - alert: RedoubtEtcdUnreachable
+        expr: redoubt_etcd_reachable == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach etcd, so it cannot fail over. Check etcd."
+      - alert: RedoubtNoCandidate
+        expr: sum by (job, database) (redoubt_may_lead) < 2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "No standby could take over {{ $labels.database }}. `redoubt status` on each says why."
