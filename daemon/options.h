@@ -10,6 +10,9 @@
 
 namespace redoubt {
 
+// etcd grants no shorter lease with its default timing.
+inline constexpr int kLeaseSecondsMin = 2, kLeaseSecondsMax = 300;
+
 struct EtcdOptions {
   std::vector<std::string> endpoints;  // None unless failover is automatic.
   std::string prefix = "/redoubt";

@@ -177,6 +177,26 @@ Command ForgetCommand() {
           }};
 }
 
+Command FailoverCommand() {
+  struct State : Client {
+    bool pause = true;
+  };
+  const auto state = std::make_shared<State>();
+  Parameter action = parameter::Choice("ACTION", "", {"pause", "resume"},
+                                       [&pause = state->pause](std::size_t index) { pause = index == 0; });
+  action.help = "pause or resume";
+  return {"failover",
+          "Pause or resume automatic failover, on all nodes",
+          {"redoubt failover pause", "redoubt failover resume"},
+          Parameters{action} + state->parameters(),
+          [state] {
+            auto request = state->Addressed<v1::FailoverRequest>();
+            request.set_pause(state->pause);
+            state->Relay("Failover", request);
+            return 0;
+          }};
+}
+
 Command VerifyCommand() {
   const auto client = std::make_shared<Client>();
   return {"verify",
@@ -193,7 +213,7 @@ Command VerifyCommand() {
 
 std::vector<Command> AdminCommands() {
   return {
-      StatusCommand(), WaitCommand(), PromoteCommand(), ForgetCommand(), VerifyCommand(),
+      StatusCommand(), WaitCommand(), PromoteCommand(), FailoverCommand(), ForgetCommand(), VerifyCommand(),
   };
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 
+#include "daemon/config/etcd_settings.h"
 #include "shared/rpc/cluster_key.h"
 
 namespace redoubt {
@@ -56,7 +57,7 @@ Parameters ParametersOf(NodeOptions& node) {
 }
 
 Parameters ParametersOf(DatabaseOptions& database) {
-  return {
+  const Parameters own = {
       Location("--data-dir", "DIR", "Where the log and snapshots are kept (default DB-redoubt)",
                database.data_dir),
       Flag("--create", "Start a new primary on an empty database if the file is missing", database.create),
@@ -75,6 +76,7 @@ Parameters ParametersOf(DatabaseOptions& database) {
       Count("--min-in-sync", "Refuse guarded writes with fewer standbys in sync", database.min_in_sync, 0,
             64),
   };
+  return own + ParametersOf(database.etcd);
 }
 
 void Complete(NodeOptions& node) {
@@ -109,6 +111,8 @@ void Complete(DatabaseOptions& database) {
   if (database.create && !database.follow.empty()) {
     throw Error(Fault::kUsage, "--create starts a primary, and --follow a follower", "give only one of them");
   }
+  Complete(database.etcd);
+  database.sync = database.sync || !database.etcd.endpoints.empty();
   if (database.delay > 0s && database.follow.empty()) throw Error(Fault::kUsage, "--delay needs --follow");
 }
 

@@ -31,6 +31,13 @@ class Electable {
 
   // Greet the node at this address, which leads a later epoch. Repeated likewise.
   virtual void Meet(const std::string& address) = 0;
+
+  void Obey(const NodeView& view, const Decision& decision) {
+    if (view.primary) Lead(view.epoch, decision.lead_until, decision.wait_for, decision.in_sync);
+    if (decision.stand_on != view.stood_on) Stand(decision.stand_on);
+    if (decision.open_epoch != 0) Open(decision.open_epoch);
+    if (!decision.leader_address.empty()) Meet(decision.leader_address);
+  }
 };
 
 }  // namespace redoubt

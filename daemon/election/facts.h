@@ -64,7 +64,7 @@ struct PeerReport {
   std::uint64_t version = 0;  // The highest record version that it has heard of.
   std::uint32_t epoch = 0;
   Lsa flushed;
-  int priority = 0;
+  unsigned priority = 0;
   bool primary = false;    // Of `epoch`, by its own log.
   bool serving = false;    // A primary that can acknowledge.
   bool candidate = false;  // A standby that could stand.

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <mutex>
+
+#include "daemon/election/electable.h"
+#include "daemon/election/elector.h"
+#include "daemon/election/etcd_keys.h"
+#include "daemon/served_database.h"
+
+namespace redoubt {
+
+namespace v1 {
+class ElectionStatus;
+}
+
+inline constexpr char kPollMethod[] = "/redoubt.v1.Election/Poll";
+inline constexpr char kFailoverMethod[] = "/redoubt.v1.Admin/Failover";
+
+// Connects one database's Elector to the clock, etcd, its peers and its roles. Thread-safe.
+class Election {
+ public:
+  // It starts at the first Wake. Throws if a certificate cannot be read.
+  Election(const DatabaseOptions& options, const NodeContext& node, Electable& roles);
+
+  // The node's view has changed.
+  void Wake() { task_.Wake(); }
+  Callback Waker() const { return task_.Waker(); }
+  // The roles are not called after this.
+  void Stop() { task_.Stop(); }
+
+  void ServePoll(const std::string& request, Call& call);
+  void ServeFailover(const std::string& request, Call& call);
+
+  // Returns what makes the node unhealthy, if anything does.
+  std::string Describe(v1::ElectionStatus& status) const;
+  ElectionSummary Summary() const;
+  // Reads the record now. Throws if etcd does not answer.
+  EtcdState ReadEtcd();
+
+ private:
+  struct OpenPoll {
+    std::shared_ptr<Call> call;
+    Instant deadline;
+  };
+
+  void Step();
+  void SendPolls(const Members& peers);
+  void CollectAnswers();
+  void AskEtcd();
+  void Fail(const Error& error);
+  std::uint64_t RequireDatabaseId() const;
+
+  const std::string database_;
+  const NodeContext& node_;
+  Electable& roles_;
+  EtcdKeys keys_;
+  std::map<std::string, OpenPoll> polls_;  // Only `task_` uses them.
+
+  mutable std::mutex mutex_;
+  Elector elector_;
+  std::optional<EtcdRequest> request_;
+  std::string etcd_failure_, own_failure_;
+
+  Task task_, etcd_task_;
+};
+
+}  // namespace redoubt

@@ -1,0 +1,197 @@
+#include "daemon/election/etcd_keys.h"
+
+#include <map>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "etcd/etcd.pb.h"
+
+namespace redoubt {
+namespace {
+
+constexpr const char* kTxnMethod = "/etcdserverpb.KV/Txn";
+constexpr std::size_t kPemBytesMax = kMiB;
+
+// Identities are text, since readers of JSON round large numbers.
+std::string IdText(std::uint64_t id) { return fmt::format("{:016x}", id); }
+std::uint64_t IdValue(const std::string& text) { return std::strtoull(text.c_str(), nullptr, 16); }
+
+nlohmann::json MemberJson(const Member& member) {
+  return {{"node", member.name}, {"address", member.address}, {"incarnation", IdText(member.incarnation)}};
+}
+
+Member MemberFromJson(const nlohmann::json& json) {
+  return {
+      .name = json.at("node"), .address = json.at("address"), .incarnation = IdValue(json.at("incarnation"))};
+}
+
+std::string EncodeLeaderRecord(const LeaderRecord& record) {
+  nlohmann::json in_sync = nlohmann::json::array();
+  for (const Member& member : record.in_sync) in_sync.push_back(MemberJson(member));
+  return nlohmann::json{{"version", record.version},
+                        {"epoch", record.epoch},
+                        {"leader", MemberJson(record.leader)},
+                        {"in_sync", in_sync}}
+      .dump();
+}
+
+std::optional<LeaderRecord> DecodeLeaderRecord(std::uint64_t database_id, const std::string& text) {
+  try {
+    const nlohmann::json json = nlohmann::json::parse(text);
+    LeaderRecord record{database_id, json.at("version"), json.at("epoch"), MemberFromJson(json.at("leader"))};
+    for (const nlohmann::json& member : json.at("in_sync")) record.in_sync.push_back(MemberFromJson(member));
+    return record;
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;  // It is rebuilt like a missing one.
+  }
+}
+
+std::string ReadPem(const Path& path) {
+  if (path.empty()) return {};
+  std::string text = ReadBytes(*RealFileSystem().Open(path, OpenMode::kRead), 0, kPemBytesMax);
+  if (text.find("-----BEGIN ") != std::string::npos) return text;
+  throw Error(Fault::kUsage, fmt::format("{} is not a PEM file", path.native()),
+              "give the file that etcdctl takes");
+}
+
+// All the databases of a daemon share one connection to each endpoint.
+std::shared_ptr<Channel> EtcdChannel(const std::string& endpoint, const EtcdOptions& options) {
+  static std::mutex mutex;
+  static std::map<std::vector<std::string>, std::weak_ptr<Channel>> channels;
+  const std::lock_guard lock(mutex);
+  auto& cached = channels[{endpoint, options.authority, options.certificate}];
+  std::shared_ptr<Channel> channel = cached.lock();
+  if (channel) return channel;
+  std::optional<Credentials> credentials;
+  if (!options.authority.empty()) {
+    credentials = {ReadPem(options.authority), ReadPem(options.certificate), ReadPem(options.private_key)};
+  }
+  cached = channel = Channel::To(endpoint, credentials);
+  return channel;
+}
+
+// An empty value stands for a missing key.
+void RequireValue(etcd::Transaction& transaction, const std::string& key, const std::string& value) {
+  etcd::Condition& condition = *transaction.add_conditions();
+  condition.set_key(key);
+  if (value.empty()) return condition.set_version(0);
+  condition.set_target(etcd::Condition::VALUE);
+  condition.set_value(value);
+}
+
+void PutValue(etcd::Transaction& transaction, const std::string& key, const std::string& value,
+              std::int64_t lease = 0) {
+  etcd::Put& put = *transaction.add_then()->mutable_put();
+  put.set_key(key);
+  put.set_value(value);
+  put.set_lease(lease);
+}
+
+}  // namespace
+
+EtcdKeys::EtcdKeys(const EtcdOptions& options, std::string database, Duration timeout)
+    : options_(options), database_(std::move(database)), timeout_(timeout) {
+  for (const std::string& endpoint : options.endpoints) channels_.push_back(EtcdChannel(endpoint, options));
+}
+
+EtcdReply EtcdKeys::Exchange(std::uint64_t database_id, const EtcdRequest& request) {
+  etcd::Lease lease;
+  if (request.kind == EtcdRequest::Kind::kGrant) {
+    etcd::Grant grant;
+    grant.set_seconds(std::chrono::ceil<std::chrono::seconds>(options_.lease_ttl).count());
+    Ask("/etcdserverpb.Lease/LeaseGrant", grant, lease);
+  } else if (request.kind == EtcdRequest::Kind::kRenew) {
+    etcd::Renewal renewal;
+    renewal.set_lease(request.lease);
+    Ask("/etcdserverpb.Lease/LeaseKeepAlive", renewal, lease);
+  } else {
+    return Transact(database_id, request);
+  }
+  return {.lease = lease.seconds() > 0 ? lease.id() : 0};
+}
+
+EtcdReply EtcdKeys::Transact(std::uint64_t database_id, const EtcdRequest& request) {
+  const std::string record_key = KeyOf(database_id, "record"), leader_key = KeyOf(database_id, "leader");
+  const bool swap = request.kind == EtcdRequest::Kind::kSwap;
+  etcd::Transaction transaction;
+  if (swap) {
+    RequireValue(transaction, record_key, request.expected);
+    if (request.only_if_vacant) RequireValue(transaction, leader_key, "");
+    PutValue(transaction, record_key, EncodeLeaderRecord(request.record));
+    PutValue(transaction, leader_key, request.record.leader.name, request.lease);
+    if (!name_taken_) {
+      RequireValue(transaction, NameKey(), "");
+      PutValue(transaction, NameKey(), IdText(database_id));
+    }
+  }
+  for (const std::string& key : {record_key, leader_key, KeyOf(database_id, "paused"), NameKey()}) {
+    transaction.add_then()->mutable_get()->set_key(key);
+    transaction.add_otherwise()->mutable_get()->set_key(key);
+  }
+  etcd::Outcome outcome;
+  Ask(kTxnMethod, transaction, outcome);
+
+  std::vector<std::optional<etcd::Entry>> entries;
+  for (const etcd::Result& result : outcome.results()) {
+    if (!result.has_get()) continue;
+    entries.push_back(result.get().entries().empty() ? std::nullopt : std::optional(result.get().entries(0)));
+  }
+  if (entries.size() != 4)
+    throw Error(Fault::kDamaged, "etcd's reply is incomplete", "check that --etcd names etcd");
+  const auto &record = entries[0], &leader = entries[1], &paused = entries[2], &name = entries[3];
+  name_taken_ = name.has_value();
+  EtcdState state{.stored = record ? record->value() : "", .paused = paused.has_value()};
+  state.record = DecodeLeaderRecord(database_id, state.stored);
+  if (!state.record && name && name->value() != IdText(database_id)) {
+    state.record = LeaderRecord{.database_id = IdValue(name->value())};
+  }
+  if (leader) state.leader_lease = leader->lease();
+  return {.swapped = swap && outcome.held(), .state = state};
+}
+
+EtcdState EtcdKeys::Read(std::uint64_t database_id) {
+  EtcdState state;
+  OnAnyEndpoint([&] { state = Transact(database_id, {}).state; });
+  return state;
+}
+
+void EtcdKeys::SetPaused(std::uint64_t database_id, bool paused) {
+  etcd::Transaction transaction;
+  if (paused) PutValue(transaction, KeyOf(database_id, "paused"), FormatTime(WallNow()));
+  if (!paused) transaction.add_then()->mutable_remove()->set_key(KeyOf(database_id, "paused"));
+  etcd::Outcome outcome;
+  OnAnyEndpoint([&] { Ask(kTxnMethod, transaction, outcome); });
+}
+
+void EtcdKeys::OnAnyEndpoint(const Callback& attempt) const {
+  for (std::size_t left = channels_.size();; --left) {
+    try {
+      return attempt();
+    } catch (const Error&) {
+      if (left == 0) throw;
+    }
+  }
+}
+
+void EtcdKeys::Ask(const char* method, const Message& request, Message& reply) {
+  const std::size_t index = current_;
+  try {
+    channels_[index]->Ask(method, request, reply, timeout_);
+  } catch (const Error& error) {
+    current_ = (index + 1) % channels_.size();
+    // The rest is advice on redoubt's own peers.
+    const std::string_view text = error.what();
+    throw Error(
+        Fault::kUnreachable,
+        fmt::format("etcd at {} failed: {}", options_.endpoints[index], text.substr(0, text.find("; "))),
+        "check etcd, and the --etcd options");
+  }
+}
+
+std::string EtcdKeys::NameKey() const { return fmt::format("{}/names/{}", options_.prefix, database_); }
+
+std::string EtcdKeys::KeyOf(std::uint64_t database_id, std::string_view leaf) const {
+  return fmt::format("{}/{}/{}", options_.prefix, IdText(database_id), leaf);
+}
+
+}  // namespace redoubt

@@ -1,0 +1,84 @@
+"""Automatic failover in network namespaces."""
+
+import sys
+import time
+from typing import Callable
+
+from harness import Node, rounds
+
+from ..campaign import Trial, scenario
+from ..site import TTL, Site
+
+Injection = Callable[[], object]
+
+
+def faults_that_depose(site: Site, primary: Node) -> dict[str, Injection]:
+    """After each of these, another node must take over."""
+    host = [site.hosts[primary]]
+    rest = [site.hosts[node] for node in site.others(primary)] + site.etcd_hosts
+    return {
+        "primary killed": primary.kill,
+        "primary frozen": primary.pause,
+        "primary cut off": lambda: site.isolate(primary),
+        "primary cannot send": lambda: site.network.drop(host, rest),
+        "primary cannot receive": lambda: site.network.drop(rest, host),
+    }
+
+
+def other_faults(trial: Trial, site: Site, primary: Node) -> dict[str, Injection]:
+    chance, network = trial.chance, site.network
+    standby, member = chance.choice(site.others(primary)), chance.choice(site.etcd.members)
+    nodes = list(site.hosts.values())
+    everyone = nodes + site.etcd_hosts
+    some = chance.sample(everyone, chance.randint(1, 3))
+    rest = [host for host in everyone if host not in some]
+    clock, jump, percent = site.clocks[chance.choice(site.nodes)], chance.randint(-9999, 9999), chance.randint(5, 40)
+    return {
+        "standby killed": standby.kill,
+        "standby frozen": standby.pause,
+        "standby cut off": lambda: site.isolate(standby),
+        "standby cut from the primary": lambda: network.cut([site.hosts[standby]], [site.hosts[primary]]),
+        "primary cut from etcd": lambda: network.cut([site.hosts[primary]], site.etcd_hosts),
+        "every node cut from etcd": lambda: network.cut(nodes, site.etcd_hosts),
+        "random partition": lambda: network.cut(some, rest),
+        "random one-way partition": lambda: network.drop(some, rest),
+        "packet loss": lambda: network.drop(everyone, everyone, percent),
+        "etcd member killed": member.process.kill,
+        "etcd member frozen": member.process.pause,
+        "all of etcd killed": site.etcd.kill,
+        "wall clock jumped": lambda: clock.set(jump),
+    }
+
+
+@scenario()
+def failover(trial: Trial) -> None:
+    """Three nodes and a three-member etcd, under partitions, packet loss, kills, freezes and clock jumps."""
+    site, chance = Site(trial.cluster), trial.chance
+
+    def inject(choices: dict[str, Injection]) -> None:
+        kind = chance.choice(sorted(choices))
+        trial.fault(kind, f"while {primary} led")
+        choices[kind]()
+
+    for turn in range(rounds(2, 15)):
+        primary = site.wait_whole()
+        site.wait_write(site.nodes)
+        trial.linger(0.3)
+        if turn % 3 != 1:
+            inject(faults_that_depose(site, primary))
+            primary = site.wait_write(site.others(primary))
+            if chance.random() < 0.3:  # The new primary has barely begun.
+                inject({**faults_that_depose(site, primary), **other_faults(trial, site, primary)})
+                trial.linger(1.5 * TTL)
+        else:
+            # Overlapping faults may leave nobody able to lead, until they end.
+            for _ in range(chance.randint(1, 3)):
+                inject(other_faults(trial, site, primary))
+                trial.linger(TTL)
+            if chance.random() < 0.5:
+                inject(faults_that_depose(site, primary))
+            time.sleep(TTL)
+            trial.linger(TTL)
+        site.repair()
+    counts = ", ".join(f"{count} {kind}" for kind, count in site.check().items())
+    print(f"{site.failovers()} failovers; commits: {counts}", file=sys.stderr)

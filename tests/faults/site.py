@@ -1,0 +1,111 @@
+"""Three nodes and a three-member etcd, each on its own host, with a client on every node and a checker."""
+
+import sys
+import time
+from typing import Optional
+
+from harness import BANK, GUARD, ROOT, Cluster, Node, Process, bank, wait_until
+from harness.etcd import Etcd
+from harness.network import Network
+from harness.roles import settle
+from harness.trouble import Clock
+
+TTL = 2
+
+
+class Site:
+    def __init__(self, cluster: Cluster, sabotage: str = "") -> None:
+        self.cluster = cluster
+        self.network = Network(cluster)
+        self.etcd_hosts = [self.network.host(f"etcd{number}") for number in range(3)]
+        self.etcd = Etcd(cluster, [(host.address, host.wrapper) for host in self.etcd_hosts])
+        self.nodes: list[Node] = []
+        self.hosts, self.clocks = {}, {}
+        options = [*self.etcd.options(TTL), "--sync-timeout", "4s"]
+        for name in "abc":
+            host, clock = self.network.host(name), Clock(cluster, name)
+            env = {**clock.env, **({"REDOUBT_LOSE_DATA_BY": sabotage} if sabotage else {})}
+            if self.nodes:
+                node = cluster.standby(self.nodes[0], *options, name=name, host=host.address,
+                                       wrapper=host.wrapper, env=env)
+            else:
+                node = cluster.primary(*options, schema=BANK, host=host.address, wrapper=host.wrapper, env=env)
+            self.nodes.append(node)
+            self.hosts[node], self.clocks[node] = host, clock
+        self.wait_whole()
+        self._clients = {node: self._witness("client", node) for node in self.nodes}
+        self._observer = self._witness("observer", *self.nodes)
+
+    def _witness(self, program: str, *nodes: Node) -> Process:
+        command = [sys.executable, "-S", "-m", "faults.witnesses", program, *(node.db for node in nodes)]
+        return self.cluster.spawn(command, {"PYTHONPATH": str(ROOT / "tests"), "LD_PRELOAD": str(GUARD)})
+
+    def outcomes(self, node: Node, kind: str) -> dict[str, float]:
+        """When each transfer with this outcome ended, by its token."""
+        lines = (line.split() for line in self._clients[node].log().split("\n")[:-1])
+        return {words[1]: float(words[2]) for words in lines if words[0] == kind}
+
+    def wait_write(self, among: list[Node]) -> Node:
+        """Waits until one of these acknowledges a commit."""
+        since = time.monotonic()
+        return wait_until(
+            lambda: next((node for node in among
+                          if max(self.outcomes(node, "acknowledged").values(), default=0) > since), None),
+            f"a write on one of {among}")
+
+    def wait_whole(self) -> Node:
+        """Waits for a primary that holds the lease, with the others in sync."""
+        def leader() -> Optional[Node]:
+            for node in self.nodes:
+                status = node.status()
+                if (status["writable"] and status["election"]["lease_seconds"] > 0
+                        and len(status["election"]["in_sync"]) == len(self.nodes)):
+                    return node
+            return None
+
+        return wait_until(leader, "a primary with both standbys in sync")
+
+    def others(self, node: Node) -> list[Node]:
+        return [other for other in self.nodes if other is not node]
+
+    def isolate(self, node: Node) -> None:
+        self.network.cut([self.hosts[node]], [self.hosts[other] for other in self.others(node)] + self.etcd_hosts)
+
+    def repair(self) -> None:
+        self.network.heal()
+        for member in self.etcd.members:
+            member.process.resume()
+            if not member.process.running:
+                member.start()
+        for node in self.nodes:
+            node.resume()
+            if not node.running:
+                node.start(wait=False)
+
+    def failovers(self) -> int:
+        """How often the acknowledgements moved to another node."""
+        order = sorted((when, node.name) for node in self.nodes
+                       for when in self.outcomes(node, "acknowledged").values())
+        return sum(one[1] != other[1] for one, other in zip(order, order[1:]))
+
+    def check(self) -> dict[str, int]:
+        """Ends the faults and the clients, and judges what they recorded. Returns the outcomes' counts."""
+        self.repair()
+        self.wait_whole()
+        self.wait_write(self.nodes)
+        for witness in [*self._clients.values(), self._observer]:
+            assert witness.stop() == 0, witness.log()[-2000:]
+        primary = self.wait_whole()
+        tokens = {kind: {token for node in self.nodes for token in self.outcomes(node, kind)}
+                  for kind in ("acknowledged", "refused", "unknown")}
+        present = bank.tokens(primary.db)
+        findings = {
+            "acknowledged commits are missing": tokens["acknowledged"] - present,
+            "refused commits are present": tokens["refused"] & present,
+            "commits that no client made are present": present - set().union(*tokens.values()),
+            "two nodes allowed writes at once": set(self._observer.log().splitlines()),
+        }
+        found = [f"{what}: {sorted(which)[:5]}" for what, which in findings.items() if which]
+        assert not found, "\n".join(found)
+        settle(self.cluster, primary, *self.others(primary))
+        return {kind: len(each) for kind, each in tokens.items()}
