@@ -1,0 +1,37 @@
+// The little that must be read from a schema's SQL text, because SQLite does not tell it.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace redoubt {
+
+struct SqlToken {
+  // A keyword or punctuation, in any case.
+  bool Is(std::string_view word) const;
+  // Without its quotes.
+  std::string Name() const;
+
+  std::string_view text;
+};
+
+// Without blanks and comments.
+std::vector<SqlToken> Tokenize(std::string_view sql);
+
+// The first statement, with no semicolon or comment after it.
+std::string FirstStatement(const std::string& sql);
+
+// The parts of a CREATE TABLE between its outermost commas: the columns, then the constraints.
+std::vector<std::string_view> TableParts(std::string_view sql);
+
+// Whether two CREATE TABLE statements differ only in spacing, quoting and what their foreign keys refer to.
+bool DefineSameTable(std::string_view a, std::string_view b);
+
+// Folded. Every name in the text, and every keyword.
+std::set<std::string> MentionedNames(std::string_view sql);
+// Folded. The names that stand where a query's tables do.
+std::set<std::string> QueriedNames(std::string_view sql);
+
+}  // namespace redoubt
