@@ -33,7 +33,7 @@ redoubt_folder(daemon USES redoubt_primary redoubt_replica EXCEPT "/main\\.cc$"
                PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json absl::strings PkgConfig::toml
                        PkgConfig::httplib PkgConfig::systemd prometheus-cpp::core)
 embed_dashboard(redoubt_daemon)
-add_executable(redoubt EXCLUDE_FROM_ALL daemon/main.cc)
+add_executable(redoubt  daemon/main.cc)
 target_link_libraries(redoubt PRIVATE redoubt_daemon)
 include(cmake/install.cmake)
 

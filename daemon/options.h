@@ -4,9 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "applier/audit/audit_options.h"
 #include "shared/base/clock.h"
 #include "shared/base/units.h"
 #include "shared/fs/file_system.h"
+#include "shared/rows/table_filter.h"
 
 namespace redoubt {
 
@@ -39,6 +41,11 @@ struct DatabaseOptions {
   Duration sync_timeout = 10s;
   unsigned min_in_sync = 0;
   EtcdOptions etcd;
+
+  bool tables = false;
+  FilterOptions filter_options;
+  TableFilter filter;  // Read from those, so that a changed file counts as a changed option.
+  AuditOptions audit;
 
   friend bool operator==(const DatabaseOptions&, const DatabaseOptions&) = default;
 };

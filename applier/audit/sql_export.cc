@@ -10,7 +10,8 @@ namespace redoubt {
 
 std::uint64_t ExportSql(const LogFolder& log, Lsa from, Lsa to, const Path& file) {
   PendingFile output(*log.fs, file);
-  std::string text = "-- Replay with: sqlite3 -bail -cmd '.dbconfig enable_trigger off' DATABASE < THIS_FILE\n";
+  std::string text =
+      "-- Replay with: sqlite3 -bail -cmd '.dbconfig enable_trigger off' DATABASE < THIS_FILE\n";
   const auto write = [&](std::string_view more) {
     text += more;
     if (text.size() >= kMiB) output.Append(std::exchange(text, {}));
@@ -29,7 +30,7 @@ std::uint64_t ExportSql(const LogFolder& log, Lsa from, Lsa to, const Path& file
                   .kind = commit->kind == CommitKind::kMerged ? CommitMark::kMerged : CommitMark::kOrdinary});
     reader.ForEachRecord({RecordType::kRowChange, RecordType::kSchemaChange},
                          [&](const Record& record) { parser.Feed(record.payload, writer); });
-    writer.Commit();
+    writer.Commit({});
   }
   output.Append(text);
   output.Commit();

@@ -38,14 +38,15 @@ void SqlWriter::Open() {
   write_(fmt::format("-- commit {}{}\nBEGIN;\n", ToString(commit_.position), RemarkOn(commit_.kind)));
 }
 
-void SqlWriter::Commit() {
+void SqlWriter::Commit(const Renames& /*renamed*/) {
   if (!time_.empty()) write_("COMMIT;\n");
 }
 
 void SqlWriter::WriteStatement(std::string_view select, std::string_view sql) {
   Open();
   const std::string comment = ReplaceAll(select, "\n", "\n-- "), statement = KeepCarriageReturns(sql);
-  std::string text = fmt::format("-- {} | {} | {} | {}\n", time_, ++last_id_, comment.size(), statement.size() + 1);
+  std::string text =
+      fmt::format("-- {} | {} | {} | {}\n", time_, ++last_id_, comment.size(), statement.size() + 1);
   if (!comment.empty()) text.append("-- ").append(comment).push_back('\n');
   write_(text.append(statement).append(";\n"));
 }
@@ -53,7 +54,7 @@ void SqlWriter::WriteStatement(std::string_view select, std::string_view sql) {
 void SqlWriter::Schema(const SchemaChange& change) {
   if (!change.problem.empty()) {
     Open();
-    write_(Printable(fmt::format("-- rows of {} are missing: {}", change.name, change.problem)) + "\n");
+    write_(OnOneLine(fmt::format("-- rows of {} are missing: {}", change.name, change.problem)) + "\n");
   }
   if (change.sql.empty() || change.action == SchemaChange::kImplied) return;
   const bool writes_schema = NeedsWritableSchema(change);
@@ -84,7 +85,8 @@ void SqlWriter::Row(const RowChange& change) {
 
 std::string SqlWriter::Condition(std::int64_t rowid, std::span<const Value> row) const {
   const bool by_key = table_->IsKeyed(row);
-  if (!by_key && table_->rowid != RowidAccess::kShadowed) return fmt::format("{}={}", table_->rowid_name(), rowid);
+  if (!by_key && table_->rowid != RowidAccess::kShadowed)
+    return fmt::format("{}={}", table_->rowid_name(), rowid);
   std::string condition;
   const auto add = [&](std::size_t column, std::string_view comparison) {
     condition.append(condition.empty() ? "" : " AND ").append(column_names_[column]).append(comparison);

@@ -27,9 +27,8 @@ Applier::Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit
   task_.Wake();
 }
 
-void Applier::DropDelay() {
-  delay_ = Duration();
-  task_.Wake();
+void Applier::SetDelay(Duration delay) {
+  if (delay_.exchange(delay) != delay) task_.Wake();
 }
 
 void Applier::Stop() {

@@ -29,7 +29,7 @@ class Applier : public LiveDatabase {
   // Applies what the log has, on this thread unless the applier is at work already.
   void ApplyHere() { task_.RunHere(); }
   void Wake() { task_.Wake(); }
-  void DropDelay();
+  void SetDelay(Duration delay);
   // Applies no more. A batch that is under way may be dropped, and then the publisher is spent.
   void Stop();
 

@@ -197,6 +197,24 @@ Command FailoverCommand() {
           }};
 }
 
+Command ReloadCommand() {
+  struct State : Client {
+    std::string table;
+  };
+  const auto state = std::make_shared<State>();
+  return {"reload",
+          "Copy one table to a table replica again",
+          {"redoubt reload orders --node replica:7420"},
+          Parameters{parameter::Text("TABLE", "TABLE", "The table, or a pattern with *", state->table)} +
+              state->parameters(),
+          [state] {
+            auto request = state->Addressed<v1::ReloadRequest>();
+            request.set_table(state->table);
+            state->Relay("Reload", request);
+            return 0;
+          }};
+}
+
 Command VerifyCommand() {
   const auto client = std::make_shared<Client>();
   return {"verify",
@@ -213,7 +231,8 @@ Command VerifyCommand() {
 
 std::vector<Command> AdminCommands() {
   return {
-      StatusCommand(), WaitCommand(), PromoteCommand(), FailoverCommand(), ForgetCommand(), VerifyCommand(),
+      StatusCommand(), WaitCommand(),   PromoteCommand(), FailoverCommand(),
+      ForgetCommand(), VerifyCommand(), ReloadCommand(),  ChangesCommand(),
   };
 }
 

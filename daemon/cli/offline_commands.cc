@@ -2,7 +2,7 @@
 #include "daemon/application/preload.h"
 #include "daemon/cli/command.h"
 #include "daemon/config/settings.h"
-#include "daemon/offline.h"
+#include "daemon/offline/offline.h"
 #include "shared/rpc/cluster_key.h"
 
 namespace redoubt {
@@ -99,7 +99,8 @@ Command KeygenEntry() {
               throw Error(Fault::kRefused, fmt::format("{} already exists", file->native()),
                           "use it, or name another file");
             }
-            PrintResult(Printable(file->native()) + " is a new cluster key; give it to every node, and keep it secret\n");
+            PrintResult(Printable(file->native()) +
+                        " is a new cluster key; give it to every node, and keep it secret\n");
             return 0;
           }};
 }

@@ -3,6 +3,10 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
+#include <fmt/format.h>
+
+#include "shared/base/error.h"
+
 namespace redoubt {
 namespace {
 
@@ -13,8 +17,9 @@ std::string EtcdAddress(std::string text, bool tls) {
   for (const std::string scheme : {"http://", "https://"}) {
     if (!absl::StartsWithIgnoreCase(text, scheme)) continue;
     if (tls != (scheme == "https://")) {
-      throw Error(Fault::kUsage, fmt::format("the etcd endpoint {} is {}", text, tls ? "not encrypted" : "encrypted"),
-                  tls ? "write https://, or leave out --etcd-ca" : "give its authority's certificate with --etcd-ca");
+      throw Error(
+          Fault::kUsage, fmt::format("the etcd endpoint {} is {}", text, tls ? "not encrypted" : "encrypted"),
+          tls ? "write https://, or leave out --etcd-ca" : "give its authority's certificate with --etcd-ca");
     }
     text.erase(0, scheme.size());
   }
@@ -29,16 +34,19 @@ std::string EtcdAddress(std::string text, bool tls) {
 Parameters ParametersOf(EtcdOptions& etcd) {
   const auto set_endpoints = [&etcd](const std::string& value) {
     etcd.endpoints = absl::StrSplit(value, absl::ByAnyChar(", \t\r\n"), absl::SkipEmpty());
-    if (etcd.endpoints.empty()) throw Error(Fault::kUsage, "it names no endpoint", "write HOST:PORT,HOST:PORT");
+    if (etcd.endpoints.empty())
+      throw Error(Fault::kUsage, "it names no endpoint", "write HOST:PORT,HOST:PORT");
   };
   return {
-      {"--etcd", "HOST:PORT,...", "Fail over automatically, through this etcd; implies --sync", set_endpoints},
+      {"--etcd", "HOST:PORT,...", "Fail over automatically, through this etcd; implies --sync",
+       set_endpoints},
       parameter::Name("--etcd-prefix", "KEY", "Where in etcd the keys go (default /redoubt)", etcd.prefix),
       parameter::Location("--etcd-ca", "FILE", "Use TLS to etcd, trusting this authority", etcd.authority),
       parameter::Location("--etcd-cert", "FILE", "The certificate to show to etcd", etcd.certificate),
       parameter::Location("--etcd-key", "FILE", "That certificate's private key", etcd.private_key),
       parameter::Span("--lease-ttl", "How long a silent primary keeps its place", etcd.lease_ttl),
-      parameter::Count("--priority", "Of standbys with equal logs, the highest takes over", etcd.priority, 0, 1000),
+      parameter::Count("--priority", "Of standbys with equal logs, the highest takes over", etcd.priority, 0,
+                       1000),
   };
 }
 
@@ -51,7 +59,8 @@ void Complete(EtcdOptions& etcd) {
     throw Error(Fault::kUsage, fmt::format("--lease-ttl is {}", FormatDuration(etcd.lease_ttl)),
                 fmt::format("give whole seconds from {} to {}", kLeaseSecondsMin, kLeaseSecondsMax));
   }
-  if (etcd.certificate.empty() != etcd.private_key.empty() || (!etcd.certificate.empty() && etcd.authority.empty())) {
+  if (etcd.certificate.empty() != etcd.private_key.empty() ||
+      (!etcd.certificate.empty() && etcd.authority.empty())) {
     throw Error(Fault::kUsage, "--etcd-cert and --etcd-key go together, and need --etcd-ca");
   }
   while (etcd.prefix.ends_with('/')) etcd.prefix.pop_back();

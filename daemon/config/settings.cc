@@ -56,6 +56,19 @@ Parameters ParametersOf(NodeOptions& node) {
   return own + ParametersOf(node.keys);
 }
 
+Parameters ParametersOf(FilterOptions& filter) {
+  const auto list = [](const char* name, const char* help, std::vector<std::string>& target) {
+    return Parameter{name, "A,B*", help, [&target](const std::string& value) { target.push_back(value); }}
+        .Repeating();
+  };
+  return {
+      list("--include", "Take only these tables", filter.include),
+      list("--exclude", "Leave out these tables", filter.exclude),
+      Locations("--include-file", "The same from a file, a name a line", filter.include_files),
+      Locations("--exclude-file", "The same from a file, a name a line", filter.exclude_files),
+  };
+}
+
 Parameters ParametersOf(DatabaseOptions& database) {
   const Parameters own = {
       Location("--data-dir", "DIR", "Where the log and snapshots are kept (default DB-redoubt)",
@@ -75,8 +88,14 @@ Parameters ParametersOf(DatabaseOptions& database) {
       Span("--sync-timeout", "How long such a commit waits", database.sync_timeout, 1ms),
       Count("--min-in-sync", "Refuse guarded writes with fewer standbys in sync", database.min_in_sync, 0,
             64),
+      Flag("--tables", "With --follow: keep chosen tables in a database of its own, which is never promoted",
+           database.tables),
+      Location("--audit-dir", "DIR", "Write every change there as SQL", database.audit.folder),
+      Size("--audit-file-size", "Start a new audit file after this much", database.audit.file_bytes, kKiB),
+      Count("--audit-files", "Delete all but this many audit files; 0 deletes none",
+            database.audit.files_kept, 0, 1000000),
   };
-  return own + ParametersOf(database.etcd);
+  return own + ParametersOf(database.filter_options) + ParametersOf(database.etcd);
 }
 
 void Complete(NodeOptions& node) {
@@ -114,6 +133,17 @@ void Complete(DatabaseOptions& database) {
   Complete(database.etcd);
   database.sync = database.sync || !database.etcd.endpoints.empty();
   if (database.delay > 0s && database.follow.empty()) throw Error(Fault::kUsage, "--delay needs --follow");
+  if (database.sync && database.no_sync)
+    throw Error(Fault::kUsage, "--no-sync goes with neither --sync nor --etcd");
+
+  if (!database.tables && !database.filter_options.empty()) {
+    throw Error(Fault::kUsage, "a filter needs --tables", "a standby always has the whole database");
+  }
+  if (database.tables && database.follow.empty()) throw Error(Fault::kUsage, "--tables needs --follow");
+  if (database.tables && (database.delay > 0s || database.sync)) {
+    throw Error(Fault::kUsage, "--delay, --sync and --etcd are for standbys, not table replicas");
+  }
+  database.filter = TableFilter::Read(database.filter_options);
 }
 
 void CheckApart(const DatabaseOptions& one, const DatabaseOptions& other) {

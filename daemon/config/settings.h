@@ -39,6 +39,7 @@ inline constexpr std::size_t kDatabasesMax = 4096;
 Parameters ParametersOf(KeyOptions& keys);
 Parameters ParametersOf(NodeOptions& node);
 // All but its path and its name, which a command line and a file spell differently.
+Parameters ParametersOf(FilterOptions& filter);
 Parameters ParametersOf(DatabaseOptions& database);
 
 // Fills in what defaults to another option, and checks the options against each other. Throws Fault::kUsage.

@@ -8,7 +8,8 @@ namespace redoubt {
 namespace {
 
 std::string LostRecordText(const Members& silent) {
-  if (silent.empty()) return "etcd has no current record of this database; the furthest member is about to write one";
+  if (silent.empty())
+    return "etcd has no current record of this database; the furthest member is about to write one";
   std::vector<std::string> names;
   for (const Member& member : silent) names.push_back(member.name);
   return fmt::format(
@@ -17,7 +18,8 @@ std::string LostRecordText(const Members& silent) {
       fmt::join(names, ", "));
 }
 
-std::string ObstacleText(const ElectionSummary& summary, const std::string& etcd_failure, const std::string& name_key) {
+std::string ObstacleText(const ElectionSummary& summary, const std::string& etcd_failure,
+                         const std::string& name_key) {
   switch (summary.obstacle) {
     case Obstacle::kNone:
       return {};
@@ -27,7 +29,8 @@ std::string ObstacleText(const ElectionSummary& summary, const std::string& etcd
       return etcd_failure.empty() ? "etcd has not answered yet" : etcd_failure;
     case Obstacle::kUnrelated:
       return fmt::format(
-          "in etcd, another database has this name; if this node lost its data, start it empty with --follow; if "
+          "in etcd, another database has this name; if this node lost its data, start it empty with "
+          "--follow; if "
           "both are wanted, choose another --etcd-prefix; if the other is gone for good, delete the key {}",
           name_key);
     case Obstacle::kRecordLost:
@@ -35,12 +38,14 @@ std::string ObstacleText(const ElectionSummary& summary, const std::string& etcd
     case Obstacle::kNotWorking:
       return "it is starting, seeding, rewinding or has failed";
     case Obstacle::kDeposed:
-      return fmt::format("etcd gives epoch {} to {}; start that node, or run `redoubt promote --force` if it is lost",
-                         summary.state->record->epoch, summary.state->record->leader.name);
+      return fmt::format(
+          "etcd gives epoch {} to {}; start that node, or run `redoubt promote --force` if it is lost",
+          summary.state->record->epoch, summary.state->record->leader.name);
     case Obstacle::kDelayed:
       return "it is a delayed standby";
     case Obstacle::kNotInSync:
-      return "it is not in the in-sync set, so it may lack acknowledged commits; it joins once it has caught up "
+      return "it is not in the in-sync set, so it may lack acknowledged commits; it joins once it has caught "
+             "up "
              "with a primary";
     case Obstacle::kPaused:
       return "automatic failover is paused; run `redoubt failover resume`";
@@ -66,7 +71,8 @@ std::string DescribeElection(const ElectionSummary& summary, const std::string& 
   status.set_may_lead(summary.obstacle == kNone);
   status.set_obstacle(ObstacleText(summary, etcd_failure, name_key));
   const Obstacle obstacle = summary.obstacle;
-  const bool unhealthy = obstacle == kNoEtcd || obstacle == kUnrelated || obstacle == kRecordLost || obstacle == kDeposed;
+  const bool unhealthy =
+      obstacle == kNoEtcd || obstacle == kUnrelated || obstacle == kRecordLost || obstacle == kDeposed;
   return unhealthy ? status.obstacle() : "";
 }
 

@@ -79,9 +79,11 @@ void AddTableRows(const v1::DatabaseStatus& database, std::vector<TableRow>& row
   }
 }
 
-void AddElectionRemarks(const v1::ElectionStatus& election, bool detailed, std::vector<std::string>& remarks) {
+void AddElectionRemarks(const v1::ElectionStatus& election, bool detailed,
+                        std::vector<std::string>& remarks) {
   if (!election.etcd_reachable()) remarks.emplace_back("etcd does not answer this node");
-  if (election.paused()) remarks.emplace_back("automatic failover is paused; `redoubt failover resume` ends that");
+  if (election.paused())
+    remarks.emplace_back("automatic failover is paused; `redoubt failover resume` ends that");
   if (!election.obstacle().empty()) remarks.push_back("this node may not lead: " + election.obstacle());
   if (!detailed) return;
   remarks.push_back(fmt::format(

@@ -42,7 +42,8 @@ class Capture : public LiveDatabase {
   void CheckFiles();
   bool IsFenced();
 
-  std::uint64_t commits() const { return commits_; }
+  std::uint64_t logged_commits() const { return logger_->commits(); }
+  Duration decode_time() const { return logger_->decode_time(); }
   // For recovery, before Start.
   CommitLogger& logger() { return *logger_; }
 

@@ -9,8 +9,8 @@ constexpr std::size_t kPageRecordBytes = 128 * kKiB;
 
 }  // namespace
 
-CommitLogger::CommitLogger(Log& log, std::string node, std::string address)
-    : log_(log), node_(std::move(node)), address_(std::move(address)) {
+CommitLogger::CommitLogger(Log& log, std::string node, std::string address, Path scratch_folder)
+    : log_(log), node_(std::move(node)), address_(std::move(address)), decoder_(std::move(scratch_folder)) {
   const LogState state = log.appended();
   epoch_ = state.lineage->current().number;
   epoch_id_ = state.lineage->current().id;
@@ -40,6 +40,11 @@ void CommitLogger::LogTransaction(Transition& transition, CommitKind kind, const
   }
   if (changed.empty()) return;
   if (!payload.empty()) log_.Append(RecordType::kPageChange, payload);
+
+  const Instant start = Now();
+  decoder_.Decode(transition.before, transition.after, changed,
+                  [&](RecordType type, std::string_view changes) { log_.Append(type, changes); });
+  decode_time_ = decode_time() + (Now() - start);
   LogCommit(kind, page_size, transition.end, checksum);
 }
 
@@ -61,6 +66,7 @@ void CommitLogger::LogCommit(CommitKind kind, std::uint32_t page_size, const Wal
   PutCommit(payload, commit);
   commit.lsa = log_.Append(RecordType::kCommit, payload);
   last_ = commit;
+  ++commits_;
 }
 
 void CommitLogger::AbortUnfinished() {

@@ -2,7 +2,10 @@
 
 #include <atomic>
 
+#include <atomic>
+
 #include "primary/capture/wal_tail.h"
+#include "primary/rows/row_decoder.h"
 #include "shared/base/progress.h"
 #include "shared/log/log.h"
 
@@ -11,7 +14,8 @@ namespace redoubt {
 // Writes all that a primary logs. For one thread at a time, which keeps transactions from interleaving.
 class CommitLogger {
  public:
-  CommitLogger(Log& log, std::string node, std::string address);
+  // The row decoder spills to `scratch_folder`.
+  CommitLogger(Log& log, std::string node, std::string address, Path scratch_folder);
 
   // Logs nothing if no byte changed.
   void LogTransaction(Transition& transition, CommitKind kind, const Progress& progress = {});
@@ -25,6 +29,10 @@ class CommitLogger {
 
   const Commit& last_commit() const { return last_; }
 
+  // These two are thread-safe.
+  std::uint64_t commits() const { return commits_; }
+  Duration decode_time() const { return decode_time_; }
+
  private:
   WallTime NextTime();
   void LogCommit(CommitKind kind, std::uint32_t page_size, const WalPosition& position,
@@ -36,6 +44,9 @@ class CommitLogger {
   std::uint64_t epoch_id_;
   WallTime time_;
   Commit last_;
+  RowDecoder decoder_;
+  std::atomic<std::uint64_t> commits_ = 0;
+  std::atomic<Duration> decode_time_{};
 };
 
 }  // namespace redoubt

@@ -12,7 +12,8 @@ namespace {
 using DeclaredColumns = std::vector<DeclaredColumn>;
 
 bool HasColumn(const DeclaredColumns& columns, const std::string& name) {
-  return std::any_of(columns.begin(), columns.end(), [&](const auto& other) { return SameName(other.name, name); });
+  return std::any_of(columns.begin(), columns.end(),
+                     [&](const auto& other) { return SameName(other.name, name); });
 }
 
 bool DifferInNameAlone(const DeclaredColumn& a, const DeclaredColumn& b) {
@@ -30,8 +31,9 @@ std::optional<AlterGuess> GuessColumns(const TableShape& before, const TableShap
     const DeclaredColumn& old = old_columns[i];
     const DeclaredColumn* next = origins.size() < new_columns.size() ? &new_columns[origins.size()] : nullptr;
     const bool survives = HasColumn(new_columns, old.name);
-    if (next != nullptr && (SameName(old.name, next->name) ||
-                            (!survives && !HasColumn(old_columns, next->name) && DifferInNameAlone(old, *next)))) {
+    if (next != nullptr &&
+        (SameName(old.name, next->name) ||
+         (!survives && !HasColumn(old_columns, next->name) && DifferInNameAlone(old, *next)))) {
       origins.push_back(i);
       if (old.name == next->name) continue;
       guess.statements.push_back(fmt::format("{} RENAME COLUMN {} TO {}", alter, QuoteName(old.name),
@@ -54,7 +56,8 @@ std::optional<AlterGuess> GuessColumns(const TableShape& before, const TableShap
   std::vector<std::size_t> fields(old_columns.size(), kNoField);
   for (const TableShape::Stored& column : before.stored()) fields[column.declared] = column.field;
   for (const TableShape::Stored& column : after.stored()) {
-    guess.old_fields.push_back(column.declared < origins.size() ? fields[origins[column.declared]] : kNoField);
+    guess.old_fields.push_back(column.declared < origins.size() ? fields[origins[column.declared]]
+                                                                : kNoField);
   }
   return guess;
 }
@@ -70,7 +73,8 @@ void InsertAnyRow(Connection& scratch, const TableShape& table) {
   scratch.Execute(fmt::format("INSERT INTO {} VALUES ({})", QuoteName(table.layout().name), values));
 }
 
-bool TryGuess(AlterGuess& guess, const SchemaObject& old_table, const Schema& after, const SchemaObject& new_table) {
+bool TryGuess(AlterGuess& guess, const SchemaObject& old_table, const Schema& after,
+              const SchemaObject& new_table) {
   Connection scratch = OpenScratchDatabase(after.encoding());
   Statement(scratch, old_table.sql).Run();
   if (std::count(guess.old_fields.begin(), guess.old_fields.end(), kNoField) > 0) {
@@ -96,7 +100,8 @@ bool TryGuess(AlterGuess& guess, const SchemaObject& old_table, const Schema& af
   }
   // In the same tree, other text is the trace of a rename; in another tree, of a rebuild.
   const std::string result = StoredSql(scratch, new_table.name);
-  return result == new_table.sql || (old_table.root == new_table.root && DefineSameTable(result, new_table.sql));
+  return result == new_table.sql ||
+         (old_table.root == new_table.root && DefineSameTable(result, new_table.sql));
 }
 
 }  // namespace
@@ -104,7 +109,8 @@ bool TryGuess(AlterGuess& guess, const SchemaObject& old_table, const Schema& af
 std::optional<AlterGuess> GuessAlter(const Schema& before, const SchemaObject& old_table, const Schema& after,
                                      const SchemaObject& new_table) {
   const TableShape *old_shape = before.TryShapeOf(old_table), *new_shape = after.TryShapeOf(new_table);
-  if (old_shape == nullptr || new_shape == nullptr || !old_shape->is_portable() || !new_shape->is_portable()) {
+  if (old_shape == nullptr || new_shape == nullptr || !old_shape->is_portable() ||
+      !new_shape->is_portable()) {
     return std::nullopt;
   }
   std::optional<AlterGuess> guess = GuessColumns(*old_shape, *new_shape);

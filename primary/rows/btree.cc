@@ -186,7 +186,8 @@ StoredRecord::Field StoredRecord::ReadField(std::uint64_t serial_type, std::uint
   constexpr std::uint8_t kNumberSizes[] = {0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0};
   constexpr std::uint64_t kRealType = 7, kZeroType = 8, kOneType = 9, kFirstBytesType = 12;
   Field field{.offset = offset};
-  field.size = serial_type < kFirstBytesType ? kNumberSizes[serial_type] : (serial_type - kFirstBytesType) / 2;
+  field.size =
+      serial_type < kFirstBytesType ? kNumberSizes[serial_type] : (serial_type - kFirstBytesType) / 2;
   if (field.size > cell_.size - offset) throw Unreadable("a value runs past the end of its row");
   field.whole = field.size == 0 || offset + field.size <= cell_.local.size();
   if (field.whole && field.size > 0) field.value.bytes = cell_.local.substr(offset, field.size);
@@ -200,7 +201,8 @@ StoredRecord::Field StoredRecord::ReadField(std::uint64_t serial_type, std::uint
     const std::string_view bytes = field.whole ? field.value.bytes : gathered;
     std::uint64_t bits = (bytes[0] & 0x80) != 0 ? ~0ULL : 0;
     for (const char byte : bytes) bits = bits << 8 | static_cast<std::uint8_t>(byte);
-    field.value = {serial_type == kRealType ? Value::kReal : Value::kInteger, static_cast<std::int64_t>(bits)};
+    field.value = {serial_type == kRealType ? Value::kReal : Value::kInteger,
+                   static_cast<std::int64_t>(bits)};
     if (serial_type == kRealType && std::isnan(field.value.real())) field.value = {};
     field.whole = true;
   }
@@ -224,7 +226,8 @@ std::string StoredRecord::Bytes(const Field& field) {
   return bytes;
 }
 
-std::string ForEachRow(const DatabasePages& pages, PageNumber root, bool has_rowids, const RowVisitor& visit) {
+std::string ForEachRow(const DatabasePages& pages, PageNumber root, bool has_rowids,
+                       const RowVisitor& visit) {
   TreeVisit tree(pages, has_rowids, visit);
   tree.Subtree(root, 0);
   return tree.problem;

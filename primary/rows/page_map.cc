@@ -19,7 +19,8 @@ void RemoveFreePages(const DatabasePages& database, std::vector<PageNumber>& pag
     --left;
   };
   PageNumber trunk = database.first_free_trunk();
-  for (std::uint64_t seen = 0; left > 0 && trunk != 0 && trunk <= database.count() && seen < database.count();) {
+  for (std::uint64_t seen = 0;
+       left > 0 && trunk != 0 && trunk <= database.count() && seen < database.count();) {
     const PageImage image = database.Read(trunk);
     const std::uint32_t leaves = std::min(LoadBig32(image->data() + 4), database.usable_size() / 4 - 2);
     found_free(trunk);
@@ -119,7 +120,8 @@ void PageMap::LearnOwners(const DatabasePages& before, std::span<const PageNumbe
   if (orphans.empty()) return;
 
   for (const PageNumber page : changed) LearnChains(before, page);
-  // SQLite puts overflow pages near their leaf. One that belongs to an index makes this read every leaf, once.
+  // SQLite puts overflow pages near their leaf. One that belongs to an index makes this read every leaf,
+  // once.
   for (const PageNumber orphan : orphans) {
     for (PageNumber distance = 1; distance < flags_.size(); ++distance) {
       if (Has(orphan, kOverflow) || pages_with_unknown_chains_ == 0) break;

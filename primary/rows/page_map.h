@@ -22,8 +22,8 @@ class PageMap {
                                        std::span<const PageNumber> changed);
   bool IsTouched(PageNumber page) const { return Has(page, kTouched); }
 
-  // The pages of a table that may hold differing rows, leaves in key order. Subtrees that both states share are
-  // left out if `share` is set. A root of 0 is no tree.
+  // The pages of a table that may hold differing rows, leaves in key order. Subtrees that both states share
+  // are left out if `share` is set. A root of 0 is no tree.
   struct Difference {
     std::vector<PageNumber> old_pages, new_pages;
   };
@@ -53,7 +53,9 @@ class PageMap {
     std::uint8_t flags;
   };
 
-  bool Has(PageNumber page, unsigned flags) const { return page < flags_.size() && (flags_[page] & flags) != 0; }
+  bool Has(PageNumber page, unsigned flags) const {
+    return page < flags_.size() && (flags_[page] & flags) != 0;
+  }
   void Cover(PageNumber count);
   void Set(const Note& note);
   void Mark(PageNumber page, Flag flag);
@@ -61,8 +63,8 @@ class PageMap {
   void AddSubtree(const DatabasePages& pages, PageNumber page, PageNumber parent, int depth);
   void LearnOwners(const DatabasePages& before, std::span<const PageNumber> changed);
   void LearnChains(const DatabasePages& pages, PageNumber holder);
-  void WalkNew(const DatabasePages& after, PageNumber page, PageNumber parent, PageNumber shared_root, int depth,
-               std::vector<PageNumber>& found);
+  void WalkNew(const DatabasePages& after, PageNumber page, PageNumber parent, PageNumber shared_root,
+               int depth, std::vector<PageNumber>& found);
   void WalkOld(const DatabasePages& before, PageNumber page, bool share, int depth,
                std::vector<PageNumber>& found);
 

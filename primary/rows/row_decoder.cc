@@ -23,7 +23,8 @@ class RowDecoder::State {
   }
 
   // False if the state no longer describes the database.
-  bool Decode(PageView& before, PageView& after, std::span<const PageNumber> changed, const EmitPayload& emit) {
+  bool Decode(PageView& before, PageView& after, std::span<const PageNumber> changed,
+              const EmitPayload& emit) {
     emit_ = std::ref(emit);
     sound_ = true;
     try {
@@ -84,7 +85,8 @@ class RowDecoder::State {
   }
 
   void DecodeTable(const Schema& schema, const PlannedTable& table) {
-    DecodedTable& decoded = decoded_.emplace_back(DecodedTable{table.kept ? table.before : nullptr, table.after});
+    DecodedTable& decoded =
+        decoded_.emplace_back(DecodedTable{table.kept ? table.before : nullptr, table.after});
     const PageNumber old_root = table.kept ? table.before->root : 0;
     const bool share = !(table.alter && table.alter->moves_fields);
     if (share && old_root == table.after->root && !map_.IsTouched(old_root)) return;
@@ -92,7 +94,8 @@ class RowDecoder::State {
       TableShape& shape = schema.ShapeOf(*table.after);
       map_.Compare(*before_, old_root, *after_, table.after->root, share, difference_);
       if (!table.kept && table.before != nullptr) out_.Schema(ReloadOf(*table.after));
-      const auto old_fields = table.alter ? std::span(table.alter->old_fields) : std::span<const std::size_t>();
+      const auto old_fields =
+          table.alter ? std::span(table.alter->old_fields) : std::span<const std::size_t>();
       decoded.greatest_inserted = differ_.Run({*before_, *after_, difference_, shape, old_fields, share});
     } catch (const Unreadable&) {
       decoded.greatest_inserted = ReloadTable(*after_, schema, *table.after, out_);
@@ -131,7 +134,8 @@ class RowDecoder::State {
     for (const auto& [name, counter] : differing) {
       const SchemaObject* table = schema_->TableAt(schema_->Find(name) ? schema_->Find(name)->root : 0);
       const auto is_it = [&](const DecodedTable& decoded) { return decoded.after == table; };
-      if (table != nullptr && std::none_of(decoded_.begin(), decoded_.end(), is_it)) decoded_.push_back({table, table});
+      if (table != nullptr && std::none_of(decoded_.begin(), decoded_.end(), is_it))
+        decoded_.push_back({table, table});
     }
   }
 
@@ -176,7 +180,8 @@ void RowDecoder::Decode(PageView& before, PageView& after, std::span<const PageN
   try {
     if (!state) state = std::make_unique<State>(scratch_folder_, DatabasePages(before));
   } catch (const Unreadable&) {
-    return CopyTables(after, after, {}, emit);
+    return CopyTables(
+        after, [](const auto&) { return true; }, true, emit);
   }
   if (state->Decode(before, after, changed, emit)) state_ = std::move(state);
 }

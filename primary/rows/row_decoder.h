@@ -11,16 +11,16 @@
 
 namespace redoubt {
 
-// Its work follows the size of the transaction. It keeps five bytes for each page of the database, and what it
-// must remember of a large transaction goes to nameless files in `scratch_folder`.
+// Its work follows the size of the transaction. It keeps five bytes for each page of the database, and what
+// it must remember of a large transaction goes to nameless files in `scratch_folder`.
 class RowDecoder {
  public:
   explicit RowDecoder(Path scratch_folder);
   ~RowDecoder();
 
-  // Call it for every commit, in order. `changed` is ascending: pages whose bytes differ, or that were added or
-  // cut off. Only what the views, `emit` and the scratch folder throw comes out; a table that cannot be decoded
-  // is reloaded. After a throw, and at first, it starts afresh from `before`.
+  // Call it for every commit, in order. `changed` is ascending: pages whose bytes differ, or that were added
+  // or cut off. Only what the views, `emit` and the scratch folder throw comes out; a table that cannot be
+  // decoded is reloaded. After a throw, and at first, it starts afresh from `before`.
   void Decode(PageView& before, PageView& after, std::span<const PageNumber> changed,
               const std::function<void(RecordType, std::string_view payload)>& emit);
 

@@ -29,7 +29,8 @@ bool IsShadowSuffix(const SchemaObject& virtual_table, const std::string& suffix
       {"fts5vocab", {}},
   };
   const std::vector<SqlToken> tokens = Tokenize(virtual_table.sql);
-  const auto word = std::find_if(tokens.begin(), tokens.end(), [](const SqlToken& t) { return t.Is("using"); });
+  const auto word =
+      std::find_if(tokens.begin(), tokens.end(), [](const SqlToken& t) { return t.Is("using"); });
   if (tokens.end() - word < 2) return false;
   const auto known = kSuffixes.find(FoldName((word + 1)->Name()));
   return known == kSuffixes.end() || known->second.contains(suffix);
@@ -39,9 +40,8 @@ bool IsShadowSuffix(const SchemaObject& virtual_table, const std::string& suffix
 
 Schema::Schema(const DatabasePages& pages, const Schema* earlier) : encoding_(pages.encoding()) {
   if (pages.count() == 0) return;
-  const std::string problem = ForEachRow(pages, kRoot, true, [&](const Cell& cell, StoredRecord& record) {
-    Add(cell.rowid, record);
-  });
+  const std::string problem = ForEachRow(
+      pages, kRoot, true, [&](const Cell& cell, StoredRecord& record) { Add(cell.rowid, record); });
   if (!problem.empty()) throw Unreadable(problem);
 
   FindOwners();
@@ -56,7 +56,8 @@ Schema::Schema(const DatabasePages& pages, const Schema* earlier) : encoding_(pa
   if (earlier == nullptr) return;
   for (SchemaObject& object : objects_) {
     const SchemaObject* was = earlier->Find(object.name);
-    if (was != nullptr && was->shape && was->shape->definition() == DefinitionOf(object)) object.shape = was->shape;
+    if (was != nullptr && was->shape && was->shape->definition() == DefinitionOf(object))
+      object.shape = was->shape;
   }
 }
 
@@ -75,7 +76,7 @@ void Schema::Add(std::int64_t rowid, StoredRecord& record) {
   const bool is_virtual = type == "table" && object.root == 0;
   if (tokens.size() < 4 || !tokens[0].Is("create") ||
       !(tokens[1].Is(is_virtual ? "virtual" : type) || (type == "index" && tokens[1].Is("unique")))) {
-    throw Unreadable(fmt::format("the schema's entry for {} is malformed", Printable(object.name)));
+    throw Unreadable(fmt::format("the schema's entry for {} is malformed", OnOneLine(object.name)));
   }
   object.kind = is_virtual        ? SchemaChange::kVirtualTable
                 : type == "table" ? SchemaChange::kTable
@@ -83,9 +84,12 @@ void Schema::Add(std::int64_t rowid, StoredRecord& record) {
                 : type == "view"  ? SchemaChange::kView
                                   : SchemaChange::kTrigger;
   const bool new_name =
-      by_name_.emplace(std::pair(object.kind == SchemaChange::kTrigger, FoldName(object.name)), objects_.size()).second;
-  if (!new_name || (object.kind == SchemaChange::kTable && !by_root_.emplace(object.root, objects_.size()).second)) {
-    throw Unreadable(fmt::format("the schema's entry for {} clashes with another", Printable(object.name)));
+      by_name_
+          .emplace(std::pair(object.kind == SchemaChange::kTrigger, FoldName(object.name)), objects_.size())
+          .second;
+  if (!new_name ||
+      (object.kind == SchemaChange::kTable && !by_root_.emplace(object.root, objects_.size()).second)) {
+    throw Unreadable(fmt::format("the schema's entry for {} clashes with another", OnOneLine(object.name)));
   }
   objects_.push_back(std::move(object));
 }

@@ -47,13 +47,10 @@ class SchemaPlanner {
   }
 
   void DropObject(const SchemaObject& object) {
-    const char* word = object.kind == SchemaChange::kIndex  ? "INDEX"
-                       : object.kind == SchemaChange::kView ? "VIEW"
-                                                            : "TRIGGER";
     plan_.before_rows.push_back({.action = SchemaChange::kDrop,
                                  .object = object.kind,
                                  .name = object.name,
-                                 .sql = fmt::format("DROP {} IF EXISTS {}", word, QuoteName(object.name)),
+                                 .sql = DropSql(object.kind, object.name),
                                  .tables = object.tables});
   }
 
@@ -72,11 +69,7 @@ class SchemaPlanner {
   void DropTables(SchemaChange::Object kind) {
     for (const PlannedTable& table : plan_.tables) {
       if (table.kept || table.before == nullptr || table.before->kind != kind) continue;
-      const std::string& name = table.before->name;
-      Add(SchemaChange::kDrop, {table.before, nullptr},
-          kind == SchemaChange::kTable
-              ? "DROP TABLE IF EXISTS " + QuoteName(name)
-              : "DELETE FROM sqlite_schema WHERE type = 'table' AND rootpage = 0 AND name = " + QuoteText(name));
+      Add(SchemaChange::kDrop, {table.before, nullptr}, DropSql(kind, table.before->name));
     }
   }
 
@@ -119,14 +112,15 @@ class SchemaPlanner {
     }
   }
 
-  // A rename rewrites other tables' foreign keys, or leaves them, as the application had it set. This sees what
-  // the planned statements do to them, and puts right what differs.
+  // A rename rewrites other tables' foreign keys, or leaves them, as the application had it set. This sees
+  // what the planned statements do to them, and puts right what differs.
   void RedefineTables(std::size_t first_alter) {
     const bool has_alters = first_alter < plan_.before_rows.size();
     std::vector<const PlannedTable*> affected;
     for (const PlannedTable& table : plan_.tables) {
       if (!table.kept || table.after->kind != SchemaChange::kTable) continue;
-      if (!table.alter && !(has_alters && FoldName(table.after->sql).find("references") != std::string::npos)) continue;
+      if (!table.alter && !(has_alters && FoldName(table.after->sql).find("references") != std::string::npos))
+        continue;
       const TableShape* shape = after_.TryShapeOf(*table.after);
       if (shape != nullptr && shape->is_portable()) affected.push_back(&table);
     }
@@ -142,8 +136,8 @@ class SchemaPlanner {
       const bool as_it_should_be = StoredSql(scratch, now.name) == now.sql;
       if (as_it_should_be && table->before->sql == now.sql) continue;
       Add(as_it_should_be ? SchemaChange::kImplied : SchemaChange::kRedefine, *table,
-          fmt::format("UPDATE sqlite_schema SET sql = {} WHERE type = 'table' AND name = {}", QuoteText(now.sql),
-                      QuoteText(now.name)));
+          fmt::format("UPDATE sqlite_schema SET sql = {} WHERE type = 'table' AND name = {}",
+                      QuoteText(now.sql), QuoteText(now.name)));
     }
   }
 
@@ -189,13 +183,15 @@ class KeptObjects {
     const SchemaObject* base = after_.Find(is->table);
     const auto kept_table = kept_tables_.find(base);
     if (is->kind == SchemaChange::kIndex) {
-      if (kept_table == kept_tables_.end() || kept_table->second->before != before_.Find(was->table)) return false;
+      if (kept_table == kept_tables_.end() || kept_table->second->before != before_.Find(was->table))
+        return false;
       const std::optional<AlterGuess>& alter = kept_table->second->alter;
       return alter ? alter->kept_indexes.contains(is->name) : was->sql == is->sql;
     }
     if (was->sql != is->sql || was->tables != is->tables || IsDisturbed(is->sql)) return false;
     if (!trigger) return true;
-    return kept_table != kept_tables_.end() || (base != nullptr && base->kind == SchemaChange::kView && Contains(*base));
+    return kept_table != kept_tables_.end() ||
+           (base != nullptr && base->kind == SchemaChange::kView && Contains(*base));
   }
 
  private:
@@ -203,7 +199,8 @@ class KeptObjects {
   bool IsDisturbed(std::string_view sql) const {
     if (disturbed_.empty()) return false;
     const std::set<std::string> names = MentionedNames(sql);
-    return std::any_of(names.begin(), names.end(), [&](const std::string& name) { return disturbed_.contains(name); });
+    return std::any_of(names.begin(), names.end(),
+                       [&](const std::string& name) { return disturbed_.contains(name); });
   }
 
   const Schema& before_;
@@ -226,15 +223,16 @@ SchemaPlan PlanMigration(const Schema& before, const Schema& after) {
   }
 }
 
-SchemaPlan PlanReplacement(const Schema& before, const Schema& after, const SubjectTest& wanted) {
+SchemaPlan PlanReplacement(const Schema& schema, const SubjectTest& wanted, bool whole) {
   std::vector<PlannedTable> tables;
-  for (const TablePair& pair : PairTables(before, after)) {
-    if (!wanted || wanted((pair.after != nullptr ? pair.after : pair.before)->subject())) tables.push_back({pair});
+  for (const TablePair& pair : PairTables(schema, schema)) {
+    if (wanted(pair.after->subject())) tables.push_back({pair});
   }
   const auto is_wanted = [&](const SchemaObject& object) {
-    return !wanted || std::any_of(object.tables.begin(), object.tables.end(), wanted);
+    return (whole && object.tables.empty()) ||
+           std::any_of(object.tables.begin(), object.tables.end(), wanted);
   };
-  return SchemaPlanner(before, after, std::move(tables)).Plan(is_wanted, is_wanted);
+  return SchemaPlanner(schema, schema, std::move(tables)).Plan(is_wanted, is_wanted);
 }
 
 SchemaChange ChangeOfTable(SchemaChange::Action action, const TablePair& table, std::string sql) {

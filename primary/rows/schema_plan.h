@@ -22,7 +22,7 @@ SchemaPlan PlanMigration(const Schema& before, const Schema& after);
 
 // Drops all of `before` and makes all of `after`, as far as they touch the subjects that are wanted.
 using SubjectTest = std::function<bool(const std::string& subject)>;
-SchemaPlan PlanReplacement(const Schema& before, const Schema& after, const SubjectTest& wanted);
+SchemaPlan PlanReplacement(const Schema& schema, const SubjectTest& wanted, bool whole);
 
 // A change to a table, under the names that it has before and after.
 SchemaChange ChangeOfTable(SchemaChange::Action action, const TablePair& table, std::string sql);

@@ -10,7 +10,9 @@
 namespace redoubt {
 namespace {
 
-bool IsWordByte(unsigned char byte) { return byte >= 0x80 || std::isalnum(byte) || byte == '_' || byte == '$'; }
+bool IsWordByte(unsigned char byte) {
+  return byte >= 0x80 || std::isalnum(byte) || byte == '_' || byte == '$';
+}
 
 char CloserOf(char opener) {
   if (opener == '[') return ']';
@@ -106,7 +108,9 @@ std::vector<std::string_view> TableParts(std::string_view sql) {
   return parts;
 }
 
-bool DefineSameTable(std::string_view a, std::string_view b) { return EssentialTokens(a) == EssentialTokens(b); }
+bool DefineSameTable(std::string_view a, std::string_view b) {
+  return EssentialTokens(a) == EssentialTokens(b);
+}
 
 std::set<std::string> MentionedNames(std::string_view sql) {
   std::set<std::string> names;

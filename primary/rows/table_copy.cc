@@ -5,18 +5,12 @@
 
 namespace redoubt {
 
-void CopyTables(PageView& before, PageView& after, const SubjectTest& wanted, const EmitPayload& emit) {
+void CopyTables(PageView& database, const SubjectTest& wanted, bool whole, const EmitPayload& emit) {
   ChangeEncoder out(emit);
   try {
-    const DatabasePages pages(after);
+    const DatabasePages pages(database);
     const Schema schema(pages);
-    std::optional<Schema> earlier;
-    try {
-      if (&before != &after) earlier.emplace(DatabasePages(before));
-    } catch (const Unreadable&) {
-      // Then only what is to be made is dropped first.
-    }
-    const SchemaPlan plan = PlanReplacement(earlier ? *earlier : schema, schema, wanted);
+    const SchemaPlan plan = PlanReplacement(schema, wanted, whole);
     const Sequences sequences = ReadSequences(pages, schema.sequence_root());
     for (const SchemaChange& change : plan.before_rows) out.Schema(change);
     for (const PlannedTable& table : plan.tables) {
@@ -24,11 +18,19 @@ void CopyTables(PageView& before, PageView& after, const SubjectTest& wanted, co
       SetSequence(*table.after, std::nullopt, ReloadTable(pages, schema, *table.after, out), sequences, out);
     }
     for (const SchemaChange& change : plan.after_rows) out.Schema(change);
-    if (!wanted) SetHeaderFields(nullptr, pages, out);
+    if (whole) SetHeaderFields(nullptr, pages, out);
   } catch (const Unreadable& error) {
     ReportUnreadableSchema(error, out);
   }
   out.Flush();
+}
+
+TextEncoding EncodingOf(PageView& database) {
+  try {
+    return DatabasePages(database).encoding();
+  } catch (const Unreadable&) {
+    return TextEncoding::kUtf8;  // A copy reports it.
+  }
 }
 
 std::map<std::string, std::string> ListTables(PageView& database) {
@@ -48,8 +50,8 @@ SchemaChange ReloadOf(const SchemaObject& table) {
   return ChangeOfTable(SchemaChange::kReload, {&table, &table}, "DELETE FROM " + QuoteName(table.name));
 }
 
-std::optional<std::int64_t> ReloadTable(const DatabasePages& pages, const Schema& schema, const SchemaObject& table,
-                                        ChangeEncoder& out) {
+std::optional<std::int64_t> ReloadTable(const DatabasePages& pages, const Schema& schema,
+                                        const SchemaObject& table, ChangeEncoder& out) {
   SchemaChange reload = ReloadOf(table);
   std::optional<std::int64_t> greatest;
   try {
@@ -78,7 +80,8 @@ std::optional<std::int64_t> ReloadTable(const DatabasePages& pages, const Schema
 }
 
 void SetSequence(const SchemaObject& table, std::optional<std::int64_t> earlier,
-                 std::optional<std::int64_t> greatest_inserted, const Sequences& sequences, ChangeEncoder& out) {
+                 std::optional<std::int64_t> greatest_inserted, const Sequences& sequences,
+                 ChangeEncoder& out) {
   if (!table.shape || !table.shape->autoincrements()) return;
   if (greatest_inserted) earlier = std::max(earlier.value_or(0), *greatest_inserted);
   const auto now = sequences.find(table.name);
@@ -87,8 +90,8 @@ void SetSequence(const SchemaObject& table, std::optional<std::int64_t> earlier,
   out.Schema(ChangeOfTable(
       SchemaChange::kSet, {&table, &table},
       now == sequences.end() ? "DELETE FROM sqlite_sequence WHERE name = " + name
-      : earlier              ? fmt::format("UPDATE sqlite_sequence SET seq = {} WHERE name = {}", now->second, name)
-                             : fmt::format("INSERT INTO sqlite_sequence VALUES ({}, {})", name, now->second)));
+      : earlier ? fmt::format("UPDATE sqlite_sequence SET seq = {} WHERE name = {}", now->second, name)
+                : fmt::format("INSERT INTO sqlite_sequence VALUES ({}, {})", name, now->second)));
 }
 
 void SetHeaderFields(const DatabasePages* before, const DatabasePages& after, ChangeEncoder& out) {

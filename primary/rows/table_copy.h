@@ -6,22 +6,25 @@
 
 namespace redoubt {
 
-// Drops what `before` has and makes what `after` has, with all its rows. `before` may be `after` itself.
-// If `wanted` is set, only those subjects, and the indexes, views and triggers on them, are touched.
-void CopyTables(PageView& before, PageView& after, const SubjectTest& wanted, const EmitPayload& emit);
+// Drops and makes the `wanted` subjects, with all their rows, and the indexes, views and triggers on them.
+// If `whole`, also what belongs to no table.
+void CopyTables(PageView& database, const SubjectTest& wanted, bool whole, const EmitPayload& emit);
+
+TextEncoding EncodingOf(PageView& database);
 
 // Each table with its subject; none if the schema cannot be read.
 std::map<std::string, std::string> ListTables(PageView& database);
 
 SchemaChange ReloadOf(const SchemaObject& table);
 // A reload, and the rows that can be read. Returns the greatest rowid, if there is one.
-std::optional<std::int64_t> ReloadTable(const DatabasePages& pages, const Schema& schema, const SchemaObject& table,
-                                        ChangeEncoder& out);
+std::optional<std::int64_t> ReloadTable(const DatabasePages& pages, const Schema& schema,
+                                        const SchemaObject& table, ChangeEncoder& out);
 
-// Sets a table's AUTOINCREMENT counter to what `sequences` has, unless the inserts have done so: they raise it
-// from `earlier` to their greatest rowid.
+// Sets a table's AUTOINCREMENT counter to what `sequences` has, unless the inserts have done so: they raise
+// it from `earlier` to their greatest rowid.
 void SetSequence(const SchemaObject& table, std::optional<std::int64_t> earlier,
-                 std::optional<std::int64_t> greatest_inserted, const Sequences& sequences, ChangeEncoder& out);
+                 std::optional<std::int64_t> greatest_inserted, const Sequences& sequences,
+                 ChangeEncoder& out);
 
 // Sets user_version and application_id where they differ. Without `before`, where they are not 0.
 void SetHeaderFields(const DatabasePages* before, const DatabasePages& after, ChangeEncoder& out);

@@ -85,7 +85,8 @@ TableRow TableDiffer::LoadNew(const Cursor& cursor) {
 }
 
 void TableDiffer::JoinByRowid() {
-  Cursor old_row(job_->before, job_->pages.old_pages, true), new_row(job_->after, job_->pages.new_pages, true);
+  Cursor old_row(job_->before, job_->pages.old_pages, true),
+      new_row(job_->after, job_->pages.new_pages, true);
   while (old_row || new_row) {
     if (!new_row || (old_row && old_row.cell().rowid < new_row.cell().rowid)) {
       TableRow row = LoadOld(old_row.cell());
@@ -110,7 +111,8 @@ void TableDiffer::JoinByRowid() {
 
 // Passes over most unchanged rows without reading their keys. Which it misses matters only to speed.
 void TableDiffer::ForEachUnmatched(const auto& on_old, const auto& on_new, bool note_kept) {
-  Cursor old_row(job_->before, job_->pages.old_pages, false), new_row(job_->after, job_->pages.new_pages, false);
+  Cursor old_row(job_->before, job_->pages.old_pages, false),
+      new_row(job_->after, job_->pages.new_pages, false);
   while (old_row || new_row) {
     bool step_old = static_cast<bool>(old_row), step_new = static_cast<bool>(new_row);
     if (IsUnchanged(old_row, new_row)) {
@@ -134,7 +136,8 @@ void TableDiffer::JoinByKey() {
   const bool all_go = job_->pages.new_pages.empty();
   KeyIndex unmatched(scratch_folder_);
   if (!all_go) {
-    ForEachUnmatched([&](const Cursor& row) { unmatched.Add(LoadOld(row.cell()).Key(), row.place()); }, pass, false);
+    ForEachUnmatched([&](const Cursor& row) { unmatched.Add(LoadOld(row.cell()).Key(), row.place()); }, pass,
+                     false);
     ForEachUnmatched(
         pass,
         [&](const Cursor& cursor) {

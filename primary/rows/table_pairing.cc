@@ -17,8 +17,9 @@ bool LooksRenamed(const SchemaObject& table) {
 bool HasColumnsOf(const SchemaObject& later, const SchemaObject& earlier) {
   const std::vector<std::string_view> parts = TableParts(earlier.sql);
   const std::set<std::string> names = MentionedNames(later.sql);
-  return std::all_of(parts.begin(), parts.end(),
-                     [&](std::string_view part) { return names.contains(FoldName(Tokenize(part)[0].Name())); });
+  return std::all_of(parts.begin(), parts.end(), [&](std::string_view part) {
+    return names.contains(FoldName(Tokenize(part)[0].Name()));
+  });
 }
 
 }  // namespace
@@ -40,7 +41,8 @@ std::vector<TablePair> PairTables(const Schema& before, const Schema& after) {
   };
   const auto renamed_in_place = [&](const SchemaObject& table) -> const SchemaObject* {
     const auto old = unpaired.find(table.rowid);
-    return old != unpaired.end() && old->second->kind == table.kind && LooksRenamed(table) ? old->second : nullptr;
+    return old != unpaired.end() && old->second->kind == table.kind && LooksRenamed(table) ? old->second
+                                                                                           : nullptr;
   };
 
   // A rename keeps a table's row in the schema. But VACUUM moves tables up into the rows of others, and a

@@ -10,8 +10,8 @@ struct TablePair {
   const SchemaObject* after = nullptr;
 };
 
-// Guesses which table became which. Any pairing gives right rows; a good one gives few, and lets filters follow
-// a rename. In doubt it sees a rename, since that keeps an excluded table excluded.
+// Guesses which table became which. Any pairing gives right rows; a good one gives few, and lets filters
+// follow a rename. In doubt it sees a rename, since that keeps an excluded table excluded.
 std::vector<TablePair> PairTables(const Schema& before, const Schema& after);
 
 }  // namespace redoubt

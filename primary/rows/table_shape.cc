@@ -31,7 +31,8 @@ bool TryStatement(Connection& scratch, const std::string& sql) {
 
 // Runs DDL, with a stand-in for each collation and function that it lacks. The stand-ins are never called.
 void RunWithStandIns(Connection& scratch, const std::string& sql) {
-  constexpr std::string_view kNoFunction = "no such function: ", kNoCollation = "no such collation sequence: ";
+  constexpr std::string_view kNoFunction = "no such function: ",
+                             kNoCollation = "no such collation sequence: ";
   for (std::string last; true;) {
     try {
       return Statement(scratch, sql).Run();
@@ -40,8 +41,8 @@ void RunWithStandIns(Connection& scratch, const std::string& sql) {
       if (std::exchange(last, message) == message) throw;
       if (message.starts_with(kNoFunction)) {
         sqlite3_create_function(
-            scratch.get(), message.c_str() + kNoFunction.size(), -1, SQLITE_UTF8 | SQLITE_DETERMINISTIC, nullptr,
-            [](sqlite3_context*, int, sqlite3_value**) {}, nullptr, nullptr);
+            scratch.get(), message.c_str() + kNoFunction.size(), -1, SQLITE_UTF8 | SQLITE_DETERMINISTIC,
+            nullptr, [](sqlite3_context*, int, sqlite3_value**) {}, nullptr, nullptr);
       } else if (message.starts_with(kNoCollation)) {
         sqlite3_create_collation(scratch.get(), message.c_str() + kNoCollation.size(), SQLITE_UTF8, nullptr,
                                  [](void*, int, const void*, int, const void*) { return 0; });
@@ -178,7 +179,8 @@ void TableShape::LayOut(Connection& scratch, bool portable) {
       if (!has_key_index_) layout_.rowid = RowidAccess::kKeyColumn;
     }
     const std::size_t field =
-        has_rowid_ ? stored_.size() : std::find(record_order_.begin(), record_order_.end(), i) - record_order_.begin();
+        has_rowid_ ? stored_.size()
+                   : std::find(record_order_.begin(), record_order_.end(), i) - record_order_.begin();
     stored_.push_back({i, field, declared.affinity == "REAL", declared.unique});
     layout_.columns.push_back(std::move(column));
   }
@@ -188,7 +190,9 @@ void TableShape::LayOut(Connection& scratch, bool portable) {
   for (const RowidAccess access :
        {RowidAccess::kRowid, RowidAccess::kUnderscored, RowidAccess::kOid, RowidAccess::kShadowed}) {
     layout_.rowid = access;
-    const auto takes_name = [&](const DeclaredColumn& column) { return SameName(column.name, layout_.rowid_name()); };
+    const auto takes_name = [&](const DeclaredColumn& column) {
+      return SameName(column.name, layout_.rowid_name());
+    };
     if (std::none_of(declared_.begin(), declared_.end(), takes_name)) break;
   }
 }

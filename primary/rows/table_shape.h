@@ -53,8 +53,8 @@ class TableShape {
   bool has_unique_index() const { return has_unique_index_; }
   bool autoincrements() const { return autoincrements_; }
 
-  // A definition that needs a collation or a function of the application's cannot run elsewhere. Such a table is
-  // passed on with its columns and key alone, and such an index not at all.
+  // A definition that needs a collation or a function of the application's cannot run elsewhere. Such a table
+  // is passed on with its columns and key alone, and such an index not at all.
   bool is_portable() const { return portable_sql_ == definition_.sql; }
   const std::string& portable_sql() const { return portable_sql_; }
   bool IsPortableIndex(const std::string& sql) const;

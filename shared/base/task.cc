@@ -165,6 +165,18 @@ struct Task::State : std::enable_shared_from_this<State> {
     idle.notify_all();
   }
 
+  void WakeAfter(Duration delay) {
+    const Instant when = Now() + delay;
+    {
+      const std::lock_guard lock(mutex);
+      if (alarm <= when) return;
+      alarm = when;
+    }
+    ThreadPool::Get().RingAt(when, [weak = weak_from_this(), when] {
+      if (const auto state = weak.lock()) state->Ring(when);
+    });
+  }
+
   void Ring(Instant when) {
     {
       const std::lock_guard lock(mutex);
@@ -190,17 +202,7 @@ Task::Task(Callback step, ErrorHandler on_error) : state_(std::make_shared<State
 void Task::Wake() { state_->Wake(); }
 void Task::RunHere() { state_->RunHere(); }
 
-void Task::WakeAfter(Duration delay) {
-  const Instant when = Now() + delay;
-  {
-    const std::lock_guard lock(state_->mutex);
-    if (state_->alarm <= when) return;
-    state_->alarm = when;
-  }
-  ThreadPool::Get().RingAt(when, [weak = std::weak_ptr(state_), when] {
-    if (const auto state = weak.lock()) state->Ring(when);
-  });
-}
+void Task::WakeAfter(Duration delay) { state_->WakeAfter(delay); }
 
 void Task::Stop() {
   std::unique_lock lock(state_->mutex);
@@ -210,6 +212,10 @@ void Task::Stop() {
 
 Callback Task::Waker() const {
   return [state = state_] { state->Wake(); };
+}
+
+Callback Task::WakerAfter(Duration delay) const {
+  return [state = state_, delay] { state->WakeAfter(delay); };
 }
 
 Callback Task::Runner() const {

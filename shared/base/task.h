@@ -36,6 +36,7 @@ class Task {
 
   // These may outlive the task.
   Callback Waker() const;
+  Callback WakerAfter(Duration delay) const;
   Callback Runner() const;
 
   struct State;

@@ -24,6 +24,9 @@ class TransactionReader {
   // How far it has read with no transaction open: past heartbeats, but never into an unfinished transaction.
   Lsa position() const { return position_; }
 
+  // The log's checksum at the commit that Next last returned.
+  std::uint64_t chain() const { return reader_.position().chain; }
+
  private:
   void Forget();
 

@@ -37,6 +37,21 @@ void CheckPeerText(const std::string& name, const std::string& address) {
   }
 }
 
+EpochLsa AskForHead(Channel& channel, const std::string& database, std::uint64_t database_id,
+                    std::uint32_t hops) {
+  v1::HeadRequest request;
+  request.set_database(database);
+  request.set_database_id(database_id);
+  request.set_hops(hops);
+  v1::HeadReply reply;
+  try {
+    channel.Ask(kHeadMethod, request, reply, kSilenceMax);
+  } catch (const Error& error) {
+    throw Error(Fault::kUnreachable, error.what());  // Whatever ails it may pass.
+  }
+  return {reply.epoch(), {reply.end()}};
+}
+
 Kinship Compare(const Lineage& ours, const Lineage& theirs) {
   if (ours.database_id != theirs.database_id) return Kinship::kUnrelated;
   if (ours.current().number != theirs.current().number) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "shared/log/log_state.h"
+#include "shared/rpc/rpc.h"
 
 namespace redoubt {
 
@@ -37,6 +38,10 @@ v1::Greeting ToGreeting(const Peer& peer);
 Peer FromGreeting(const v1::Greeting& greeting);
 // Throws Fault::kUsage unless a peer's name and address are fit to be logged.
 void CheckPeerText(const std::string& name, const std::string& address);
+
+// Asks a node for the end of the primary's log. `hops` counts the nodes that have passed the question on.
+EpochLsa AskForHead(Channel& channel, const std::string& database, std::uint64_t database_id,
+                    std::uint32_t hops);
 
 // How another node's history stands to ours.
 enum class Kinship {

@@ -6,6 +6,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -154,14 +155,17 @@ struct CommitMark {
   std::uint64_t chain = 0;  // The log's checksum there.
   WallTime time;
   Kind kind = kOrdinary;
-  bool replaces_all = false;                   // A copy of every chosen table.
+  bool replaces_all = false;                    // A copy of every chosen table.
   TextEncoding encoding = TextEncoding::kUtf8;  // Of a copy.
 };
+
+// Folded names of tables that were renamed while excluded, each with the name that was excluded.
+using Renames = std::map<std::string, std::string>;
 
 class CommitSink : public ChangeSink {
  public:
   virtual void Begin(const CommitMark& commit) = 0;
-  virtual void Commit() = 0;
+  virtual void Commit(const Renames& renamed) = 0;
 };
 
 }  // namespace redoubt

@@ -98,7 +98,7 @@ class ChangeTally final : public ChangeSink {
   }
 
  private:
-  void Add(std::string_view part) { text_ += (text_.empty() ? "" : "; ") + Printable(part); }
+  void Add(std::string_view part) { text_ += (text_.empty() ? "" : "; ") + OnOneLine(part); }
 
   std::map<std::string, std::array<std::uint64_t, 3>> tables_;
   std::array<std::uint64_t, 3>* counts_ = nullptr;

@@ -2,9 +2,9 @@
 //
 //   payload := flags:u8 entry*     flags: 1 = it goes on from the last payload, 2 = it goes on in the next
 //   entry   := action:u8 [rowid] value*                      0 insert, 1 delete, 3 vacate
-//            | action:u8 [rowid] value* (column+1 value)* 0  2 update, 4 refill: the old row, then what changed
-//            | 5 name owner encoding:u8 rowid_access:u8 count (name flags:u8)*     the table of later rows
-//            | 6 action:u8 object:u8 name sql former_name former_subject subject problem count table*
+//            | action:u8 [rowid] value* (column+1 value)* 0  2 update, 4 refill: the old row, then what
+//            changed | 5 name owner encoding:u8 rowid_access:u8 count (name flags:u8)*     the table of later
+//            rows | 6 action:u8 object:u8 name sql former_name former_subject subject problem count table*
 //   value   := 0 | 1 integer | 2 real:f64 | 3+2n text[n] | 4+2n blob[n]
 //
 // Numbers are varints, signed ones zigzagged; strings are counted. An INTEGER PRIMARY KEY is stored as null,

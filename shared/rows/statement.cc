@@ -30,7 +30,8 @@ Statement& Statement::Bind(const Value& value, TextEncoding encoding) {
     // SQLite strips a byte-order mark, so give it one that is not the value's own.
     const std::string marked =
         std::string(encoding == TextEncoding::kUtf16Le ? "\xff\xfe" : "\xfe\xff").append(value.bytes);
-    code = sqlite3_bind_text64(statement, index, marked.data(), marked.size(), SQLITE_TRANSIENT, SQLITE_UTF16);
+    code =
+        sqlite3_bind_text64(statement, index, marked.data(), marked.size(), SQLITE_TRANSIENT, SQLITE_UTF16);
   }
   connection_->Check(code);
   return *this;

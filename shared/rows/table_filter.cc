@@ -49,7 +49,7 @@ class NameListReader {
     }
     std::string name = rest_.substr(0, 1).find_first_of("\"'`[") == 0 ? ReadQuoted() : ReadBare();
     SkipBlanks();
-    if (!AtNameEnd()) throw Mistake("has text after the quoted name " + Printable(name));
+    if (!AtNameEnd()) throw Mistake("has text after the quoted name " + OnOneLine(name));
     if (name.empty()) throw Mistake("has an empty name");
     return name;
   }
@@ -81,7 +81,8 @@ class NameListReader {
   }
 
   Error Mistake(const std::string& what) const {
-    return {Fault::kUsage, source_ + " " + what, "write table names as in SQL, like orders or \"order items\""};
+    return {Fault::kUsage, source_ + " " + what,
+            "write table names as in SQL, like orders or \"order items\""};
   }
 
   std::string_view rest_;
@@ -156,17 +157,19 @@ void CheckFilterName(const std::string& name, const std::map<std::string, std::s
   for (const auto& [table, subject] : tables) {
     if (!SameName(table, name)) continue;
     if (table == subject) return;
-    throw Error(Fault::kUsage,
-                Printable(fmt::format("the filter names {}, which is part of the virtual table {}", table, subject)),
-                "name that instead");
+    throw Error(
+        Fault::kUsage,
+        OnOneLine(fmt::format("the filter names {}, which is part of the virtual table {}", table, subject)),
+        "name that instead");
   }
   std::pair<std::size_t, std::string> nearest{SIZE_MAX, ""};
   for (const auto& [table, subject] : tables) {
-    const std::size_t distance = EditDistance(name.substr(0, kComparedBytes), FoldName(subject.substr(0, kComparedBytes)));
+    const std::size_t distance =
+        EditDistance(name.substr(0, kComparedBytes), FoldName(subject.substr(0, kComparedBytes)));
     nearest = std::min(nearest, {distance, subject});
   }
-  throw Error(Fault::kUsage, fmt::format("the filter names {}, but there is no such table", Printable(name)),
-              (tables.empty() ? "" : fmt::format("did you mean {}? ", Printable(nearest.second))) +
+  throw Error(Fault::kUsage, fmt::format("the filter names {}, but there is no such table", OnOneLine(name)),
+              (tables.empty() ? "" : fmt::format("did you mean {}? ", OnOneLine(nearest.second))) +
                   "For a table that is yet to be made, end its name with *");
 }
 
@@ -195,8 +198,8 @@ bool TableFilter::Chooses(std::string_view table) const {
 void TableFilter::CheckNames(const std::map<std::string, std::string>& tables) const {
   for (const std::set<std::string>* patterns : {&include, &exclude}) {
     for (const std::string& name : *patterns) {
-      const bool was_renamed =
-          std::any_of(renamed.begin(), renamed.end(), [&](const auto& entry) { return entry.second == name; });
+      const bool was_renamed = std::any_of(renamed.begin(), renamed.end(),
+                                           [&](const auto& entry) { return entry.second == name; });
       if (name.find('*') == std::string::npos && !was_renamed) CheckFilterName(name, tables);
     }
   }
@@ -213,9 +216,10 @@ void FilteredSink::Schema(const SchemaChange& change) {
 void FilteredSink::TableChange(const SchemaChange& change) {
   using enum SchemaChange::Action;
   const std::string was = FoldName(change.former_subject), is = FoldName(change.subject);
-  if (change.action <= kRename && !was.empty()) {
-    left_.insert(was);
-    if (change.action != kDrop && before_.Excludes(was)) {
+  // A dropped table's name stays excluded, since migrations rebuild a table by dropping it.
+  if ((change.action == kCreate || change.action == kRename) && !was.empty()) {
+    if (was != is) left_.insert(was);
+    if (before_.Excludes(was)) {
       const auto origin = before_.renamed.find(was);
       const bool by_origin = origin != before_.renamed.end() && MatchesAny(before_.exclude, origin->second);
       inherited_[is] = by_origin ? origin->second : was;

@@ -32,8 +32,7 @@ struct TableFilter {
 
   std::set<std::string> include;  // Empty chooses all.
   std::set<std::string> exclude;
-  // Folded names of tables that were renamed while excluded, each with the name that was excluded.
-  std::map<std::string, std::string> renamed;
+  Renames renamed;
 };
 
 // Passes on the changes that a filter chooses, and follows renames.

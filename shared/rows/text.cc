@@ -140,7 +140,7 @@ std::string EscapeInvalid(std::string_view text) {
   }
 }
 
-std::string Printable(std::string_view text) {
+std::string OnOneLine(std::string_view text) {
   std::string line = EscapeInvalid(text);
   std::replace_if(line.begin(), line.end(), IsControl, ' ');
   return line;
@@ -170,10 +170,22 @@ void AppendLiteral(std::string& out, const Value& value, TextEncoding encoding) 
   }
 }
 
+std::string DropSql(SchemaChange::Object kind, std::string_view name) {
+  // Its module may not be here, and its shadow tables are dropped on their own.
+  if (kind == SchemaChange::kVirtualTable) {
+    return "DELETE FROM sqlite_schema WHERE type = 'table' AND rootpage = 0 AND name = " + QuoteText(name);
+  }
+  const char* const word = kind == SchemaChange::kTable   ? "TABLE"
+                           : kind == SchemaChange::kIndex ? "INDEX"
+                           : kind == SchemaChange::kView  ? "VIEW"
+                                                          : "TRIGGER";
+  return fmt::format("DROP {} IF EXISTS {}", word, QuoteName(name));
+}
+
 bool NeedsWritableSchema(const SchemaChange& change) {
   using enum SchemaChange::Action;
-  return change.object == SchemaChange::kVirtualTable || change.action == kRename || change.action == kAlter ||
-         change.action == kRedefine;
+  return change.object == SchemaChange::kVirtualTable || change.action == kRename ||
+         change.action == kAlter || change.action == kRedefine;
 }
 
 }  // namespace redoubt

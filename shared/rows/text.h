@@ -17,11 +17,12 @@ std::optional<std::string> ToUtf8(std::string_view text, TextEncoding encoding);
 // Valid UTF-8, with \xNN for each byte that is not.
 std::string EscapeInvalid(std::string_view text);
 // The same on one line, with no control characters.
-std::string Printable(std::string_view text);
+std::string OnOneLine(std::string_view text);
 
 std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to);
 std::string QuoteName(std::string_view name);
 std::string QuoteText(std::string_view text);
+std::string DropSql(SchemaChange::Object kind, std::string_view name);
 // An SQL expression on one line that gives exactly `value`, in a database of that encoding.
 void AppendLiteral(std::string& out, const Value& value, TextEncoding encoding);
 

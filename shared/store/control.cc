@@ -26,7 +26,8 @@ auto Words(auto& control) {
                     &control.log_start.lsa.byte,
                     &control.log_start.chain,
                     &control.install_from.byte,
-                    &control.rewind_to.byte};
+                    &control.rewind_to.byte,
+                    &control.stood_on};
 }
 
 Control DecodeHalf(std::string_view half) {

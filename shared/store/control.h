@@ -20,6 +20,8 @@ struct Control {
   std::string upstream;            // The --follow address that `cascading` was decided for.
   bool cascading = false;          // That was a standby, so this node stays with it.
 
+  std::uint64_t stood_on = 0;  // If set, it stands for election, and follows no one.
+
   // The checkpoint.
   LogPoint flushed;       // An invalid record before this is damage, not a torn tail.
   Lsa applied;            // A standby's database durably shows this commit or a later one.

@@ -29,15 +29,16 @@ class Schedule {
     for (int faults = 2 + timeline_.Pick(7); faults > 0; --faults) {
       const int host = timeline_.Chance(50) ? Leader() : AnyHost();
       const char* const fault = Inject(host);
-      story_ += fmt::format("{} ms: {} ({})\n", timeline_.now() / 1ms, fault, world_.nodes[host]->self().name);
+      story_ +=
+          fmt::format("{} ms: {} ({})\n", timeline_.now() / 1ms, fault, world_.nodes[host]->self().name);
       timeline_.RunFor(timeline_.UpTo(timeline_.Chance(30) ? 50ms : 2 * World::kTtl));
     }
     Repair();
     const bool recovered = AwaitRecovery();
     const LogRecord* const log = world_.nodes[Leader()]->log();
     const auto kept = [&](const LogRecord* commit) { return Contains(log, commit); };
-    return {world_.two_primaries, !std::ranges::all_of(world_.acknowledged, kept), recovered, world_.epochs_opened,
-            story_ + Ending()};
+    return {world_.two_primaries, !std::ranges::all_of(world_.acknowledged, kept), recovered,
+            world_.epochs_opened, story_ + Ending()};
   }
 
  private:
@@ -139,13 +140,15 @@ class Schedule {
   std::string Ending() const {
     std::string text;
     if (const auto& record = world_.etcd.record()) {
-      text = fmt::format("etcd: version {}, epoch {}, led by {} with", record->version, record->epoch, record->leader.name);
+      text = fmt::format("etcd: version {}, epoch {}, led by {} with", record->version, record->epoch,
+                         record->leader.name);
       for (const Member& member : record->in_sync) text += " " + member.name;
     }
     for (const auto& node : world_.nodes) {
       const NodeView view = node->View();
-      text += fmt::format("\n{}: epoch {}, {} records, {} members, primary {}, delayed {}, stood on {}", view.self.name, view.epoch,
-                          view.flushed.byte, view.members.size(), view.primary, view.delayed, view.stood_on);
+      text += fmt::format("\n{}: epoch {}, {} records, {} members, primary {}, delayed {}, stood on {}",
+                          view.self.name, view.epoch, view.flushed.byte, view.members.size(), view.primary,
+                          view.delayed, view.stood_on);
     }
     return text;
   }

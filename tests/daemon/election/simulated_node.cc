@@ -81,7 +81,8 @@ void Node::Step() {
 }
 
 void Node::AskEtcd(const EtcdRequest& request) {
-  const auto finish = [this, run = run_, done = std::make_shared<bool>()](const std::optional<EtcdReply>& reply) {
+  const auto finish = [this, run = run_,
+                       done = std::make_shared<bool>()](const std::optional<EtcdReply>& reply) {
     if (std::exchange(*done, true)) return;
     RunWhenAwake(run, [this, reply] {
       process_->elector.OnEtcdReply(Clock(), reply);
@@ -90,13 +91,15 @@ void Node::AskEtcd(const EtcdRequest& request) {
   };
   world_.timeline.After(Elector::kCallTimeout, [finish] { finish(std::nullopt); });
   world_.network.Send(host_, Network::kEtcd, [this, request, finish] {
-    world_.network.Send(Network::kEtcd, host_, [finish, reply = world_.etcd.Handle(request)] { finish(reply); });
+    world_.network.Send(Network::kEtcd, host_,
+                        [finish, reply = world_.etcd.Handle(request)] { finish(reply); });
   });
 }
 
 void Node::Poll(const Member& peer, const PeerReport& report) {
   const int host = HostOf(peer.name);
-  const auto finish = [this, host, run = run_, done = std::make_shared<bool>()](const std::optional<PeerReport>& answer) {
+  const auto finish = [this, host, run = run_,
+                       done = std::make_shared<bool>()](const std::optional<PeerReport>& answer) {
     if (std::exchange(*done, true)) return;
     RunWhenAwake(run, [this, host, answer] {
       process_->elector.OnAnswer(world_.nodes[host]->self_.name, answer);
@@ -122,7 +125,8 @@ NodeView Node::View() {
   view.primary = primary();
   view.successor = log_->successor == host_;
   for (const auto& [host, follower] : process_->followers) {
-    view.followers.push_back({follower.node, world_.timeline.now() < follower.heard + kSilence, {follower.flushed}});
+    view.followers.push_back(
+        {follower.node, world_.timeline.now() < follower.heard + kSilence, {follower.flushed}});
   }
   return view;
 }
@@ -201,7 +205,8 @@ void Node::Release() {
     if (follower == process_->followers.end() || !SameNode(follower->second.node, member)) return;
     safe = std::min(safe, follower->second.flushed);
   }
-  for (auto& waiting = process_->waiting; !waiting.empty() && waiting.front()->length <= safe; waiting.pop_front()) {
+  for (auto& waiting = process_->waiting; !waiting.empty() && waiting.front()->length <= safe;
+       waiting.pop_front()) {
     world_.acknowledged.push_back(waiting.front());
   }
 }
@@ -227,7 +232,8 @@ void Node::Greet(int host) {
 void Node::Greeted(int host, const LogRecord* log, bool is_primary) {
   if (stood_on_ != 0 || !working_ || log == nullptr) return;
   const bool later = log_ == nullptr || log->epoch > log_->epoch;
-  const bool further = !later && !primary() && log->opening == log_->opening && (is_primary || log->successor >= 0);
+  const bool further =
+      !later && !primary() && log->opening == log_->opening && (is_primary || log->successor >= 0);
   if (!(later && is_primary) && !further) return;
   if (later) {
     Fence();
@@ -243,7 +249,8 @@ void Node::Greeted(int host, const LogRecord* log, bool is_primary) {
 }
 
 void Node::Report() {
-  Tell(process_->upstream, [host = host_, self = self_, log = log_](Node& upstream) { upstream.Reported(host, self, log); });
+  Tell(process_->upstream,
+       [host = host_, self = self_, log = log_](Node& upstream) { upstream.Reported(host, self, log); });
 }
 
 void Node::Reported(int host, const Member& member, const LogRecord* log) {

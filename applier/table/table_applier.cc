@@ -1,0 +1,260 @@
+#include "applier/table/table_applier.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <thread>
+
+#include "shared/base/crash_point.h"
+#include "shared/base/logging.h"
+#include "shared/base/units.h"
+#include "shared/rows/text.h"
+#include "shared/sqlite/database_file.h"
+
+namespace redoubt {
+
+TableApplier::TableApplier(Path path) : path_(std::move(path)) {
+  if (!IdentifyFile(path_)) return;
+  Open();
+  Load();
+  if (cursor_.database_id != 0 || connection_->QueryText("SELECT count(*) FROM sqlite_schema") == "0") return;
+  throw Error(Fault::kRefused,
+              fmt::format("{} already holds data, and is not a table replica", path_.native()),
+              "give the replica a path of its own, or move that file away");
+}
+
+void TableApplier::Open() {
+  lock_.emplace(path_, O_RDWR);
+  if (!lock_->Lock(LOCK_EX | LOCK_NB)) {
+    throw Error(Fault::kRefused, fmt::format("another redoubt process is using {}", path_.native()),
+                "stop it first: a database has one daemon");
+  }
+  connection_.emplace(path_, SQLITE_OPEN_READWRITE);
+  sqlite3* const db = connection_->get();
+  sqlite3_busy_handler(
+      db, [](void* self, int tries) { return static_cast<TableApplier*>(self)->WaitForLock(tries); }, this);
+  // The source has run its own triggers and checks, and the rows are their result.
+  connection_->Check(sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, nullptr));
+  connection_->Check(sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_FKEY, 0, nullptr));
+  connection_->Execute(
+      "PRAGMA ignore_check_constraints = ON; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16384; "
+      "PRAGMA journal_size_limit = 33554432; PRAGMA secure_delete = FAST");
+}
+
+int TableApplier::WaitForLock(int tries) {
+  if (tries == 0) locked_since_ = Now();
+  std::this_thread::sleep_for(std::min<Duration>(200us * (tries + 1), 20ms));
+  return interrupted_ ? 0 : 1;
+}
+
+void TableApplier::Load() {
+  cursor_ = {};
+  info_ = {};
+  if (connection_ &&
+      !connection_->QueryText(fmt::format("SELECT 1 FROM sqlite_schema WHERE name = '{}'", kInfoTable))
+           .empty()) {
+    Statement row(*connection_, fmt::format("SELECT cursor, commit_time, apply_time, inserts, updates, "
+                                            "deletes, schema_changes, commits, failures FROM {}",
+                                            kInfoTable));
+    while (row.Next()) {
+      cursor_ = DecodeCursor(row.Get(0).bytes);
+      info_ = {cursor_.position, row.Text(1),    row.Text(2),    row.Integer(3), row.Integer(4),
+               row.Integer(5),   row.Integer(6), row.Integer(7), row.Integer(8), cursor_.objects.Subjects()};
+    }
+  }
+  locked_since_ = Instant::max();
+  stored_.Exchange(info_);
+}
+
+void TableApplier::BeginTransaction(TextEncoding encoding) {
+  if (!connection_) {
+    PendingFile empty(RealFileSystem(), path_);
+    AdoptPermissions(empty.partial_path(), path_, file_mode_);
+    empty.Commit();
+    Open();
+  }
+  if (sqlite3_get_autocommit(connection_->get()) == 0) return;
+  if (IdentifyFile(path_) != lock_->Identity()) {
+    throw Error(Fault::kFailed, fmt::format("{} was deleted or replaced while in use", path_.native()),
+                "restart the daemon");
+  }
+  const bool first = stored_.Update([](const ApplyInfo& stored) { return stored.position.lsa == Lsa(); });
+  if (first) {
+    SetEncoding(*connection_, encoding);
+    connection_->Execute("PRAGMA journal_mode = WAL");
+  }
+  connection_->Execute("BEGIN IMMEDIATE");
+  locked_since_ = Instant::max();
+  if (!first) return;
+  connection_->Execute(
+      fmt::format("CREATE TABLE {0}(lsa TEXT, commit_time TEXT, apply_time TEXT, inserts INTEGER, updates "
+                  "INTEGER, deletes INTEGER, "
+                  "schema_changes INTEGER, commits INTEGER, failures INTEGER DEFAULT 0, cursor BLOB); INSERT "
+                  "INTO {0} DEFAULT VALUES",
+                  kInfoTable));
+}
+
+void TableApplier::Begin(const CommitMark& commit) {
+  commit_ = commit;
+  changed_ = false;
+  BeginTransaction(commit.encoding);
+  if (!commit.replaces_all) return;
+  for (const SchemaChange& drop : cursor_.objects.Drops()) Schema(drop);
+}
+
+void TableApplier::Schema(const SchemaChange& change) {
+  if (change.action == SchemaChange::kReload || change.action == SchemaChange::kDrop) {
+    incomplete_.Update([&](auto& tables) {
+      change.problem.empty() ? void(tables.erase(change.name)) : void(tables[change.name] = change.problem);
+    });
+  }
+  if (change.object == SchemaChange::kTrigger || change.action == SchemaChange::kImplied ||
+      change.sql.empty())
+    return;
+  if (change.action == SchemaChange::kDrop && !cursor_.objects.Contains(change.object, change.name)) {
+    // A copy drops each name before it makes it. If that one is the user's, the making fails instead.
+    return;
+  }
+  try {
+    RunSchemaChange(change);
+  } catch (const SqliteError& error) {
+    if ((error.code() & 0xff) != SQLITE_ERROR && (error.code() & 0xff) != SQLITE_CONSTRAINT) throw;
+    throw Error(Fault::kRefused,
+                OnOneLine(fmt::format("the source's `{:.200}` fails here: {}", change.sql, error.what())),
+                OnOneLine(fmt::format(
+                    "rename or drop what you added that is in its way, or run `redoubt reload {}`",
+                    change.IsOfTable() || change.tables.empty() ? change.name : change.tables.front())));
+  }
+  cursor_.objects.Note(change);
+  changed_ = true;
+  const bool defines = change.action != SchemaChange::kSet && change.action != SchemaChange::kReload;
+  schema_changed_ = schema_changed_ || defines;
+  if (defines && commit_.kind <= CommitMark::kMerged) ++info_.schema_changes;
+}
+
+void TableApplier::RunSchemaChange(const SchemaChange& change) {
+  if (change.action != SchemaChange::kSet) {
+    writer_ = nullptr;
+    writers_.clear();
+  }
+  if (change.action == SchemaChange::kDrop && change.object == SchemaChange::kTable)
+    PrepareToDrop(change.name);
+  const bool writes_schema = NeedsWritableSchema(change);
+  if (writes_schema) connection_->Execute("PRAGMA writable_schema = ON");
+  Statement(*connection_, change.sql).Run();
+  if (!writes_schema) return;
+  // Other connections learn of a change only by this number.
+  const auto version =
+      static_cast<std::int32_t>(std::stoll(connection_->QueryText("PRAGMA schema_version")) + 1);
+  connection_->Execute(fmt::format("PRAGMA schema_version = {}; PRAGMA writable_schema = RESET", version));
+}
+
+void TableApplier::PrepareToDrop(const std::string& table) {
+  Statement objects(*connection_,
+                    "SELECT name, sql FROM sqlite_schema WHERE type = 'index' AND sql NOT NULL AND tbl_name "
+                    "= ? COLLATE nocase");
+  for (objects.BindText(table); objects.Next();) {
+    if (!cursor_.objects.Contains(SchemaChange::kIndex, objects.Text(0)))
+      displaced_indexes_.emplace_back(objects.Text(0), objects.Text(1));
+  }
+}
+
+void TableApplier::RestoreOwnIndexes() {
+  for (const auto& [name, sql] : std::exchange(displaced_indexes_, {})) {
+    try {
+      Statement(*connection_, sql).Run();
+    } catch (const SqliteError& error) {
+      if ((error.code() & 0xff) != SQLITE_ERROR && (error.code() & 0xff) != SQLITE_CONSTRAINT) throw;
+      Say(Level::kWarning, path_.stem().native(),
+          fmt::format("your index went with its table, and cannot be made again: {}", sql));
+    }
+  }
+}
+
+void TableApplier::Table(const TableLayout& table) {
+  auto found = writers_.find(table.name);
+  if (found == writers_.end() || found->second.layout() != table) {
+    writers_.erase(table.name);
+    found = writers_.try_emplace(table.name, *connection_, table).first;
+  }
+  writer_ = &found->second;
+}
+
+void TableApplier::Row(const RowChange& change) {
+  if (writer_ == nullptr) throw Error(Fault::kDamaged, "a row came without its table");
+  writer_->Apply(change);
+  changed_ = true;
+  if (commit_.kind > CommitMark::kMerged) return;  // A copy is none of the application's doing.
+  if (change.action == RowAction::kInsert) ++info_.inserts;
+  if (change.action == RowAction::kDelete) ++info_.deletes;
+  if (change.action == RowAction::kUpdate || change.action == RowAction::kRefill) ++info_.updates;
+}
+
+void TableApplier::Commit(const Renames& renamed) {
+  if (!displaced_indexes_.empty()) RestoreOwnIndexes();
+  if (changed_ && commit_.kind <= CommitMark::kMerged) ++info_.commits;
+  info_.position = cursor_.position = commit_.position;
+  cursor_.chain = commit_.chain;
+  if (cursor_.filter.renamed != renamed) cursor_.filter.renamed = renamed;
+}
+
+void TableApplier::Flush() {
+  if (cursor_.position.lsa == Lsa()) return;
+  BeginTransaction({});
+  if (commit_.position == cursor_.position) info_.commit_time = FormatTime(commit_.time);
+  info_.apply_time = FormatTime(WallNow());
+  if (std::exchange(schema_changed_, false)) info_.tables = cursor_.objects.Subjects();
+  const std::string lsa = ToString(cursor_.position), cursor = EncodeCursor(cursor_);
+  Statement(*connection_,
+            fmt::format("UPDATE {} SET (lsa, commit_time, apply_time, inserts, updates, deletes, "
+                        "schema_changes, commits, cursor) = (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        kInfoTable))
+      .BindText(lsa)
+      .BindText(info_.commit_time)
+      .BindText(info_.apply_time)
+      .Bind(info_.inserts)
+      .Bind(info_.updates)
+      .Bind(info_.deletes)
+      .Bind(info_.schema_changes)
+      .Bind(info_.commits)
+      .BindBlob(cursor)
+      .Run();
+  CrashPoint("tables-applied");
+  connection_->Execute("COMMIT");
+  locked_since_ = Instant::max();
+  stored_.Exchange(info_);
+  last_failure_.clear();
+}
+
+void TableApplier::Rollback(const Error* failure) {
+  writer_ = nullptr;
+  writers_.clear();
+  displaced_indexes_.clear();
+  commit_ = {};
+  if (connection_) {
+    if (sqlite3_get_autocommit(connection_->get()) == 0) connection_->Execute("ROLLBACK");
+    connection_->Execute("PRAGMA writable_schema = RESET");
+  }
+  Load();
+  // Meeting the same row again is not another failure.
+  if (failure == nullptr || failure->fault() != Fault::kRefused || cursor_.database_id == 0 ||
+      last_failure_ == failure->what())
+    return;
+  connection_->Execute(fmt::format("UPDATE {} SET failures = failures + 1", kInfoTable));
+  last_failure_ = failure->what();
+  Load();
+}
+
+std::string TableApplier::Problem() const {
+  if (Now() - 3s > locked_since_.load())
+    return fmt::format("another process keeps {} locked; let it commit, or end it", path_.native());
+  for (const auto& [table, problem] : incomplete_.Get()) {
+    return OnOneLine(fmt::format(
+        "the source cannot read all of {0} ({1}); mend it there and run `redoubt reload {0}`, or exclude it",
+        table, problem));
+  }
+  return {};
+}
+
+}  // namespace redoubt

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+
+#include "applier/table/row_writer.h"
+#include "shared/base/guarded.h"
+#include "shared/fs/posix_file.h"
+#include "shared/rows/cursor.h"
+
+namespace redoubt {
+
+// What _redoubt_apply_info shows, besides the cursor.
+struct ApplyInfo {
+  EpochLsa position;
+  std::string commit_time, apply_time;
+  std::int64_t inserts = 0, updates = 0, deletes = 0, schema_changes = 0, commits = 0, failures = 0;
+  std::set<std::string> tables;
+};
+
+// A table replica's database. Its position is committed with the rows.
+class TableApplier final : public ChangeTarget {
+ public:
+  static constexpr std::string_view kInfoTable = "_redoubt_apply_info";
+
+  // Throws Fault::kRefused if the file holds something else. It is made at the first commit.
+  explicit TableApplier(Path path);
+
+  void Begin(const CommitMark& commit) override;
+  void Schema(const SchemaChange& change) override;
+  void Table(const TableLayout& table) override;
+  void Row(const RowChange& change) override;
+  void Commit(const Renames& renamed) override;
+
+  ChangeCursor& cursor() override { return cursor_; }
+  void Flush() override;
+  void Rollback(const Error* failure) override;
+  void SetFileMode(unsigned mode) override { file_mode_ = mode; }
+
+  // These are thread-safe.
+  ApplyInfo info() const { return stored_.Get(); }
+  // A lock that it has long waited for, or rows that the source could not read.
+  std::string Problem() const;
+  // Makes it give up waiting for locks.
+  void Interrupt() { interrupted_ = true; }
+
+ private:
+  void Open();
+  void Load();
+  void BeginTransaction(TextEncoding encoding);
+  void RunSchemaChange(const SchemaChange& change);
+  void PrepareToDrop(const std::string& table);
+  void RestoreOwnIndexes();
+  int WaitForLock(int tries);
+
+  const Path path_;
+  unsigned file_mode_ = 0600;
+  std::optional<PosixFile> lock_;  // Closing it would drop the connection's locks, so it goes last.
+  std::optional<Connection> connection_;
+  std::map<std::string, RowWriter> writers_;
+  RowWriter* writer_ = nullptr;
+
+  ChangeCursor cursor_;
+  ApplyInfo info_;
+  CommitMark commit_;
+  bool changed_ = false, schema_changed_ = false;
+  // The user's own, on tables that were dropped to be made again.
+  std::vector<std::pair<std::string, std::string>> displaced_indexes_;
+  std::string last_failure_;
+
+  Guarded<ApplyInfo> stored_;
+  Guarded<std::map<std::string, std::string>> incomplete_;
+  std::atomic<Instant> locked_since_ = Instant::max();
+  std::atomic<bool> interrupted_ = false;
+};
+
+}  // namespace redoubt

@@ -1,0 +1,188 @@
+#include <absl/strings/escaping.h>
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <thread>
+
+#include "daemon/cli/client.h"
+#include "daemon/cli/command.h"
+#include "redoubt/v1/changes.pb.h"
+#include "shared/base/logging.h"
+#include "shared/rows/commit_stream.h"
+#include "shared/rows/text.h"
+
+namespace redoubt {
+namespace {
+
+// Whatever a JSON reader might round, or cannot hold, is an object that names its kind.
+nlohmann::json JsonOf(const v1::Field& field) {
+  constexpr std::int64_t kExactInADouble = std::int64_t{1} << 53;
+  switch (field.value_case()) {
+    case v1::Field::kInteger:
+      if (field.integer() > -kExactInADouble && field.integer() < kExactInADouble) return field.integer();
+      return {{"integer", std::to_string(field.integer())}};
+    case v1::Field::kReal:
+      if (std::isfinite(field.real())) return field.real();
+      return {{"real", field.real() > 0 ? "Infinity" : "-Infinity"}};
+    case v1::Field::kText:
+      return field.text();
+    case v1::Field::kBlob:
+      return {{"blob", absl::Base64Escape(field.blob())}};
+    case v1::Field::kInvalidText:
+      return {{"text", absl::Base64Escape(field.invalid_text())}};
+    default:
+      return nullptr;
+  }
+}
+
+// Prints changes as JSON lines. It streams them through one serializer: a tree for each would cost most of
+// the time.
+class ChangePrinter {
+ public:
+  void Print(const v1::Change& change) {
+    if (change.time_microseconds() != microseconds_) {
+      microseconds_ = change.time_microseconds();
+      time_ = FormatTime(WallTime(Duration(microseconds_)));
+    }
+    out_.append("{\"op\":\"").append(FoldName(v1::Change::Op_Name(change.op()))).append("\",\"lsa\":");
+    Put(change.lsa());
+    out_.append(",\"time\":\"").append(time_).append("\",\"table\":");
+    change.table().empty() ? Put(nullptr) : Put(change.table());
+    PutRow(",\"key\":", change.key());
+    PutRow(",\"old\":", change.old_row());
+    PutRow(",\"new\":", change.new_row());
+    out_ += ",\"sql\":";
+    change.sql().empty() ? Put(nullptr) : Put(change.sql());
+    if (!change.note().empty()) {
+      out_ += ",\"note\":";
+      Put(change.note());
+    }
+    out_ += "}\n";
+  }
+
+  void Flush() {
+    PrintResult(out_);
+    out_.clear();
+  }
+
+ private:
+  void Put(const nlohmann::json& value) { serializer_.dump(value, false, false, 0); }
+
+  void PutRow(std::string_view label, const google::protobuf::RepeatedPtrField<v1::Field>& row) {
+    out_ += label;
+    char before = '{';
+    for (const v1::Field& field : row) {
+      out_ += std::exchange(before, ',');
+      Put(field.name());
+      out_ += ':';
+      Put(JsonOf(field));
+    }
+    out_ += row.empty() ? "null" : "}";
+  }
+
+  std::string out_, time_;
+  std::int64_t microseconds_ = -1;
+  nlohmann::detail::serializer<nlohmann::json> serializer_{nlohmann::detail::output_adapter<char>(out_), ' '};
+};
+
+// Prints one call's changes, and moves `request` on past each commit.
+class ChangeFollower {
+ public:
+  explicit ChangeFollower(v1::ChangesRequest request) : request_(std::move(request)) {}
+
+  void Run(Channel& channel) {
+    for (;;) {
+      try {
+        return RunOnce(channel);
+      } catch (const Error& error) {
+        // Inside a commit, going on would print part of it twice.
+        const bool passing = error.fault() == Fault::kUnreachable || error.fault() == Fault::kCancelled;
+        if (!request_.watch() || !passing || !started_ || inside_commit_) throw;
+        Say(Level::kWarning, {}, std::string(error.what()) + "; trying again");
+        std::this_thread::sleep_for(200ms);
+      }
+    }
+  }
+
+ private:
+  void RunOnce(Channel& channel) {
+    const std::shared_ptr<Call> call = channel.Start(kChangesMethod, request_);
+    std::string pieces;
+    bool finished = false;
+    for (v1::ChangeBatch batch; call->Read(batch, Client::kNoLimit);) {
+      started_ = true;
+      if (finished) continue;
+      const std::string before = request_.after();
+      for (const v1::Change& change : batch.changes()) Print(change);
+      pieces += batch.piece();
+      if (batch.last_piece()) Print(ParseChange(std::exchange(pieces, {})));
+      printer_.Flush();
+      if (request_.consumer().empty()) continue;
+      if (request_.after() != before) {
+        v1::ChangesRequest acknowledgement;
+        acknowledgement.set_acknowledge(request_.after());
+        if (!call->Ended()) call->Write(acknowledgement);
+      }
+      finished = batch.changes().empty() && batch.piece().empty();
+      if (finished) call->Finish();
+    }
+  }
+
+  static v1::Change ParseChange(const std::string& bytes) {
+    v1::Change change;
+    if (!change.ParseFromString(bytes)) throw Error(Fault::kDamaged, "the daemon sent a malformed change");
+    return change;
+  }
+
+  void Print(const v1::Change& change) {
+    printer_.Print(change);
+    inside_commit_ = change.op() != v1::Change::COMMIT && change.op() != v1::Change::HEARTBEAT;
+    if (!inside_commit_) request_.set_after(change.lsa());
+  }
+
+  v1::ChangesRequest request_;
+  ChangePrinter printer_;
+  bool started_ = false, inside_commit_ = false;
+};
+
+}  // namespace
+
+Command ChangesCommand() {
+  struct State : Client {
+    v1::ChangesRequest request;
+    std::string consumer;
+    bool watch = false;
+    FilterOptions filter;
+  };
+  const auto state = std::make_shared<State>();
+  v1::ChangesRequest& request = state->request;
+  const Parameters own = {
+      {"--from", "LSA", "Start after this commit",
+       [&request](const std::string& lsa) { request.set_after(ToString(ParseLsa(lsa))); }},
+      {"--since", "TIME", "Start at this time, such as '15m ago'",
+       [&request](const std::string& time) {
+         request.set_since_microseconds(ParseTime(time, WallNow()).time_since_epoch().count());
+       }},
+      parameter::Flag("--watch", "Go on as commits come", state->watch),
+      parameter::Name("--consumer", "NAME", "Have the log kept for this reader", state->consumer),
+  };
+  return {"changes",
+          "Print row and schema changes as JSON lines",
+          {"redoubt changes --since '15m ago' --include orders",
+           "redoubt changes --from 2/1043:512 --watch --consumer search"},
+          own + ParametersOf(state->filter) + state->parameters(),
+          [state, &request] {
+            if (!request.after().empty() && request.since_microseconds() != 0)
+              throw Error(Fault::kUsage, "give --from or --since, not both");
+            const TableFilter filter = TableFilter::Read(state->filter);
+            request.set_database(state->database);
+            request.set_watch(state->watch);
+            request.set_consumer(state->consumer);
+            for (const std::string& name : filter.include) request.add_include(name);
+            for (const std::string& name : filter.exclude) request.add_exclude(name);
+            ChangeFollower(request).Run(state->channel());
+            return 0;
+          }};
+}
+
+}  // namespace redoubt

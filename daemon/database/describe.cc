@@ -1,0 +1,103 @@
+#include "daemon/database/describe.h"
+
+#include <filesystem>
+
+#include "redoubt/v1/admin.pb.h"
+#include "shared/log/log_queries.h"
+
+namespace redoubt {
+namespace {
+
+double FileBytes(const Path& path) {
+  std::error_code missing;
+  const std::uintmax_t bytes = std::filesystem::file_size(path, missing);
+  return missing ? 0 : static_cast<double>(bytes);
+}
+
+void DescribeStorage(const Site& site, const LogState& state, v1::StorageStatus& storage) {
+  const DataFolder& folder = site.store.folder();
+  storage.set_database_bytes(FileBytes(site.options.path));
+  storage.set_wal_bytes(FileBytes(WalPath(site.options.path)));
+  std::error_code unknown;
+  const std::uintmax_t free = std::filesystem::space(folder.path, unknown).available;
+  storage.set_free_bytes(unknown ? 0 : static_cast<double>(free));
+
+  const std::vector<Lsa> segments = folder.log().Segments();
+  if (segments.empty()) return;
+  storage.set_archives(segments.size() - 1);
+  storage.set_log_bytes(BytesBetween(segments.front(), state.end.lsa));
+  for (const Snapshot& snapshot : folder.snapshots().List()) {
+    storage.set_snapshots(storage.snapshots() + 1);
+    storage.set_snapshot_bytes(storage.snapshot_bytes() + snapshot.file_bytes);
+    if (!storage.restorable_from().empty() || snapshot.start < segments.front() ||
+        snapshot.end.lsa > state.end.lsa)
+      continue;
+    storage.set_restorable_from(FormatTime(snapshot.end.time));
+    storage.set_restorable_to(FormatTime(state.time));
+  }
+}
+
+void DescribeFollower(const Site& site, const LogState& state, const Follower& follower, const char* role,
+                      v1::DatabaseStatus& status) {
+  v1::FollowerStatus& described = *status.add_followers();
+  described.set_node(follower.name);
+  described.set_role(role);
+  described.set_address(follower.address);
+  described.set_connected(follower.connected());
+  described.set_problem(follower.problem);
+  const LogFolder log = site.store.folder().log();
+  // One that is being seeded has applied nothing, but will not need the log before its snapshot.
+  const Lsa applied = follower.applied == Lsa() ? follower.flushed : follower.applied;
+  described.set_flushed_lsa(ToString(state.lineage->Position(follower.flushed)));
+  if (follower.applied != Lsa()) described.set_applied_lsa(ToString(state.lineage->Position(applied)));
+  DescribeLag(
+      {.unshipped_since = TimeOfCommitAfter(log, state, follower.flushed),
+       .unapplied_since = applied == follower.flushed ? std::nullopt : TimeOfCommitAfter(log, state, applied),
+       .unshipped_bytes = BytesBetween(follower.flushed, state.end.lsa),
+       .unapplied_bytes = BytesBetween(applied, follower.flushed),
+       .silence = follower.connected() ? Duration() : Now() - follower.heard},
+      WallNow() + site.clock_offset.load(), described);
+}
+
+void DescribeFollowers(Site& site, const Peer& self, v1::DatabaseStatus& status) {
+  std::map<std::string, Follower> all;  // By the name of its hold.
+  for (const auto& [name, lsa] : site.store.control().holds) {
+    const Member* const member = self.lineage().membership.Find(name);
+    all[name] = {.name = name,
+                 .address = member != nullptr ? member->address : "",
+                 .heard = site.started,
+                 .flushed = lsa};
+  }
+  for (const Follower& follower : site.followers.List()) all[follower.name] = follower;
+  for (const Follower& reader : site.changes.List()) all[reader.name] = reader;
+  for (auto& [hold, follower] : all) {
+    const HoldOwner owner = OwnerOfHold(hold);
+    follower.name = owner.name;
+    if (owner.role != nullptr) DescribeFollower(site, self.log, follower, owner.role, status);
+  }
+}
+
+}  // namespace
+
+void DescribeSite(Site& site, const Peer& self, v1::DatabaseStatus& status) {
+  const Lineage& lineage = self.lineage();
+  status.set_epoch(lineage.current().number);
+  status.set_sync(lineage.membership.sync);
+  status.set_shipped_bytes(site.followers.shipped_bytes());
+  for (const Member& member : lineage.membership.members) {
+    v1::MemberStatus& described = *status.add_members();
+    described.set_node(member.name);
+    described.set_address(member.address);
+    described.set_in_sync(member.in_sync);
+  }
+  const Path diverged = site.store.folder().diverged();
+  for (const std::string& name : site.store.fs().List(diverged)) {
+    if (!name.ends_with(PendingFile::kSuffix)) status.add_diverged(diverged / name);
+  }
+  DescribeStorage(site, self.log, *status.mutable_storage());
+  if (!self.has_log()) return;
+  status.set_flushed_lsa(ToString(self.log.position()));
+  DescribeFollowers(site, self, status);
+}
+
+}  // namespace redoubt

@@ -1,0 +1,64 @@
+#include "daemon/database/first_start.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "daemon/served_database.h"
+#include "primary/capture/wal_tail.h"
+#include "shared/base/logging.h"
+
+namespace redoubt {
+
+void CheckAccess(const Path& database) {
+  const Path folder = database.parent_path();
+  if (!IdentifyFile(folder)) {
+    throw Error(Fault::kRefused, fmt::format("the folder {} does not exist", folder.native()),
+                "create it, or check the path");
+  }
+  const bool exists = IdentifyFile(database).has_value();
+  if (std::error_code code; exists && !std::filesystem::is_regular_file(database, code)) {
+    throw Error(Fault::kRefused, fmt::format("{} is not a file", database.native()),
+                "name the database itself");
+  }
+  for (const Path& path : {folder, exists ? database : folder}) {
+    if (::access(path.c_str(), R_OK | W_OK) == 0) continue;
+    throw Error(Fault::kRefused, fmt::format("this user cannot write {}", path.native()),
+                "run redoubt as the application's user, on a disk that is not read-only");
+  }
+}
+
+std::unique_ptr<DatabaseFile> OpenNewPrimary(const DatabaseOptions& options) {
+  const Path& path = options.path;
+  if (!IdentifyFile(path)) {
+    if (!options.create) {
+      throw Error(Fault::kRefused, fmt::format("{} does not exist", path.native()),
+                  "check the path; --create starts an empty primary, and --follow a standby");
+    }
+    if (IdentifyFile(WalPath(path))) {
+      throw Error(Fault::kRefused, fmt::format("{} is there without its database", WalPath(path).native()),
+                  "put the database back, or move that file away");
+    }
+    PendingFile empty(RealFileSystem(), path);
+    AdoptPermissions(empty.partial_path(), path, 0644);
+    empty.Commit();
+  }
+
+  auto database = std::make_unique<DatabaseFile>(path);
+  if (database->switched_to_wal()) Say(Level::kInfo, options.name, "switched the database to WAL mode");
+  if (WalTail(*database).IsFenced()) {
+    throw Error(
+        Fault::kRefused, fmt::format("{} is a standby's file, or a copy of one", path.native()),
+        fmt::format(
+            "name its data directory with --data-dir, or run `redoubt release {}` to make it a new primary",
+            path.native()));
+  }
+  return database;
+}
+
+bool StartsNewPrimary(const DatabaseOptions& options) {
+  return options.follow.empty() && !IdentifyFile(DataFolder{nullptr, options.data_dir}.control_file());
+}
+
+}  // namespace redoubt

@@ -1,0 +1,92 @@
+#include "daemon/database/inspection.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+namespace redoubt {
+namespace {
+
+std::string NameDamagedPages(const Site& site, const ScanResult& scan, const Progress& progress) {
+  constexpr std::size_t kPagesNamed = 10;
+  const DataFolder& folder = site.store.folder();
+  std::vector<PageNumber> pages;
+  try {
+    folder.WithSnapshotFor(scan.end, [&](const Snapshot& snapshot) {
+      pages = DifferingPages(ExpectedChecksums(snapshot, folder.log(), scan.end, progress), scan.checksums);
+    });
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
+  }
+  const std::size_t more = pages.size() - std::min(pages.size(), kPagesNamed);
+  pages.resize(pages.size() - more);
+  return fmt::format("{} differs from its log{}{}{}", site.options.path.native(),
+                     pages.empty() ? "" : " in page ", fmt::join(pages, ", page "),
+                     more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+}  // namespace
+
+std::vector<std::string> Findings::Errors() const {
+  std::vector<std::string> errors;
+  if (!database.empty()) errors.push_back(database);
+  for (const DamagedSegment& segment : segments) errors.push_back(segment.error);
+  for (const DamagedSnapshot& snapshot : snapshots) errors.push_back(snapshot.error);
+  return errors;
+}
+
+Findings Inspect(Site& site, LiveDatabase& database, const Progress& progress) {
+  const DataFolder& folder = site.store.folder();
+  Findings findings;
+  try {
+    const Store::Pin pin = site.store.PinLog({});
+    const ScanResult scan = ScanDatabase(database, folder.log(), "checking the database", progress, {});
+    findings.commit = scan.end;
+    if (!scan.matches_log) findings.database = NameDamagedPages(site, scan, progress);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kDamaged) throw;  // Damage to the log is named below.
+  }
+
+  findings.flushed = site.store.RequireLog()->flushed().end;
+  findings.segments = FindDamagedSegments(folder.log(), findings.flushed.lsa, progress);
+  for (const Path& path : folder.snapshots().Files()) {
+    try {
+      CheckSnapshot(*folder.fs, path, progress);
+    } catch (const Error& error) {
+      if (error.fault() == Fault::kDamaged) {
+        findings.snapshots.push_back({path, error.what()});
+      } else if (error.fault() == Fault::kCancelled || folder.fs->Exists(path)) {
+        throw;
+      }
+    }
+  }
+  return findings;
+}
+
+std::vector<DamagedSegment> MendLog(Site& site, std::vector<DamagedSegment> damaged, LogPoint flushed) {
+  if (damaged.empty()) return damaged;
+  std::vector<std::string> addresses = site.KnownAddresses();
+  for (const Follower& follower : site.followers.List()) {
+    if (follower.connected() && std::ranges::find(addresses, follower.address) == addresses.end())
+      addresses.push_back(follower.address);
+  }
+  const std::shared_ptr<Cancellation> cancellation = site.cancellation();
+  const auto mend = [&](const DamagedSegment& segment) {
+    for (const std::string& address : addresses) {
+      try {
+        RepairSegment(site.store, segment, flushed, *site.node.connect(address), site.options.name,
+                      *cancellation);
+        site.journal.Note("repair", fmt::format("fetched a sound copy from {}: {}", address, segment.error));
+        return true;
+      } catch (const Error&) {
+        cancellation->ThrowIfCancelled();  // Otherwise the caller reports the segment, if no peer has it.
+      }
+    }
+    return false;
+  };
+  // Newest first, since each is checked against the start of the next.
+  std::ranges::reverse(damaged);
+  std::erase_if(damaged, mend);
+  return damaged;
+}
+
+}  // namespace redoubt

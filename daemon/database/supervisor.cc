@@ -1,0 +1,376 @@
+#include "daemon/database/supervisor.h"
+
+#include <fmt/format.h>
+
+#include "daemon/database/commands.h"
+#include "daemon/database/describe.h"
+#include "daemon/database/first_start.h"
+#include "daemon/election/electable_site.h"
+#include "daemon/recovery/log_recovery.h"
+#include "daemon/roles/primary_role.h"
+#include "daemon/roles/promotion.h"
+#include "daemon/roles/standby_role.h"
+#include "daemon/rows/table_replica_node.h"
+#include "redoubt/v1/admin.pb.h"
+#include "redoubt/v1/replication.pb.h"
+#include "replica/standby_file.h"
+#include "shared/base/logging.h"
+#include "shared/base/poll.h"
+#include "shared/base/random.h"
+#include "shared/rpc/request.h"
+
+namespace redoubt {
+namespace {
+
+// Sorts before the journal's other subjects.
+const std::string kFailureSubject = "!";
+
+// Without this, a full disk would have recovery scan the database over and over.
+void CheckForSpace(Store& store) {
+  PendingFile probe(store.fs(), store.NewScratchPath("probe"));
+  probe.Append(std::string(kMiB / 2, '\0'));
+}
+
+template <typename T>
+void DestroyOnceUnshared(std::shared_ptr<T> shared) {
+  PollUntil(Duration::max(), [&] { return shared.use_count() <= 1; });
+}
+
+}  // namespace
+
+struct Supervisor::Running {
+  Running(Supervisor& owner, Callback wake)
+      : site(owner.options_, owner.node_, owner.journal_, std::move(wake),
+             [&owner] {
+               const std::shared_ptr<Role> role = owner.RequireRole();
+               return std::shared_ptr<LiveDatabase>(role, role->database());
+             }),
+        electable(site, [&owner] { return owner.role_.Get(); }) {
+    if (site.elects()) election.emplace(site.options, site.node, electable);
+    if (!site.options.audit.folder.empty()) audit.emplace(site);
+  }
+
+  Site site;
+  ElectableSite electable;
+  std::optional<Election> election;
+  std::optional<LocalAudit> audit;
+};
+
+Supervisor::Supervisor(DatabaseOptions options, const NodeContext& node, DatabaseHooks hooks)
+    : options_(std::move(options)),
+      node_(node),
+      hooks_(std::move(hooks)),
+      journal_(options_.name),
+      task_([this] { Step(); },
+            [this](const Error& error) { journal_.SetProblem(kFailureSubject, error.what()); }) {
+  task_.Wake();
+}
+
+void Supervisor::Step() {
+  const std::lock_guard turn(turn_);
+  const Instant start = Now();
+  Duration again = retry_at_ - start;
+  try {
+    if (start >= retry_at_) again = TendRole();
+  } catch (const Error& error) {
+    HandleFailure(error, Now() - start);
+    again = retry_at_ - Now();
+  } catch (const std::exception& error) {
+    HandleFailure({Fault::kFailed, error.what()}, Now() - start);
+    again = retry_at_ - Now();
+  }
+  if (const auto running = running_.Get()) {
+    if (running->election) running->election->Wake();
+    if (running->audit) running->audit->Tend();
+  }
+  last_turn_ = Now();
+  journal_.LogIfLasting(Problem());
+  task_.WakeAfter(std::min(again, UntilNextSecond()));
+}
+
+Duration Supervisor::TendRole() {
+  if (!running_.Get()) Open();
+  Site& site = running_.Get()->site;
+  for (;;) {
+    if (const auto failure = site.TakeFailure()) throw Error(*failure);
+    if (!role_.Get()) StartRole();
+    const Intent intent = site.intent.Get();
+    Duration again = Duration::max();
+    if (const Sequel sequel = role_.Get()->Tend(intent, again)) {
+      EndRole();
+      (*sequel)();
+      continue;
+    }
+
+    // The role has stopped following by now, if it was asked to.
+    if (site.store.control().stood_on != intent.stand_on) {
+      site.store.UpdateControl([&](Control& control) { control.stood_on = intent.stand_on; });
+      again = {};
+    }
+    site.intent.Update(
+        [&](Intent& now) { now.stood_on = now.stand_on == intent.stand_on ? intent.stand_on : 0; });
+
+    if (backoff_ > Duration() && Now() - role_started_ >= 1s) {
+      backoff_ = {};
+      journal_.SetProblem(kFailureSubject, "");
+    }
+    Announce();
+    return again;
+  }
+}
+
+void Supervisor::Open() {
+  CheckAccess(options_.path);
+  if (IdentifyFile(TableReplicaMark(options_.data_dir))) {
+    throw Error(Fault::kRefused, fmt::format("{} is a table replica", options_.path.native()),
+                "start it with --follow, --tables and its filter");
+  }
+  const std::optional<Control> control = DataFolder{&RealFileSystem(), options_.data_dir}.ReadControl();
+  const bool is_new = (!control || control->database_id == 0) &&
+                      DataFolder{&RealFileSystem(), options_.data_dir}.log().Segments().empty();
+  std::unique_ptr<DatabaseFile> database;
+  if (is_new && options_.follow.empty()) database = OpenNewPrimary(options_);
+  if (is_new && !options_.follow.empty()) CheckVacant(options_.path);
+
+  auto running = std::make_shared<Running>(*this, task_.Waker());
+  if (database) {
+    running->site.store.UpdateControl([](Control& first) {
+      first.database_id = RandomId();
+      first.owned_epoch = RandomId();
+    });
+    running->site.database = std::move(database);
+  }
+  running_.Exchange(std::move(running));
+}
+
+void Supervisor::StartRole() {
+  Site& site = running_.Get()->site;
+  site.RenewCancellation();
+  stopping_.ThrowIfCancelled();
+  if (backoff_ > Duration()) CheckForSpace(site.store);
+  if (site.state() == RoleState::kToBeStandby)
+    site.Apply(RoleEvent::kAbandoned);  // The log has the last word.
+  const RoleEvent event = RecoverOwnLog(site) ? RoleEvent::kOpenedHere : RoleEvent::kOpenedElsewhere;
+  if (site.Apply(event) == RoleState::kActive) {
+    role_.Exchange(std::make_shared<PrimaryRole>(site));
+  } else {
+    role_.Exchange(std::make_shared<StandbyRole>(site));
+  }
+  role_started_ = Now();
+  has_run_ = true;
+}
+
+void Supervisor::EndRole() {
+  Site& site = running_.Get()->site;
+  std::shared_ptr<Role> role = role_.Exchange(nullptr);
+  site.cancellation()->Cancel();
+  DestroyOnceUnshared(std::move(role));
+  site.RenewCancellation();
+  site.TakeFailure();  // Ending a role fails its work.
+}
+
+void Supervisor::HandleFailure(const Error& error, Duration attempt) {
+  if (const auto running = running_.Get()) {
+    EndRole();
+    running->site.shown.reset();
+    running->site.database.reset();
+    // After a refusal the log is sound, and followers may still want the end of it.
+    if (error.fault() != Fault::kRefused) running->site.store.CloseLog();
+  }
+  const bool first = backoff_ == Duration();
+  backoff_ = std::clamp<Duration>(2 * backoff_, 50ms, 2s);
+  retry_at_ = first ? Now() : Now() + backoff_ + std::min<Duration>(4 * attempt, 1min);
+  if (error.fault() == Fault::kCancelled) return;
+  if (!has_run_ && error.fault() != Fault::kFailed && journal_.FirstProblem() != error.what())
+    hooks_.refused(error);
+  journal_.SetProblem(kFailureSubject, error.what());
+}
+
+void Supervisor::Announce() {
+  const auto primary = std::dynamic_pointer_cast<PrimaryRole>(role_.Get());
+  const std::string role = !primary ? "standby" : primary->writable() ? "primary" : announced_;
+  if (std::exchange(announced_, role) == role) return;
+  const std::uint32_t epoch = running_.Get()->site.Self().lineage().current().number;
+  Say(Level::kInfo, options_.name,
+      primary ? fmt::format("serving {} as the primary of epoch {}", options_.path.native(), epoch)
+              : fmt::format("serving {} as a standby", options_.path.native()));
+  hooks_.role_changed(role, epoch);
+}
+
+std::string Supervisor::Problem() const {
+  if (std::string problem = journal_.FirstProblem(); !problem.empty()) return problem;
+  const auto role = role_.Get();
+  if (!role) return has_run_ ? "the node is changing its role" : "the node is starting";
+  if (const auto running = running_.Get(); running && running->election) {
+    v1::ElectionStatus unused;
+    if (std::string problem = running->election->Describe(unused); !problem.empty()) return problem;
+  }
+  return role->Problem();
+}
+
+void Supervisor::Describe(v1::DatabaseStatus& status) {
+  status.set_path(options_.path);
+  journal_.Describe(status);
+  std::string problem = Problem();
+  if (problem.empty() && status.activity().empty() && Now() - last_turn_.load() > 45s) {
+    problem = "the daemon has stopped making progress on this database; check its disks";
+  }
+  if (const auto running = running_.Get()) {
+    Site& site = running->site;
+    try {
+      const Peer self = site.Self();
+      if (has_run_) status.set_role(self.is_primary ? "primary" : "standby");
+      if (has_run_) status.set_state(std::string(NameOf(site.state())));
+      if (running->election) running->election->Describe(*status.mutable_election());
+      // Whatever keeps a standby from running also keeps it out of contact.
+      if (!self.is_primary)
+        status.set_lag_seconds(Seconds(std::max(Now() - site.fresh_until.load() + kFreshFor, Duration(1))));
+      DescribeSite(site, self, status);
+      if (const auto role = role_.Get()) role->Describe(status);
+    } catch (const Error& error) {
+      if (problem.empty()) problem = error.what();
+    }
+  }
+  status.set_healthy(problem.empty());
+  status.set_problem(problem);
+}
+
+std::shared_ptr<Role> Supervisor::RequireRole() const {
+  if (auto role = role_.Get()) return role;
+  throw Error(Fault::kUnreachable, fmt::format("{} is not ready: {}", node_.name, Problem()));
+}
+
+void Supervisor::Serve(const std::string& method, const std::string& request,
+                       const std::shared_ptr<Call>& call) {
+  const Subscription interrupt = stopping_.OnCancel([call] { call->Cancel(); });
+  std::shared_ptr<Running> running;
+  // A command typed right after the start finds the node ready.
+  PollUntil(1s, [&] { return (running = running_.Get()) != nullptr || call->Ended(); });
+  if (!running) throw Error(Fault::kUnreachable, fmt::format("{} is not ready: {}", node_.name, Problem()));
+  Site& site = running->site;
+
+  if (method == kGreetMethod) {
+    site.peers.Heard(FromGreeting(ParseRequest<v1::Greeting>(request)));
+    call->Write(ToGreeting(site.Self()));
+  } else if (method == kFollowMethod) {
+    return site.followers.ServeFollow(request, call);
+  } else if (method == kSeedMethod) {
+    return site.followers.ServeSeed(request, *call);
+  } else if (method == kFetchLogMethod) {
+    return site.followers.ServeFetchLog(request, *call);
+  } else if (method == kChangesMethod || method == kReplicateMethod) {
+    // A reader that stops at the end of the log expects all that was committed before it asked.
+    if (const auto primary = std::dynamic_pointer_cast<PrimaryRole>(role_.Get())) primary->CatchUp();
+    return site.changes.Serve(method, request, call);
+  } else if (method == kHeadMethod) {
+    const auto asked = ParseRequest<v1::HeadRequest>(request);
+    if (asked.database_id() != site.store.control().database_id || asked.hops() > kMembersMax) {
+      throw Error(Fault::kUnreachable, fmt::format("{} leads to no primary of this database", node_.name));
+    }
+    const EpochLsa head = RequireRole()->Head(asked.hops() + 1);
+    v1::HeadReply reply;
+    reply.set_epoch(head.epoch);
+    reply.set_end(head.lsa.byte);
+    call->Write(reply);
+  } else if (method == kStepDownMethod) {
+    ServeStepDown(site, request, *call);
+  } else if (method == kPollMethod || method == kFailoverMethod) {
+    if (!running->election)
+      throw Error(Fault::kUsage, fmt::format("{} runs without --etcd", node_.name),
+                  "give every member the same --etcd");
+    return method == kPollMethod ? running->election->ServePoll(request, *call)
+                                 : running->election->ServeFailover(request, *call);
+  } else {
+    ServeAdmin(*running, method, request, *call);
+  }
+  call->Finish();
+}
+
+void Supervisor::ServeAdmin(Running& running, const std::string& method, const std::string& request,
+                            Call& call) {
+  Site& site = running.site;
+  if (method == kWaitMethod) {
+    ServeWait(request, call,
+              {[&] { return RequireRole()->Head(0); },
+               [&](EpochLsa target) { return Shows(site, *RequireRole(), target); }});
+  } else if (method == kVerifyMethod) {
+    ServeVerify(site, *RequireRole(), call);
+  } else if (method == kPromoteMethod) {
+    const std::lock_guard one_at_a_time(promotion_mutex_);
+    Promote({site, [this] { return role_.Get(); }, running.election ? &*running.election : nullptr, call},
+            ParseRequest<v1::PromoteRequest>(request).force());
+  } else if (method == kForgetMethod) {
+    ServeForget(site, request, call);
+  } else if (method == kReloadMethod) {
+    throw Error(Fault::kUsage, fmt::format("{} is not a table replica", node_.name), "name one with --node");
+  } else {
+    throw Error(Fault::kUsage, "the daemon knows no such call",
+                "use the same version of redoubt on both sides");
+  }
+}
+
+void Supervisor::ServeStepDown(Site& site, const std::string& request, Call& call) {
+  const auto asked = ParseRequest<v1::StepDownRequest>(request);
+  CheckPeerText(asked.successor(), asked.address());
+  const std::lock_guard turn(turn_);
+  const auto primary = std::dynamic_pointer_cast<PrimaryRole>(role_.Get());
+  if (!primary)
+    throw Error(Fault::kRefused, fmt::format("{} is no longer the primary", node_.name),
+                "see `redoubt status`");
+  site.wake();  // For after this turn.
+  v1::StepDownReply reply;
+  reply.set_end(primary->StepDown(asked, call).byte);
+  call.Write(reply);
+}
+
+void Supervisor::ServeForget(Site& site, const std::string& request, Call& call) {
+  const std::string name = ParseRequest<v1::ForgetRequest>(request).node();
+  if (name == node_.name)
+    throw Error(Fault::kUsage, fmt::format("{} is this node", name), "name one of its followers");
+  bool known = site.followers.Forget(name);
+  known = site.changes.Forget(name) || known;
+  site.peers.Forget(name);
+  if (site.Self().is_primary) {
+    const std::lock_guard turn(turn_);
+    const auto primary = std::dynamic_pointer_cast<PrimaryRole>(RequireRole());
+    known = (primary && primary->RemoveMember(name)) || known;
+    site.wake();
+  }
+  if (!known)
+    throw Error(Fault::kFailed, fmt::format("{} has no follower named {}", node_.name, name),
+                "`redoubt status` lists them");
+  journal_.Note("forget", fmt::format("forgot {}", name));
+  Tell(call, fmt::format("{} keeps no more log for {}, and no longer waits for it", node_.name, name));
+}
+
+bool Supervisor::Stop() {
+  stopping_.Cancel();
+  if (const auto running = running_.Get()) running->site.cancellation()->Cancel();
+  task_.Stop();
+
+  std::unique_lock turn(turn_);
+  std::shared_ptr<Running> running = running_.Get();
+  if (!running) return true;
+  bool finished = !running->site.Self().is_primary || !has_run_;
+  try {
+    if (const auto role = role_.Get()) finished = role->Finish();
+    if (running->audit) running->audit->Finish();
+    running->site.changes.Drain();
+  } catch (const Error& error) {
+    Say(Level::kError, options_.name, error.what());
+  }
+  if (running->election) running->election->Stop();
+  EndRole();
+  running_.Exchange(nullptr);
+  turn.unlock();
+  DestroyOnceUnshared(std::move(running));
+  return finished;
+}
+
+std::shared_ptr<ServedDatabase> ServeDatabase(const DatabaseOptions& options, const NodeContext& node,
+                                              DatabaseHooks hooks) {
+  if (options.tables) return ServeTableReplica(options, node, std::move(hooks));
+  return std::make_shared<Supervisor>(options, node, std::move(hooks));
+}
+
+}  // namespace redoubt

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "daemon/database/site.h"
+#include "daemon/election/election.h"
+#include "daemon/roles/role.h"
+#include "daemon/rows/local_audit.h"
+
+namespace redoubt {
+
+// Runs a primary or a standby: it starts the role that the data directory calls for, and starts one again
+// whenever that ends or fails.
+class Supervisor : public ServedDatabase {
+ public:
+  Supervisor(DatabaseOptions options, const NodeContext& node, DatabaseHooks hooks);
+
+  void Describe(v1::DatabaseStatus& status) override;
+  void Serve(const std::string& method, const std::string& request,
+             const std::shared_ptr<Call>& call) override;
+  bool Stop() override;
+
+ private:
+  // What exists from when the data directory is open until the stop.
+  struct Running;
+
+  void Step();
+  void Open();
+  void StartRole();
+  void EndRole();
+  Duration TendRole();
+  void HandleFailure(const Error& error, Duration attempt);
+  void Announce();
+  std::string Problem() const;
+
+  std::shared_ptr<Role> RequireRole() const;
+  void ServeAdmin(Running& running, const std::string& method, const std::string& request, Call& call);
+  void ServeStepDown(Site& site, const std::string& request, Call& call);
+  void ServeForget(Site& site, const std::string& request, Call& call);
+
+  const DatabaseOptions options_;
+  const NodeContext& node_;
+  const DatabaseHooks hooks_;
+  Journal journal_;
+  Cancellation stopping_;
+
+  Guarded<std::shared_ptr<Running>> running_;
+  Guarded<std::shared_ptr<Role>> role_;
+  std::atomic<bool> has_run_ = false;
+  std::atomic<Instant> last_turn_ = Now();
+  std::mutex promotion_mutex_;
+
+  std::mutex turn_;  // Held for each step, and for commands that change the role. It guards the rest.
+  Instant role_started_, retry_at_;
+  Duration backoff_{};
+  std::string announced_;
+
+  Task task_;
+};
+
+}  // namespace redoubt

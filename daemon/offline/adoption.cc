@@ -1,0 +1,103 @@
+#include <fmt/format.h>
+
+#include "daemon/cli/command.h"
+#include "daemon/offline/offline.h"
+#include "daemon/options.h"
+#include "primary/capture/wal_tail.h"
+#include "primary/sync/guard_host.h"
+#include "shared/base/log_output.h"
+#include "shared/base/random.h"
+#include "shared/sqlite/wal_publisher.h"
+#include "shared/store/store.h"
+
+namespace redoubt {
+namespace {
+
+// Makes a control file from what the log says, in place of one that is missing or damaged.
+void RemakeControl(const DataFolder& folder) {
+  const auto lock = folder.fs->TryLock(folder.path, LockMode::kExclusive);
+  if (!lock)
+    throw Error(Fault::kRefused, fmt::format("another redoubt process is using {}", folder.path.native()),
+                "stop it first");
+  const std::optional<LogState> state = AnalyzeLog(folder.log());
+  Control control{.database_id = state ? state->lineage->database_id : RandomId(),
+                  .incarnation = RandomId(),
+                  .owned_epoch = RandomId()};
+  if (state) control.log_state = EncodeLogState(*state);
+  WriteFileAtomically(*folder.fs, folder.control_file(), EncodeControl(control));
+}
+
+bool HasSoundLog(Store& store) {
+  try {
+    return store.control().flushed != LogPoint() && store.OpenLog() != nullptr;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kDamaged) throw;
+    return false;
+  }
+}
+
+}  // namespace
+
+void AdoptCommand(const Path& database, const Path& data_dir) {
+  const DataFolder folder{&RealFileSystem(), data_dir};
+  if (!folder.fs->Exists(folder.control_file()) && folder.log().Segments().empty()) {
+    throw Error(Fault::kFailed, fmt::format("{} holds no history to keep", data_dir.native()),
+                "name it with --data-dir, or just run `redoubt serve`");
+  }
+  DatabaseFile file(database);
+  if (WalTail(file).IsFenced()) {
+    throw Error(Fault::kRefused, fmt::format("{} is a standby's file, or a copy of one", database.native()),
+                "promote that standby, or run `redoubt release` on the copy first");
+  }
+  try {
+    if (!folder.ReadControl()) RemakeControl(folder);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kRefused ||
+        !std::string_view(error.what()).starts_with(folder.control_file().native()))
+      throw;
+    RemakeControl(folder);
+  }
+
+  Store store(*folder.fs, data_dir, DatabaseOptions().segment_size);
+  if (store.control().owned_epoch == 0) {
+    throw Error(Fault::kRefused, fmt::format("{} is a standby's", data_dir.native()),
+                "start it, and run `redoubt promote`");
+  }
+  const bool sound = HasSoundLog(store);
+  if (!sound) store.SetLogAside(folder.history());
+  store.UpdateControl([&](Control& control) { control.file = file.identity(); });
+  PrintResult(
+      Printable(fmt::format("adopted {}; at the next start, {}", database.native(),
+                            sound ? "what differs from the log becomes one commit"
+                                  : fmt::format("a new log begins and followers reseed. The old one is in {}",
+                                                folder.history().native()))) +
+      '\n');
+}
+
+void ReleaseCommand(const Path& database, const Path& data_dir) {
+  FileSystem& fs = RealFileSystem();
+  const bool has_data_dir = fs.Exists(data_dir);
+  const auto lock = has_data_dir ? fs.TryLock(data_dir, LockMode::kExclusive) : nullptr;
+  if (has_data_dir && !lock)
+    throw Error(Fault::kRefused, fmt::format("a daemon is serving {}", database.native()), "stop it first");
+
+  bool was_fenced = false;
+  {
+    DatabaseFile file(database);
+    WalPublisher publisher(file, 10s);
+    was_fenced = publisher.fenced();
+    publisher.SetFence(false);
+    publisher.RestartWal();
+  }
+  GuardHost::Remove(database);
+  // As the last connection, this one leaves a single file.
+  Connection(database, SQLITE_OPEN_READWRITE).QueryText("PRAGMA schema_version");
+  PrintResult(Printable(fmt::format(
+                  "{} {} an ordinary database{}", database.native(), was_fenced ? "is now" : "was already",
+                  was_fenced && has_data_dir
+                      ? fmt::format("; to serve it as a new primary, move {} away", data_dir.native())
+                      : "")) +
+              '\n');
+}
+
+}  // namespace redoubt

@@ -1,0 +1,39 @@
+#include "daemon/offline/open_folder.h"
+
+#include <fmt/format.h>
+
+#include "shared/base/poll.h"
+
+namespace redoubt {
+
+OpenFolder::OpenFolder(const Path& path) : folder_{&RealFileSystem(), path} {
+  const LogFolder log = folder_.log();
+  if (log.Segments().empty()) {
+    throw Error(Fault::kFailed, fmt::format("{} holds no log", path.native()),
+                "name the data directory of a primary or a standby, such as app.db-redoubt");
+  }
+  if (!PollUntil(1min,
+                 [&] { return (lock_ = folder_.fs->TryLock(log.path, LockMode::kShared)) != nullptr; })) {
+    throw Error(Fault::kFailed, fmt::format("a daemon has kept {} locked for a minute", log.path.native()),
+                "resume or end it");
+  }
+  try {
+    control_ = folder_.ReadControl().value_or(Control());
+  } catch (const Error&) {
+    // The log and the snapshots check themselves, and are all that a restore needs.
+  }
+  const std::optional<LogState> state = AnalyzeLog(log);
+  if (!state) throw DamagedLog(log, log.Segments().front(), log.Segments().front());
+  state_ = *state;
+}
+
+void OpenFolder::CheckEnd() const {
+  const Lsa end = state_.end.lsa;
+  if (end >= control_.flushed.lsa || control_.rewind_to != Lsa()) return;
+  throw Error(Fault::kDamaged,
+              DamagedLog(folder_.log(), state_.sealed ? end : folder_.log().SegmentOf(end), end).what(),
+              fmt::format("the last commit before that is {}, which --to-lsa can restore",
+                          ToString(state_.commit.position())));
+}
+
+}  // namespace redoubt

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "daemon/database/site.h"
+#include "primary/capture/capture.h"
+
+namespace redoubt {
+
+// Throws Fault::kRefused if the file is missing.
+DatabaseFile& OpenPrimaryDatabase(Site& site);
+
+// Brings the log up to some commit of the database, and returns the place after it in the -wal.
+WalTail RecoverPrimary(Site& site, Capture& capture);
+
+// The file was tampered with: from now on it is taken only if it matches the log, or is adopted.
+void DistrustDatabaseFile(Site& site) noexcept;
+
+}  // namespace redoubt

@@ -1,0 +1,198 @@
+#include "daemon/roles/upstream.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "daemon/roles/upstream_choice.h"
+#include "shared/base/logging.h"
+
+namespace redoubt {
+namespace {
+
+constexpr Duration kCascadeGrace = 30s;  // For a restart of the standby in the middle.
+
+}  // namespace
+
+Upstream::Upstream(Site& site) : site_(site) {}
+
+std::optional<Sighting> Upstream::Look(const Intent& intent, Duration& again) {
+  const Peer self = site_.Self();
+  const State now = state();
+  const bool streaming = link_.Update([](Link& link) { return link.receiver != nullptr; });
+  const std::vector<std::string> addresses = site_.KnownAddresses();
+
+  // A new primary calls every member, so one that is well served need not ask around.
+  const bool leads =
+      now.peer && now.peer->name == self.lineage().current().primary && self.lineage().successor.empty();
+  if (!now.connected || !leads || now.silence > Duration()) {
+    const Duration every = streaming ? 1s : std::clamp<Duration>((Now() - lost_at_) / 4, 20ms, 500ms);
+    site_.peers.Ask(addresses, std::min(every, Now() - lost_at_));
+    again = std::min(again, every);
+  }
+
+  std::vector<Sighting> answers = site_.peers.All();
+  const Instant since = std::max(lost_at_, Now() - kSilenceMax);
+  std::erase_if(answers, [&](const Sighting& answer) {
+    return !answer.HeardSince(since) || (answer.error && !answer.asking && answer.asked > answer.heard) ||
+           answer.peer->incarnation == self.incarnation ||
+           (answer.address == shunned_ && Now() < shunned_until_);
+  });
+
+  // A node with no history belongs to whichever database --follow names.
+  LogState ours = self.log;
+  const auto named = std::ranges::find(answers, site_.options.follow, &Sighting::address);
+  if (self.lineage().epochs.empty() && named != answers.end()) ours.lineage = named->peer->log.lineage;
+
+  const std::string cascade = Cascade(intent, answers);
+  const Sighting* const choice = ChooseUpstream(ours, answers, {cascade, intent.promoting});
+  if (!streaming && choice == nullptr) ExplainAbsence(self, addresses);
+  if (choice == nullptr) return std::nullopt;
+  if (!cascade.empty() && choice->address != cascade) {
+    if (!streaming) ExplainAbsence(self, {cascade});
+    return std::nullopt;
+  }
+  if (!streaming) return *choice;
+
+  // An open stream crosses a switchover by itself.
+  const Peer& offered = *choice->peer;
+  if (offered.name == now.peer->name) return std::nullopt;
+  const bool better = choice->address == cascade || offered.is_primary || !now.connected ||
+                      (!leads && offered.log.end.lsa > now.news.end);
+  return better ? std::optional(*choice) : std::nullopt;
+}
+
+std::string Upstream::Cascade(const Intent& intent, const std::vector<Sighting>& answers) {
+  const std::string& follow = site_.options.follow;
+  const auto named = std::ranges::find(answers, follow, &Sighting::address);
+  if (named != answers.end() && named->peer->has_log()) {
+    cascade_seen_ = Now();
+    if (site_.store.control().upstream != follow) {
+      // A member that was pointed at a standby only wants the way to the primary.
+      const bool member = named->peer->lineage().membership.Find(site_.node.name) != nullptr;
+      site_.store.UpdateControl([&](Control& control) {
+        control.cascading = !named->peer->is_primary && !(member && control.upstream.empty());
+        control.upstream = follow;
+      });
+    }
+  }
+  if (site_.elects() || site_.options.sync || intent.promoting || Now() - cascade_seen_ > kCascadeGrace)
+    return {};
+  const Control control = site_.store.control();
+  if (!control.cascading || control.upstream != follow) return {};
+  // One that is behind this node, or in an older epoch, has nothing to give.
+  const bool useless =
+      named != answers.end() && named->peer->has_log() && named->peer->log.end.lsa < site_.Self().log.end.lsa;
+  return useless && state().address != follow ? "" : follow;
+}
+
+void Upstream::ExplainAbsence(const Peer& self, const std::vector<std::string>& addresses) {
+  if (Now() < shunned_until_ + 1s) return;
+  const Lineage& lineage = self.lineage();
+  const std::vector<std::string> members = MemberAddresses(lineage, self.address);
+  const std::string likeliest = addresses.size() == 1 ? addresses.front()
+                                : members.empty()     ? site_.options.follow
+                                                      : members.front();
+  const Sighting sighting = site_.peers.At(likeliest);
+
+  std::string problem =
+      fmt::format("no primary has been found; start it, or run `redoubt promote --force` on a standby");
+  if (sighting.error) {
+    problem = fmt::format("cannot follow {}: {}", likeliest, sighting.error->what());
+  } else if (!sighting.peer) {
+    problem = fmt::format("connecting to {}", likeliest);
+  } else if (!sighting.peer->has_log()) {
+    problem = fmt::format("waiting for {}, which has no log to give yet", likeliest);
+  } else if (!lineage.epochs.empty() && Compare(lineage, sighting.peer->lineage()) == Kinship::kUnrelated) {
+    problem = fmt::format(
+        "{} serves another database than this node's, so nothing is taken from it; correct --follow or, if "
+        "that "
+        "node lost its data, run `redoubt promote --force` here",
+        likeliest);
+  }
+  if (!lineage.successor.empty() && lineage.successor != self.name) {
+    problem = fmt::format(
+        "the primary stepped down for {}, which has not taken over; start it, or run `redoubt promote "
+        "--force` here",
+        lineage.successor);
+  }
+  link_.Update([&](Link& link) { link.problem = problem; });
+}
+
+void Upstream::Follow(const Sighting& upstream, std::shared_ptr<Log> log, LogReceiver::Options options) {
+  auto receiver = std::make_unique<LogReceiver>(*site_.node.connect(upstream.address), std::move(log),
+                                                std::move(options));
+  link_.Update([&](Link& link) {
+    if (link.address != upstream.address) {
+      Say(Level::kInfo, site_.options.name,
+          fmt::format("following {} at {}", upstream.peer->name, upstream.address));
+      link.problem.clear();
+    }
+    link.address = upstream.address;
+    link.peer = upstream.peer;
+    link.receiver = std::move(receiver);
+  });
+}
+
+void Upstream::Drop() {
+  link_.Update([](Link& link) {
+    if (link.receiver && link.receiver->news().heard != Instant::min())
+      link.last_news = link.receiver->news();
+    return std::move(link.receiver);  // To be destroyed outside the lock.
+  });
+}
+
+std::optional<Error> Upstream::TakeError() {
+  std::optional<Error> error =
+      link_.Update([](Link& link) { return link.receiver ? link.receiver->error() : std::nullopt; });
+  if (!error) return error;
+  Drop();
+  lost_at_ = Now();
+  return error;
+}
+
+void Upstream::Shun(const std::string& address, const Error& error) {
+  shunned_ = address;
+  shunned_until_ =
+      Now() + (error.fault() == Fault::kUnreachable || error.fault() == Fault::kCancelled ? 20ms : 1s);
+  link_.Update(
+      [&](Link& link) { link.problem = fmt::format("cannot follow {}: {}", address, error.what()); });
+}
+
+Upstream::State Upstream::state() const {
+  return link_.Update([&](Link& link) {
+    State state{link.address, link.peer, link.receiver ? link.receiver->news() : UpstreamNews()};
+    const bool heard = state.news.heard != Instant::min();
+    state.connected = heard && !link.receiver->error() && Now() - state.news.heard < kSilenceMax;
+    if (!heard) state.news = link.last_news;
+    state.silence =
+        state.news.silence + (state.connected ? Duration() : Now() - std::max(state.news.heard, started_));
+    if (heard && !link.receiver->error()) link.problem.clear();
+
+    if (!link.problem.empty()) {
+      state.problem = link.problem;
+    } else if (!state.connected) {
+      state.problem =
+          heard ? fmt::format("{} has gone silent; check it, and the network to it", link.address)
+                : fmt::format("connecting to {}", link.address.empty() ? "the primary" : link.address);
+    } else if (state.silence > 1s) {
+      state.problem =
+          fmt::format("{} is not keeping up with the database; see its `redoubt status`", link.address);
+    }
+    return state;
+  });
+}
+
+void Upstream::Leave() {
+  link_.Update([](Link& link) {
+    if (link.receiver) link.receiver->Leave();
+  });
+}
+
+void Upstream::Nudge() {
+  link_.Update([](Link& link) {
+    if (link.receiver) link.receiver->Nudge();
+  });
+}
+
+}  // namespace redoubt

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "daemon/database/site.h"
+#include "replica/log_receiver.h"
+
+namespace redoubt {
+
+// Finds the node that a standby should follow, and keeps a stream of its log open.
+class Upstream {
+ public:
+  struct State {
+    std::string address;
+    std::optional<Peer> peer;  // As it was when the stream began.
+    UpstreamNews news;
+    bool connected = false;
+    Duration silence{};  // Since the last news that came from a primary.
+    std::string problem;
+  };
+
+  explicit Upstream(Site& site);
+
+  // These are for the supervisor's turn.
+
+  // Greets whoever may know better, and returns the node to turn to, if a change is due.
+  std::optional<Sighting> Look(const Intent& intent, Duration& again);
+  void Follow(const Sighting& upstream, std::shared_ptr<Log> log, LogReceiver::Options options);
+  // Once it returns, nothing more is appended to the log.
+  void Drop();
+  // Why the stream ended, once.
+  std::optional<Error> TakeError();
+  // Leaves this node alone for a moment, and reports the error meanwhile.
+  void Shun(const std::string& address, const Error& error);
+
+  // These are thread-safe.
+  State state() const;
+  void Leave();
+  void Nudge();
+
+ private:
+  struct Link {
+    std::string address;
+    std::optional<Peer> peer;
+    std::unique_ptr<LogReceiver> receiver;
+    UpstreamNews last_news;
+    std::string problem;
+  };
+
+  // The standby to stay with, if --follow names one.
+  std::string Cascade(const Intent& intent, const std::vector<Sighting>& answers);
+  void ExplainAbsence(const Peer& self, const std::vector<std::string>& addresses);
+
+  Site& site_;
+  const Instant started_ = Now();
+  Instant lost_at_ = started_, shunned_until_, cascade_seen_ = started_;
+  std::string shunned_;
+  mutable Guarded<Link> link_;
+};
+
+}  // namespace redoubt

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "applier/audit/audit_log.h"
+#include "daemon/database/site.h"
+
+namespace redoubt {
+
+// Writes a primary's or a standby's audit log from its own log, whatever its role. Thread-safe.
+class LocalAudit {
+ public:
+  // Throws if the folder cannot be used.
+  explicit LocalAudit(Site& site);
+  ~LocalAudit();
+
+  // Call it now and then, so that it notices a log that was opened or replaced.
+  void Tend() { task_.Wake(); }
+
+  // Gives it a moment to write the end of the log.
+  void Finish();
+
+ private:
+  void Step();
+  void Open();
+
+  Site& site_;
+  AuditLog audit_;
+  std::optional<ChangeFeed> feed_;
+  Subscription flushes_;
+  Instant retry_at_;
+  std::atomic<Lsa> stored_{};
+  std::atomic<bool> stopping_ = false;
+  Task task_;
+};
+
+}  // namespace redoubt

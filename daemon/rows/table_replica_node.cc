@@ -1,0 +1,221 @@
+#include "daemon/rows/table_replica_node.h"
+
+#include <fmt/format.h>
+
+#include <ranges>
+
+#include "applier/audit/audit_log.h"
+#include "applier/table/table_applier.h"
+#include "daemon/database/commands.h"
+#include "daemon/database/describe.h"
+#include "daemon/database/first_start.h"
+#include "redoubt/v1/admin.pb.h"
+#include "replica/change_receiver.h"
+#include "shared/base/logging.h"
+#include "shared/base/poll.h"
+#include "shared/rows/text.h"
+#include "shared/rpc/request.h"
+
+namespace redoubt {
+namespace {
+
+// The replica's files, and the streams that feed them.
+struct OpenReplica {
+  OpenReplica(const DatabaseOptions& options, const NodeContext& node, const ErrorHandler& refused)
+      : tables(options.path) {
+    FileSystem& fs = RealFileSystem();
+    fs.MakeFolder(options.data_dir);
+    WriteFileAtomically(fs, TableReplicaMark(options.data_dir), "");
+    if (!options.audit.folder.empty()) audit.emplace(fs, options.audit, options.name);
+
+    ChangeReceiver::Options receiving{
+        {options.name, node.name, node.address}, options.follow, node.connect, options.filter};
+    receiving.filter.exclude.insert(std::string(TableApplier::kInfoTable) +
+                                    "*");  // The source may be a replica too.
+    receiving.refused = refused;
+    receiver.emplace(tables, receiving);
+    if (!audit) return;
+    receiving.for_audit = true;
+    receiving.pace = 50ms;
+    receiving.refused = [](const Error&) {};  // The same filter is refused once.
+    audit_receiver.emplace(*audit, receiving);
+  }
+  ~OpenReplica() { tables.Interrupt(); }
+
+  TableApplier tables;
+  std::optional<AuditLog> audit;
+  std::optional<ChangeReceiver> receiver, audit_receiver;
+};
+
+class TableReplicaNode : public ServedDatabase {
+ public:
+  TableReplicaNode(DatabaseOptions options, const NodeContext& node, DatabaseHooks hooks)
+      : options_(std::move(options)),
+        node_(node),
+        hooks_(std::move(hooks)),
+        journal_(options_.name),
+        task_([this] { Step(); },
+              [this](const Error& error) { journal_.SetProblem("start", error.what()); }) {
+    task_.Wake();
+  }
+
+  void Describe(v1::DatabaseStatus& status) override {
+    constexpr std::size_t kTablesNamed = 100;
+    const std::string problem = Problem();
+    status.set_path(options_.path);
+    status.set_healthy(problem.empty());
+    status.set_problem(problem);
+    journal_.Describe(status);
+    const auto open = open_.Get();
+    if (!open) return;
+
+    const ChangeReceiver::State state = open->receiver->state();
+    status.set_role("replica");
+    status.set_state("standby");
+    status.set_epoch(state.applied.epoch);
+    status.set_upstream(state.source);
+    status.set_connected(state.connected);
+    if (state.applied.lsa != Lsa()) {
+      for (std::string* lsa :
+           {status.mutable_flushed_lsa(), status.mutable_applied_lsa(), status.mutable_min_unapplied_lsa()})
+        *lsa = ToString(state.applied);
+    }
+    DescribeLag({.unapplied_since = state.oldest_unapplied,
+                 .unapplied_bytes = BytesBetween(state.applied.lsa, state.end),
+                 .silence = state.silence},
+                WallNow() + state.clock_offset, status);
+
+    const ApplyInfo info = open->tables.info();
+    status.set_commits(info.commits);
+    v1::TableApplyStatus& apply = *status.mutable_table_apply();
+    apply.set_inserts(info.inserts);
+    apply.set_updates(info.updates);
+    apply.set_deletes(info.deletes);
+    apply.set_schema_changes(info.schema_changes);
+    apply.set_commits(info.commits);
+    apply.set_failures(info.failures);
+    apply.set_commit_time(info.commit_time);
+    apply.set_apply_time(info.apply_time);
+    for (const std::string& table : info.tables | std::views::take(kTablesNamed))
+      apply.add_tables(EscapeInvalid(table));
+  }
+
+  void Serve(const std::string& method, const std::string& request,
+             const std::shared_ptr<Call>& call) override {
+    const Subscription interrupt = stopping_.OnCancel([call] { call->Cancel(); });
+    if (method == kWaitMethod) {
+      ServeWait(request, *call,
+                {[this] { return Head(); }, [this](EpochLsa target) { return Shows(target); }});
+    } else if (method == kReloadMethod) {
+      Reload(ParseRequest<v1::ReloadRequest>(request).table(), *call);
+    } else if (method == kVerifyMethod) {
+      const std::string result =
+          Connection(options_.path, SQLITE_OPEN_READONLY).QueryText("PRAGMA quick_check(1)");
+      if (result != "ok")
+        throw Error(Fault::kDamaged, result, "stop the daemon and remove the file, and it is copied again");
+      Tell(*call, "SQLite finds the file sound; a table replica has no log or snapshots to check");
+    } else {
+      throw Error(
+          Fault::kUsage,
+          fmt::format("{} is a table replica, which has no log to serve and is never promoted", node_.name),
+          "use a primary or a standby");
+    }
+    call->Finish();
+  }
+
+  bool Stop() override {
+    stopping_.Cancel();
+    task_.Stop();
+    const auto open = open_.Exchange(nullptr);
+    PollUntil(Duration::max(), [&] { return open.use_count() <= 1; });
+    return true;
+  }
+
+ private:
+  void Step() {
+    task_.WakeAfter(UntilNextSecond());
+    if (open_.Get()) return journal_.LogIfLasting(Problem());
+    try {
+      CheckAccess(options_.path);
+      if (IdentifyFile(DataFolder{nullptr, options_.data_dir}.control_file())) {
+        throw Error(Fault::kRefused,
+                    fmt::format("{} belongs to a primary or a standby", options_.data_dir.native()),
+                    "leave out --tables, or give the replica a path of its own");
+      }
+      open_.Exchange(std::make_shared<OpenReplica>(options_, node_, hooks_.refused));
+      journal_.SetProblem("start", "");
+      Say(Level::kInfo, options_.name, fmt::format("serving {} as a table replica", options_.path.native()));
+      hooks_.role_changed("replica", 0);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kFailed && journal_.FirstProblem() != error.what()) hooks_.refused(error);
+      journal_.SetProblem("start", error.what());
+    }
+  }
+
+  std::string Problem() const {
+    const auto open = open_.Get();
+    if (!open) return journal_.FirstProblem().empty() ? "the node is starting" : journal_.FirstProblem();
+    if (std::string problem = open->tables.Problem(); !problem.empty()) return problem;
+    if (std::string problem = open->receiver->state().problem; !problem.empty() || !open->audit)
+      return problem;
+    const std::string problem = open->audit_receiver->state().problem;
+    return problem.empty() ? "" : "the audit log is not current: " + problem;
+  }
+
+  std::shared_ptr<OpenReplica> Require() const {
+    if (auto open = open_.Get()) return open;
+    throw Error(Fault::kUnreachable, Problem());
+  }
+
+  EpochLsa Head() const {
+    const ChangeReceiver::State state = Require()->receiver->state();
+    if (!state.connected) throw Error(Fault::kUnreachable, state.problem);
+    return AskForHead(*node_.connect(state.source), options_.name, state.database_id, 0);
+  }
+
+  bool Shows(EpochLsa target) const {
+    const auto open = Require();
+    const auto has = [&](const ChangeReceiver& receiver) {
+      const ChangeReceiver::State state = receiver.state();
+      if (state.applied.epoch >= target.epoch && state.applied.lsa >= target.lsa && state.problem.empty())
+        return true;
+      if (state.problem.empty()) return false;
+      throw Error(Fault::kUnreachable, state.problem);
+    };
+    return has(*open->receiver) && (!open->audit || has(*open->audit_receiver));
+  }
+
+  void Reload(const std::string& table, Call& call) {
+    const auto open = Require();
+    const std::set<std::string> patterns = TableFilter::Read({.include = {table}}).include;
+    for (const std::string& pattern : patterns) {
+      if (pattern.find('*') != std::string::npos || options_.filter.Chooses(pattern)) continue;
+      throw Error(Fault::kUsage, fmt::format("this replica's filter leaves out {}", table),
+                  "change the filter, and restart it");
+    }
+    std::future<void> done = open->receiver->Reload(patterns);
+    while (done.wait_for(100ms) != std::future_status::ready) {
+      if (call.Ended()) throw Error(Fault::kCancelled, "the reload was interrupted");
+    }
+    done.get();
+    journal_.Note("reload", fmt::format("copied {} again", table));
+    Tell(call, fmt::format("copied {} again", table));
+  }
+
+  const DatabaseOptions options_;
+  const NodeContext& node_;
+  const DatabaseHooks hooks_;
+  Journal journal_;
+  Cancellation stopping_;
+  Guarded<std::shared_ptr<OpenReplica>> open_;
+  Task task_;
+};
+
+}  // namespace
+
+std::shared_ptr<ServedDatabase> ServeTableReplica(const DatabaseOptions& options, const NodeContext& node,
+                                                  DatabaseHooks hooks) {
+  return std::make_shared<TableReplicaNode>(options, node, std::move(hooks));
+}
+
+}  // namespace redoubt

@@ -1,0 +1,321 @@
+#include "primary/changes/change_feed.h"
+
+#include <fmt/format.h>
+
+#include "shared/log/log_queries.h"
+#include "shared/rows/text.h"
+
+namespace redoubt {
+namespace {
+
+constexpr Duration kPumpTime = 50ms;
+
+class RebuiltPages : public PageView {
+ public:
+  RebuiltPages(File& file, const Commit& commit) : file_(file), commit_(commit) {}
+
+  std::uint32_t page_size() const override { return commit_.page_size; }
+  PageNumber page_count() const override { return commit_.page_count; }
+  PageImage Read(PageNumber page) override {
+    auto image = std::make_shared<std::string>(page_size(), '\0');
+    if (page != 0) file_.ReadAt((page - std::uint64_t{1}) * page_size(), *image);
+    return image;
+  }
+
+ private:
+  File& file_;
+  const Commit& commit_;
+};
+
+class TableNames final : public ChangeSink {
+ public:
+  explicit TableNames(std::map<std::string, std::string>& tables) : tables_(tables) {}
+
+  void Schema(const SchemaChange& change) override {
+    if (change.IsOfTable() && !change.former_subject.empty())
+      tables_.try_emplace(change.former_subject, change.former_subject);
+  }
+  void Table(const TableLayout&) override {}
+  void Row(const RowChange&) override {}
+
+ private:
+  std::map<std::string, std::string>& tables_;
+};
+
+CommitMark MarkOf(const Commit& commit, std::uint64_t chain) {
+  return {commit.position(), chain, commit.time,
+          commit.kind == CommitKind::kMerged ? CommitMark::kMerged : CommitMark::kOrdinary};
+}
+
+// Passes on the schema changes of all kept commits up to `until`.
+void ReadSchemaHistory(const LogFolder& log, Lsa until, ChangeSink& sink, const Callback& after_each) {
+  ChangeParser parser;
+  TransactionReader reader(log, log.Segments().front());
+  while (reader.Next(until) != nullptr) {
+    reader.ForEachRecord({RecordType::kSchemaChange},
+                         [&](const Record& record) { parser.Feed(record.payload, sink); });
+    after_each();
+  }
+}
+
+}  // namespace
+
+ChangeFeed::ChangeFeed(Store& store, Rebuilder rebuild, TableFilter filter, CommitSink& sink,
+                       Callback interrupt)
+    : store_(store),
+      log_(store.RequireLog()),
+      rebuild_(std::move(rebuild)),
+      sink_(sink),
+      interrupt_(std::move(interrupt)) {
+  filtered_.emplace(std::move(filter), sink_);
+  if (log_->flushed().commit.lsa == Lsa())
+    throw Error(Fault::kUnreachable, "the node's log has no commit yet");
+}
+
+void ChangeFeed::Seek(EpochLsa position, std::uint64_t chain) {
+  const LogState state = log_->flushed();
+  const std::string name = ToString(position);
+  if (!state.lineage->Includes(position)) {
+    throw Error(Fault::kRefused,
+                fmt::format("{} is on an abandoned epoch: a promotion has left that commit behind", name),
+                "undo what came of it, and start again from an earlier commit");
+  }
+  if (position.epoch > state.lineage->current().number || position.lsa > state.end.lsa) {
+    throw Error(Fault::kUnreachable,
+                fmt::format("{} is past the end of this node's log, {}", name, ToString(state.position())));
+  }
+  std::optional<Commit> commit;
+  try {
+    commit = CommitAt(log_->folder(), position.lsa);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::kNotKept) {
+      throw Error(Fault::kNotKept, fmt::format("{} is no longer kept in the log", name),
+                  "start afresh, and name the consumer so that the log is kept for it");
+    }
+    if (error.fault() != Fault::kUsage) throw;
+  }
+  if (!commit || commit->epoch != position.epoch) {
+    throw Error(Fault::kUsage, fmt::format("{} is not a commit boundary", name),
+                "give the lsa of a commit or a heartbeat of the stream");
+  }
+  reader_.emplace(log_->folder(), position.lsa);
+  last_ = MarkOf(*commit, reader_->chain());
+  if (chain != 0 && chain != last_.chain)
+    throw Error(Fault::kUsage, fmt::format("this node has another commit at {}", name));
+}
+
+void ChangeFeed::LearnRenames(Lsa until) {
+  if (filtered_->filter().exclude.empty()) return;
+  IgnoringSink nowhere;
+  FilteredSink learner(filtered_->filter(), nowhere);
+  ReadSchemaHistory(log_->folder(), until, learner, [&] {
+    learner.EndCommit();
+    interrupt_();
+  });
+  filtered_.emplace(learner.filter(), sink_);
+}
+
+void ChangeFeed::CheckNames(std::map<std::string, std::string> tables) {
+  try {
+    filtered_->filter().CheckNames(tables);
+  } catch (const Error&) {
+    TableNames former(tables);
+    ReadSchemaHistory(log_->folder(), log_->flushed().end.lsa, former, interrupt_);
+    filtered_->filter().CheckNames(tables);
+  }
+}
+
+void ChangeFeed::StartAfter(EpochLsa position) {
+  Seek(position, 0);
+  LearnRenames(position.lsa);
+}
+
+void ChangeFeed::StartAt(std::optional<WallTime> since) {
+  const LogFolder& folder = log_->folder();
+  const std::vector<Lsa> segments = folder.Segments();
+  const auto state_at = [&](Lsa segment) {
+    PackedRecord first;
+    LogReader(folder, segment).Next(Lsa::Max(), first);
+    return DecodeLogState(Unpack(first).payload);
+  };
+  Lsa from = segments.front();
+  if (since) {
+    const Commit gone = state_at(from).commit;
+    if (gone.lsa != Lsa() && gone.time >= *since) {
+      throw Error(Fault::kNotKept,
+                  fmt::format("the commits up to {} are no longer kept", FormatTime(gone.time)),
+                  "choose a later time");
+    }
+    for (const Lsa segment : segments) {
+      if (segment >= log_->flushed().end.lsa) break;
+      const LogState state = state_at(segment);
+      if (state.time >= *since) break;
+      if (!state.in_transaction) from = segment;
+    }
+    since_ = *since;
+    LearnRenames(from);
+  }
+  reader_.emplace(folder, from);
+}
+
+void ChangeFeed::Resume(const ChangeCursor& cursor) {
+  const LogState state = log_->flushed();
+  if (cursor.database_id == 0) {
+    copy_ = {state.end.lsa};
+    return;
+  }
+  if (cursor.database_id != state.lineage->database_id) {
+    throw Error(Fault::kRefused, "the source is another database than the one that was copied",
+                "point --follow at the right node, or start afresh");
+  }
+  try {
+    Seek(cursor.position, cursor.chain);
+  } catch (const Error& error) {
+    const bool same_epoch = cursor.position.epoch == state.lineage->current().number;
+    if (error.fault() == Fault::kNotKept) {
+      copy_ = {cursor.position.lsa};
+    } else if (error.fault() != Fault::kRefused && error.fault() != Fault::kUsage) {
+      throw;
+    } else if (same_epoch) {
+      throw Error(
+          Fault::kRefused,
+          fmt::format("the source's log differs from the one that was copied, at {}",
+                      ToString(cursor.position)),
+          "it may have been rolled back: run `redoubt promote --force` on the node whose data is right");
+    } else {
+      const Lsa fork = state.lineage->EndOfEpoch(cursor.position.epoch).value_or(cursor.position.lsa);
+      copy_ = {std::min({fork, cursor.position.lsa, state.end.lsa}), CommitMark::kRewound};
+    }
+  }
+}
+
+void ChangeFeed::StartAtOldestState() {
+  const LogFolder& folder = log_->folder();
+  TransactionReader reader(folder, folder.Segments().front());
+  const Commit* const first = reader.Next(log_->flushed().end.lsa);
+  if (first != nullptr && first->kind == CommitKind::kRebased) {
+    Seek(first->position(), 0);
+  } else if (const auto snapshots = store_.folder().snapshots().List(); !snapshots.empty()) {
+    Seek(snapshots.front().end.position(), 0);
+  } else {
+    throw Error(Fault::kUnreachable, "the node has no snapshot yet");
+  }
+  sink_.Begin(last_);
+  sink_.Commit(filtered_->filter().renamed);
+}
+
+void ChangeFeed::Reload(SubjectTest test,
+                        std::function<void(const std::map<std::string, std::string>&)> check) {
+  reload_ = std::move(test);
+  check_ = std::move(check);
+  if (!copy_) copy_ = {last_.position.lsa, CommitMark::kCopy, false};
+}
+
+bool ChangeFeed::Pump() {
+  const Lsa end = log_->flushed().end.lsa;
+  const Instant deadline = Now() + kPumpTime;
+  if (copy_) return MakePendingCopy();
+  for (unsigned count = 1; const Commit* commit = reader_->Next(end); ++count) {
+    if (commit->kind == CommitKind::kRebased && last_.position.lsa != Lsa() && commit->time >= since_) {
+      copy_ = {commit->lsa};
+      return true;
+    }
+    Deliver(*commit);
+    if (copy_ || (count % 32 == 0 && Now() > deadline)) return true;
+  }
+  return false;
+}
+
+void ChangeFeed::Deliver(const Commit& commit) {
+  last_ = MarkOf(commit, reader_->chain());
+  const auto read = [&](std::initializer_list<RecordType> types, ChangeSink& sink) {
+    reader_->ForEachRecord(types, [&](const Record& record) {
+      interrupt_();
+      parser_.Feed(record.payload, sink);
+    });
+  };
+  if (commit.time < since_) {
+    IgnoringSink nowhere;
+    FilteredSink learner(filtered_->filter(), nowhere);
+    read({RecordType::kSchemaChange}, learner);
+    learner.EndCommit();
+    filtered_.emplace(learner.filter(), sink_);
+    return;
+  }
+
+  sink_.Begin(last_);
+  read({RecordType::kRowChange, RecordType::kSchemaChange}, *filtered_);
+  if (const std::set<std::string> arrived = filtered_->EndCommit(); !arrived.empty()) {
+    if (store_.folder().SnapshotsFor(commit.lsa).empty()) {
+      copy_ = {commit.lsa};
+    } else {
+      WithDatabaseAt(commit, [&](PageView& database) {
+        SendTables(
+            database, [&](const std::string& subject) { return arrived.contains(FoldName(subject)); }, false);
+      });
+    }
+  }
+  sink_.Commit(filtered_->filter().renamed);
+}
+
+bool ChangeFeed::MakePendingCopy() {
+  const DataFolder& folder = store_.folder();
+  const Store::Pin pin = store_.PinLog({});
+  const LogState flushed = log_->flushed();
+  std::optional<Commit> commit;
+  if (const auto state = AnalyzeLog(folder.log(), copy_->from);
+      state && !folder.SnapshotsFor(state->commit.lsa).empty()) {
+    commit = state->commit;
+  } else {
+    const std::vector<Snapshot> snapshots = folder.snapshots().List();
+    const auto later = std::ranges::find_if(snapshots, [&](const Snapshot& each) {
+      return each.end.lsa > copy_->from && each.end.lsa <= flushed.end.lsa;
+    });
+    if (later == snapshots.end()) return false;
+    commit = later->end;
+    copy_->whole = true;
+  }
+
+  const bool first = last_.position.lsa == Lsa() && copy_->kind == CommitMark::kCopy && !check_;
+  if (copy_->whole && !first) LearnRenames(commit->lsa);
+  reader_.emplace(folder.log(), commit->lsa);
+  last_ = {commit->position(), reader_->chain(), commit->time, copy_->kind, copy_->whole};
+  WithDatabaseAt(*commit, [&](PageView& database) {
+    const std::map<std::string, std::string> tables = ListTables(database);
+    if (check_) check_(tables);
+    // An excluded table may have been renamed where this reader could not see it.
+    if (copy_->whole)
+      TableFilter{{}, filtered_->filter().exclude, filtered_->filter().renamed}.CheckNames(tables);
+    last_.encoding = EncodingOf(database);
+    sink_.Begin(last_);
+    SendTables(database, copy_->whole ? [](const std::string&) { return true; } : reload_, copy_->whole);
+    sink_.Commit(filtered_->filter().renamed);
+  });
+  copy_.reset();
+  check_ = nullptr;
+  return true;
+}
+
+void ChangeFeed::WithDatabaseAt(const Commit& commit, const std::function<void(PageView&)>& use) {
+  PendingFile scratch(store_.fs(), store_.NewScratchPath("copy"));
+  {
+    const Store::Pin pin = store_.PinLog({});
+    rebuild_(commit, scratch.file(), [&](std::string_view, std::uint64_t, std::uint64_t) { interrupt_(); });
+  }
+  RebuiltPages pages(scratch.file(), commit);
+  use(pages);
+}
+
+void ChangeFeed::SendTables(PageView& database, const SubjectTest& test, bool whole) {
+  const TableFilter& filter = filtered_->filter();
+  FilteredSink chosen(filter, sink_);  // For views that span chosen tables and others.
+  ChangeParser parser;
+  CopyTables(
+      database, [&](const std::string& subject) { return filter.Chooses(subject) && test(subject); }, whole,
+      [&](RecordType, std::string_view payload) {
+        interrupt_();
+        parser.Feed(payload, chosen);
+      });
+}
+
+}  // namespace redoubt

@@ -1,0 +1,225 @@
+#include "replica/change_receiver.h"
+
+#include <fmt/format.h>
+
+#include "redoubt/v1/changes.pb.h"
+#include "shared/base/logging.h"
+
+namespace redoubt {
+namespace {
+
+constexpr Duration kTransactionTime = 100ms;  // Readers see progress this often while it catches up.
+constexpr Duration kCopyPatience = 1h;        // The source is silent while it prepares a copy.
+
+}  // namespace
+
+// Passes commits on, noting what the receiver must know of them.
+class ChangeReceiver::Watcher final : public CommitSink {
+ public:
+  explicit Watcher(ChangeReceiver& owner) : owner_(owner), target_(owner.target_) {}
+
+  void Begin(const CommitMark& commit) override {
+    if (!owner_.state_.oldest_unapplied) {
+      owner_.state_.oldest_unapplied = commit.time;
+      owner_.shared_.Exchange(owner_.state_);
+    }
+    owner_.unstored_ = true;
+    owner_.copied_ = owner_.copied_ || commit.kind >= CommitMark::kCopy;
+    if (commit.kind == CommitMark::kRewound) {
+      Say(Level::kWarning, owner_.options_.self.database,
+          "a promotion has left behind commits that were applied here, so all tables are copied again");
+    }
+    target_.Begin(commit);
+  }
+  void Schema(const SchemaChange& change) override { target_.Schema(change); }
+  void Table(const TableLayout& table) override { target_.Table(table); }
+  void Row(const RowChange& change) override { target_.Row(change); }
+  void Commit(const Renames& renamed) override { target_.Commit(renamed); }
+
+ private:
+  ChangeReceiver& owner_;
+  ChangeTarget& target_;
+};
+
+ChangeReceiver::ChangeReceiver(ChangeTarget& target, Options options)
+    : target_(target),
+      options_(std::move(options)),
+      state_{.source = options_.follow,
+             .problem = fmt::format("connecting to {}", options_.follow),
+             .database_id = target.cursor().database_id,
+             .applied = target.cursor().position,
+             .heard = Now()},
+      task_([this] { Step(); },
+            [this](const Error& error) {
+              shared_.Update(
+                  [&](State& state) { state.problem = fmt::format("{}; restart the daemon", error.what()); });
+            }) {
+  shared_.Exchange(state_);
+  task_.Wake();
+}
+
+ChangeReceiver::~ChangeReceiver() { task_.Stop(); }
+
+ChangeReceiver::State ChangeReceiver::state() const {
+  State state = shared_.Get();
+  // While it is applying, it is not listening.
+  const Duration quiet = state.connected && state.oldest_unapplied ? Duration() : Now() - state.heard;
+  if (state.connected && quiet >= kSilenceMax) {
+    state.connected = false;
+    state.problem = fmt::format("{} has gone silent, or is preparing a copy", state.source);
+  }
+  if (!state.connected) state.silence += quiet;
+  if (state.problem.empty() && state.silence > 1s) {
+    state.problem =
+        fmt::format("{} is not keeping up with the database; see its `redoubt status`", state.source);
+  }
+  return state;
+}
+
+std::future<void> ChangeReceiver::Reload(std::set<std::string> patterns) {
+  std::future<void> done = requests_.Update([&](std::vector<ReloadRequest>& requests) {
+    return requests.emplace_back(ReloadRequest{std::move(patterns)}).done.get_future();
+  });
+  task_.Wake();
+  return done;
+}
+
+void ChangeReceiver::Step() {
+  if (reloading_.empty()) {
+    reloading_ = requests_.Exchange({});
+    if (!reloading_.empty()) {
+      call_ = nullptr;
+      retry_at_ = {};
+    }
+  }
+  if (!call_ && Now() < retry_at_) return task_.WakeAfter(retry_at_ - Now());
+
+  bool own_fault = true;
+  try {
+    if (!call_) Connect();
+    const Instant deadline = Now() + kTransactionTime;
+    v1::ReplicaBatch batch;
+    bool more = true;
+    while (more && Now() < deadline) {
+      own_fault = false;
+      more = call_->TryRead(batch);
+      own_fault = true;
+      if (more) Receive(batch);
+    }
+    if (!reader_.inside_commit()) Store();
+    own_fault = false;
+    if (call_->ReadsDone()) throw Error(Fault::kUnreachable, "it ended the stream");
+    const bool may_be_copying = !state_.connected || reader_.inside_commit();
+    if (Now() - last_message_ > (may_be_copying ? kCopyPatience : 2 * kSilenceMax) && !more)
+      throw Error(Fault::kUnreachable, "it has gone silent");
+    // Another node may be better placed, if this one has lost its primary.
+    if (state_.silence > 2 * kSilenceMax && Now() - connected_at_ > 2 * kSilenceMax &&
+        !reader_.inside_commit() && !unstored_) {
+      throw Error(Fault::kUnreachable, "it has lost its primary");
+    }
+    more ? task_.Wake() : task_.WakeAfter(1s);
+  } catch (const Error& error) {
+    Disconnect(error, own_fault);
+  }
+  shared_.Exchange(state_);
+}
+
+void ChangeReceiver::Connect() {
+  connected_at_ = last_message_ = Now();
+  target_.Rollback(nullptr);
+  reader_ = {};
+  read_to_ = {};
+  unstored_ = copied_ = false;
+
+  ChangeCursor& cursor = target_.cursor();
+  filter_unchecked_ = cursor.database_id == 0 || cursor.filter.include != options_.filter.include ||
+                      cursor.filter.exclude != options_.filter.exclude;
+  cursor.filter = {options_.filter.include, options_.filter.exclude, cursor.filter.renamed};
+  cursor.objects.Release(cursor.filter);
+
+  v1::ReplicateRequest request;
+  request.set_database(options_.self.database);
+  request.set_node(options_.self.name);
+  request.set_address(options_.self.address);
+  request.set_for_audit(options_.for_audit);
+  request.set_cursor(EncodeCursor({cursor.database_id, cursor.position, cursor.chain, cursor.filter}));
+  request.set_load_missing(filter_unchecked_);
+  for (const std::string& subject : filter_unchecked_ ? cursor.objects.Subjects() : std::set<std::string>())
+    request.add_held(subject);
+  for (const ReloadRequest& reload : reloading_) {
+    for (const std::string& pattern : reload.patterns) request.add_reload(pattern);
+  }
+
+  std::vector<std::string> sources = cursor.members;
+  std::erase(sources, options_.follow);
+  sources.insert(sources.begin(), options_.follow);
+  state_.source = sources[next_source_ % sources.size()];
+  call_ = options_.connect(state_.source)->Start(kReplicateMethod, request);
+  call_->OnEvent(task_.Waker());
+}
+
+void ChangeReceiver::Receive(const v1::ReplicaBatch& batch) {
+  ChangeCursor& cursor = target_.cursor();
+  if (batch.database_id() != 0) {
+    state_.database_id = cursor.database_id = batch.database_id();
+    const std::vector<std::string> members(batch.members().begin(), batch.members().end());
+    unstored_ = unstored_ || (members != cursor.members && !filter_unchecked_);
+    cursor.members = members;
+    target_.SetFileMode(batch.file_mode());
+  }
+  state_.connected = true;
+  state_.end = {batch.end()};
+  state_.silence = Duration(batch.silence());
+  state_.clock_offset = WallTime(Duration(batch.now())) - WallNow();
+  if (state_.applied.lsa == Lsa()) state_.problem = "the tables are being copied; wait for it";
+  Watcher watcher(*this);
+  reader_.Feed(batch.commits(), watcher);
+  state_.heard = last_message_ = Now();
+  read_to_ = {batch.epoch(), {batch.read_to()}};
+}
+
+void ChangeReceiver::Store() {
+  if (filter_unchecked_ && !copied_) return;
+  if (unstored_) {
+    if (const Duration early = last_store_ + options_.pace - Now(); early > Duration())
+      return task_.WakeAfter(early);
+    target_.Flush();
+    last_store_ = Now();
+    unstored_ = filter_unchecked_ = false;
+    state_.applied = target_.cursor().position;
+    v1::ReplicateRequest acknowledgement;
+    acknowledgement.set_acknowledge(state_.applied.lsa.byte);
+    if (!call_->Ended() && call_->CanWrite()) call_->Write(acknowledgement);
+  }
+  if (read_to_.lsa == Lsa() && !copied_) return;
+  if (read_to_.lsa > state_.applied.lsa) state_.applied = read_to_;
+  state_.oldest_unapplied.reset();
+  state_.problem.clear();
+  if (!copied_) return;
+  shared_.Exchange(state_);
+  for (ReloadRequest& reload : std::exchange(reloading_, {})) reload.done.set_value();
+}
+
+void ChangeReceiver::Disconnect(const Error& error, bool own_fault) {
+  call_ = nullptr;
+  state_.connected = false;
+  const bool passing = error.fault() == Fault::kUnreachable || error.fault() == Fault::kCancelled;
+  state_.problem =
+      own_fault && !passing ? error.what() : fmt::format("cannot follow {}: {}", state_.source, error.what());
+  if (!own_fault) ++next_source_;
+  retry_at_ = Now() + (passing ? std::clamp<Duration>((Now() - state_.heard) / 4, 20ms, 500ms)
+                               : 1s + std::min<Duration>(Now() - connected_at_, 10s));
+
+  if (error.fault() == Fault::kUsage && filter_unchecked_ && reloading_.empty()) options_.refused(error);
+  if (!reloading_.empty()) retry_at_ = {};
+  for (ReloadRequest& reload : std::exchange(reloading_, {}))
+    reload.done.set_exception(std::make_exception_ptr(Error(error.fault(), state_.problem)));
+  try {
+    target_.Rollback(own_fault ? &error : nullptr);
+  } catch (const Error& failure) {
+    state_.problem = failure.what();  // Connecting tries it again.
+  }
+  task_.WakeAfter(std::max(retry_at_ - Now(), Duration()));
+}
+
+}  // namespace redoubt

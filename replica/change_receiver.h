@@ -1,0 +1,80 @@
+#pragma once
+
+#include <future>
+
+#include "replica/peer_directory.h"
+#include "shared/base/guarded.h"
+#include "shared/rows/commit_stream.h"
+#include "shared/rows/cursor.h"
+
+namespace redoubt {
+
+namespace v1 {
+class ReplicaBatch;
+}
+
+// Feeds a table replica, or its audit log, from whichever node has the log. Thread-safe.
+class ChangeReceiver {
+ public:
+  struct Options {
+    Peer self;
+    std::string follow;
+    Connector connect;
+    TableFilter filter;
+    bool for_audit = false;
+    Duration pace{};       // The least time between two flushes.
+    ErrorHandler refused;  // The filter, new or changed, does not fit the source.
+  };
+
+  struct State {
+    std::string source;
+    bool connected = false;
+    std::string problem;
+    std::uint64_t database_id = 0;
+    EpochLsa applied;  // No commit before this is missing.
+    Lsa end;
+    std::optional<WallTime> oldest_unapplied;
+    Instant heard;
+    Duration silence{}, clock_offset{};
+  };
+
+  ChangeReceiver(ChangeTarget& target, Options options);
+  ~ChangeReceiver();
+
+  State state() const;
+
+  // Ready once the tables that match are copied and stored, or that has failed.
+  std::future<void> Reload(std::set<std::string> patterns);
+
+ private:
+  class Watcher;
+  struct ReloadRequest {
+    std::set<std::string> patterns;
+    std::promise<void> done;
+  };
+
+  void Step();
+  void Connect();
+  void Receive(const v1::ReplicaBatch& batch);
+  void Store();
+  void Disconnect(const Error& error, bool own_fault);
+
+  ChangeTarget& target_;
+  const Options options_;
+  Guarded<std::vector<ReloadRequest>> requests_;
+  mutable Guarded<State> shared_;
+
+  // The task's own.
+  State state_;
+  std::shared_ptr<Call> call_;
+  CommitStreamReader reader_;
+  std::vector<ReloadRequest> reloading_;
+  EpochLsa read_to_;
+  bool unstored_ = false, copied_ = false, filter_unchecked_ = false;
+  std::size_t next_source_ = 0;
+  Instant retry_at_, connected_at_, last_message_, last_store_;
+
+  Task task_;
+};
+
+}  // namespace redoubt
