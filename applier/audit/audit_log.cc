@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include <utility>
 #include "shared/base/bytes.h"
 #include "shared/base/compression.h"
 #include "shared/base/crash_point.h"

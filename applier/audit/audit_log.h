@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include "applier/audit/audit_options.h"
 #include "applier/audit/sql_writer.h"
 #include "shared/rows/cursor.h"

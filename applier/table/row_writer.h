@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include <optional>
 #include "shared/rows/change.h"
 #include "shared/rows/statement.h"
 

@@ -1,6 +1,7 @@
 #include "daemon/roles/roster.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace redoubt {
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include "shared/log/log_queries.h"
 #include "shared/rows/text.h"
 

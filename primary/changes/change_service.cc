@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include "primary/changes/batch_writer.h"
 #include "shared/base/guarded.h"
 #include "shared/base/poll.h"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <utility>
 #include "shared/rows/codec.h"
 
 namespace redoubt {
