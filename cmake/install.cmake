@@ -8,7 +8,7 @@ install(FILES deploy/completion.bash DESTINATION share/bash-completion/completio
 install(FILES deploy/systemd/redoubt@.service DESTINATION lib/systemd/system)
 install(DIRECTORY proto/redoubt DESTINATION include FILES_MATCHING PATTERN *.proto)
 install(FILES README.md DESTINATION share/doc/redoubt)
-install(DIRECTORY docs deploy DESTINATION share/doc/redoubt)
+install(DIRECTORY docs deploy examples DESTINATION share/doc/redoubt)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)

@@ -81,7 +81,15 @@ export function workers(all) {
 }
 
 export function tables(all) {
-  return null;
+  const replicas = answering(all).filter(({ status }) => status.table_apply);
+  return replicas.length > 0 && [
+    h("h2", "Table replicas"),
+    table(["Node", "#Inserts", "#Updates", "#Deletes", "#Schema changes", "#Commits", "#Failures", "Tables"],
+      replicas.map(({ name, status: { table_apply: apply } }) => [
+        name, ...["inserts", "updates", "deletes", "schema_changes", "commits", "failures"].map((kind) => count(apply[kind])),
+        apply.tables.join(", "),
+      ])),
+  ];
 }
 
 export function events(all) {

@@ -292,7 +292,9 @@ void Supervisor::ServeAdmin(Running& running, const std::string& method, const s
   if (method == kWaitMethod) {
     ServeWait(request, call,
               {[&] { return RequireRole()->Head(0); },
-               [&](EpochLsa target) { return Shows(site, *RequireRole(), target); }});
+               [&](EpochLsa target) {
+                 return Shows(site, *RequireRole(), target) && (!running.audit || running.audit->Has(target));
+               }});
   } else if (method == kVerifyMethod) {
     ServeVerify(site, *RequireRole(), call);
   } else if (method == kPromoteMethod) {

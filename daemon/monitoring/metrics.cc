@@ -86,6 +86,16 @@ void SampleElection(const Sampler& add, const v1::ElectionStatus& election) {
     add.With("member", member)("etcd_in_sync", 1, "A member of the in-sync set, as etcd has it.");
 }
 
+void SampleTableApply(const Sampler& add, const v1::TableApplyStatus& apply) {
+  for (const auto& [op, count] : {std::pair{"insert", apply.inserts()},
+                                  {"update", apply.updates()},
+                                  {"delete", apply.deletes()},
+                                  {"schema", apply.schema_changes()}}) {
+    add.With("op", op)("table_changes_total", count, "Changes that this table replica has applied.");
+  }
+  add("table_failures_total", apply.failures(), "Times that its apply has stopped.");
+}
+
 void SampleDatabase(const Sampler& add, const v1::DatabaseStatus& database) {
   add("healthy", database.healthy(), "Whether the database has no problem.");
   add("writable", database.writable(), "Whether this node is the confirmed primary.");
@@ -117,6 +127,7 @@ void SampleDatabase(const Sampler& add, const v1::DatabaseStatus& database) {
     of_worker("redo_busy_seconds_total", worker.busy_seconds(), "Time that the worker has worked.");
   }
   SampleStorage(add, database.storage());
+  if (database.has_table_apply()) SampleTableApply(add, database.table_apply());
   if (database.has_election()) SampleElection(add, database.election());
 }
 

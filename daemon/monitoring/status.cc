@@ -106,6 +106,14 @@ std::vector<std::string> Remarks(const v1::DatabaseStatus& database, bool detail
   if (database.has_election()) AddElectionRemarks(database.election(), detailed, remarks);
   if (!detailed) return remarks;
 
+  if (const v1::TableApplyStatus& apply = database.table_apply(); database.has_table_apply()) {
+    remarks.push_back(
+        fmt::format("applied {:.0f} inserts, {:.0f} updates, {:.0f} deletes and {:.0f} schema changes in "
+                    "{:.0f} commits; {:.0f} failures",
+                    apply.inserts(), apply.updates(), apply.deletes(), apply.schema_changes(),
+                    apply.commits(), apply.failures()));
+  }
+
   if (!database.upstream().empty()) {
     remarks.push_back(fmt::format(
         "follows {}{}", database.upstream(),

@@ -22,6 +22,7 @@ OpenFolder::OpenFolder(const Path& path) : folder_{&RealFileSystem(), path} {
   } catch (const Error&) {
     // The log and the snapshots check themselves, and are all that a restore needs.
   }
+  control_.flushed = std::max(control_.flushed, log.ReadFlushMark());
   const std::optional<LogState> state = AnalyzeLog(log);
   if (!state) throw DamagedLog(log, log.Segments().front(), log.Segments().front());
   state_ = *state;

@@ -51,7 +51,8 @@ std::shared_ptr<Log> RecoverLog(Site& site) {
   try {
     return site.store.OpenLog();
   } catch (const Error& error) {
-    const LogPoint flushed = site.store.control().flushed;
+    const LogPoint flushed =
+        std::max(site.store.control().flushed, site.store.folder().log().ReadFlushMark());
     if (error.fault() != Fault::kDamaged || flushed == LogPoint()) throw;
     const auto damaged = FindDamagedSegments(site.store.folder().log(), flushed.lsa, site.progress());
     if (MendLog(site, damaged, flushed).size() == damaged.size()) throw;

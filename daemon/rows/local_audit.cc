@@ -39,25 +39,38 @@ void LocalAudit::Step() {
   try {
     if (!feed_) Open();
     if (feed_->Pump()) task_.Wake();
-    if (const Lsa position = audit_.cursor().position.lsa; position != stored_.load()) {
+    if (const Lsa position = audit_.cursor().position.lsa; position != stored_) {
       audit_.Flush();
       site_.store.Hold(kOwnAuditHold, position);
       stored_ = position;
     }
-    site_.journal.SetProblem("audit", "");
+    written_to_.Exchange(feed_->log()->flushed().lineage->Position(feed_->read_to()));
+    SetProblem("");
   } catch (const Error& error) {
     feed_.reset();
     stored_ = Lsa();
+    written_to_.Exchange({});
     if (error.fault() == Fault::kUnreachable || error.fault() == Fault::kCancelled) return;
     retry_at_ = Now() + 1s;
-    site_.journal.SetProblem("audit", fmt::format("the audit log has stopped: {}", error.what()));
+    SetProblem(fmt::format("the audit log has stopped: {}", error.what()));
   }
+}
+
+void LocalAudit::SetProblem(const std::string& problem) {
+  problem_.Exchange(problem);
+  site_.journal.SetProblem("audit", problem);
+}
+
+bool LocalAudit::Has(EpochLsa position) const {
+  if (const std::string problem = problem_.Get(); !problem.empty()) throw Error(Fault::kUnreachable, problem);
+  const EpochLsa written = written_to_.Get();
+  return written.epoch >= position.epoch && written.lsa >= position.lsa;
 }
 
 void LocalAudit::Finish() {
   const Peer self = site_.Self();
   task_.Wake();
-  PollUntil(2s, [&] { return !self.has_log() || stored_.load() >= self.log.commit.lsa; });
+  PollUntil(2s, [&] { return !self.has_log() || written_to_.Get().lsa >= self.log.commit.lsa; });
 }
 
 }  // namespace redoubt

@@ -15,19 +15,25 @@ class LocalAudit {
   // Call it now and then, so that it notices a log that was opened or replaced.
   void Tend() { task_.Wake(); }
 
+  // Whether all commits up to there are written. Throws Fault::kUnreachable while it is failing.
+  bool Has(EpochLsa position) const;
+
   // Gives it a moment to write the end of the log.
   void Finish();
 
  private:
   void Step();
   void Open();
+  void SetProblem(const std::string& problem);
 
   Site& site_;
   AuditLog audit_;
   std::optional<ChangeFeed> feed_;
   Subscription flushes_;
   Instant retry_at_;
-  std::atomic<Lsa> stored_{};
+  Lsa stored_;
+  Guarded<EpochLsa> written_to_;
+  Guarded<std::string> problem_;
   std::atomic<bool> stopping_ = false;
   Task task_;
 };

@@ -116,7 +116,7 @@ class TableReplicaNode : public ServedDatabase {
       Tell(*call, "SQLite finds the file sound; a table replica has no log or snapshots to check");
     } else {
       throw Error(
-          Fault::kUsage,
+          Fault::kRefused,
           fmt::format("{} is a table replica, which has no log to serve and is never promoted", node_.name),
           "use a primary or a standby");
     }

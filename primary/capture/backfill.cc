@@ -74,9 +74,11 @@ Duration Backfill::Tend(WalTail& tail) {
   const auto bytes = [&](FrameNumber since) {
     return std::uint64_t{at.frame - std::min(since, at.frame)} * database_.page_size();
   };
-  const bool may_gate = checkpoint_lock_seen_free_ && !readers_in_the_way_ &&
-                        bytes(last_gate_) >= kRoundBytes / 2 && bytes(backfilled) <= kGateBacklogMax;
-  if (may_gate && bytes(0) >= (just_finished ? kGateBytes : kUrgentGateBytes)) {
+  const bool may_gate =
+      checkpoint_lock_seen_free_ && !readers_in_the_way_ && bytes(backfilled) <= kGateBacklogMax;
+  const bool long_wal =
+      bytes(last_gate_) >= kRoundBytes / 2 && bytes(0) >= (just_finished ? kGateBytes : kUrgentGateBytes);
+  if (may_gate && (long_wal || (tail.saw_unsummed_frames() && last_gate_ == 0))) {
     Gate(tail);
   } else if (!round_unreaped_) {
     const bool grown = at.frame - last_round_ >= kRoundFrames || bytes(last_round_) >= kRoundBytes;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "shared/base/bytes.h"
 #include "shared/base/units.h"
 
@@ -69,6 +70,7 @@ void WalTail::FollowRestart(const WalIndexHeader& header) {
   position_.salts = header.salts;
   position_.frame = revived ? std::min(before_restart_.frame, header.last_frame) : 0;
   checksum_.reset();
+  saw_unsummed_frames_ = false;
   ForgetFrames();
 }
 
@@ -107,11 +109,15 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
     const std::string_view bytes = unread.substr(0, frame_bytes);
     unread.remove_prefix(frame_bytes);
     const PageNumber page = LoadBig32(bytes.data());
-    checksum = FrameChecksum(checksum, bytes, header.big_endian_checksums != 0);
-    if (page == 0 || Load<std::uint64_t>(&bytes[kFrameSaltsOffset]) != header.salts ||
-        LoadWalChecksum(&bytes[kFrameChecksumOffset]) != checksum) {
-      throw broken(frame);
-    }
+    const WalChecksum previous = std::exchange(checksum, LoadWalChecksum(&bytes[kFrameChecksumOffset]));
+    // After a savepoint is rolled back in a spilled transaction, SQLite before 3.50.2 may commit frames with
+    // neither salts nor checksum. Its readers take them all the same.
+    const bool unsummed = AllZeros(bytes.substr(kFrameSaltsOffset, kFrameHeaderBytes - kFrameSaltsOffset));
+    saw_unsummed_frames_ = saw_unsummed_frames_ || unsummed;
+    const bool follows = Load<std::uint64_t>(&bytes[kFrameSaltsOffset]) == header.salts &&
+                         (previous == WalChecksum() ||
+                          checksum == FrameChecksum(previous, bytes, header.big_endian_checksums != 0));
+    if (page == 0 || !(unsummed || follows)) throw broken(frame);
     if (pending_.Get(page) == 0) pending_pages_.push_back(page);
     pending_.Set(page, frame);
     // Page 1 is left to the reader that hides the fence.

@@ -41,6 +41,9 @@ class WalTail {
 
   // Visits each commit up to the header's last, and returns how many there were.
   std::uint64_t Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit);
+  // Whether SQLite's own recovery would stop short of this position, so that the WAL should restart soon.
+  bool saw_unsummed_frames() const { return saw_unsummed_frames_; }
+
   // The database file now holds all up to here, so the -wal may be overwritten at any moment.
   void ForgetFrames();
 
@@ -63,6 +66,7 @@ class WalTail {
   DatabaseFile* database_;
   WalPosition position_, before_restart_;
   std::optional<WalChecksum> checksum_;
+  bool saw_unsummed_frames_ = false;
   FrameMap frames_, pending_;
   std::vector<PageNumber> pending_pages_;
   std::unordered_map<std::uint64_t, PageImage> cache_;  // By page and frame.

@@ -98,7 +98,7 @@ void SetHeaderFields(const DatabasePages* before, const DatabasePages& after, Ch
   for (const auto& [name, field] : {std::pair{"user_version", &DatabasePages::user_version},
                                     {"application_id", &DatabasePages::application_id}}) {
     const std::int32_t value = (after.*field)();
-    if (value == (before == nullptr ? 0 : (before->*field)())) continue;
+    if (before != nullptr && value == (before->*field)()) continue;
     out.Schema({.action = SchemaChange::kSet,
                 .object = SchemaChange::kDatabase,
                 .sql = fmt::format("PRAGMA {} = {}", name, value)});

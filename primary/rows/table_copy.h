@@ -26,7 +26,7 @@ void SetSequence(const SchemaObject& table, std::optional<std::int64_t> earlier,
                  std::optional<std::int64_t> greatest_inserted, const Sequences& sequences,
                  ChangeEncoder& out);
 
-// Sets user_version and application_id where they differ. Without `before`, where they are not 0.
+// Sets user_version and application_id where they differ. Without `before`, both.
 void SetHeaderFields(const DatabasePages* before, const DatabasePages& after, ChangeEncoder& out);
 
 void ReportUnreadableSchema(const Unreadable& error, ChangeEncoder& out);

@@ -110,7 +110,8 @@ WallTime ParseTime(std::string_view text, WallTime now) {
   if (lower.ends_with(" ago")) return now - ParseDuration(lower.substr(0, lower.size() - 4));
 
   absl::string_view calendar = Trimmed(text);
-  absl::TimeZone zone = absl::LocalTimeZone();
+  absl::TimeZone zone;
+  absl::LoadTimeZone("libc:localtime", &zone);  // Abseil's own takes a TZ such as JST-9 for UTC.
   const std::size_t space = calendar.rfind(' ');
   if (space != absl::string_view::npos) {
     // Other abbreviations are refused: CST and IST each name several zones.

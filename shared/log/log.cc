@@ -12,7 +12,9 @@ constexpr std::size_t kPreallocationBytes = 256 * kKiB;
 }  // namespace
 
 void CutLog(const LogFolder& folder, Lsa end) {
+  if (folder.ReadFlushMark().lsa > end || end == Lsa()) folder.fs->Remove(folder.FlushMarkPath());
   std::vector<Lsa> starts = folder.Segments();
+  if (!starts.empty()) folder.fs->SyncFolder(folder.path);
   for (; !starts.empty() && starts.back() >= end; starts.pop_back()) {
     folder.fs->Remove(folder.SegmentPath(starts.back()));
     folder.fs->SyncFolder(folder.path);
@@ -34,6 +36,7 @@ Log::Log(LogFolder folder, LogState first, std::uint64_t segment_bytes)
 
 Log::Log(LogFolder folder, Lsa known_flushed, std::uint64_t segment_bytes)
     : folder_(std::move(folder)), segment_bytes_(segment_bytes) {
+  known_flushed = std::max(known_flushed, folder_.ReadFlushMark().lsa);
   const auto state = AnalyzeLog(folder_);
   if (!state)
     throw Error(Fault::kDamaged, fmt::format("the log in {} is damaged or missing", folder_.path.native()));
@@ -180,6 +183,8 @@ void Log::Flush(File* companion) {
       if (companion != nullptr) companion->StartSync();
       file->Sync();
       if (companion != nullptr) companion->Sync();
+      if (!flush_mark_) flush_mark_ = folder_.fs->Open(folder_.FlushMarkPath(), OpenMode::kCreate);
+      flush_mark_->WriteAt(0, LogFolder::EncodeFlushMark(target.end));
     } catch (const Error& error) {
       Locked([&] { throw Error(error); });
     }
@@ -196,6 +201,7 @@ void Log::Close() {
     closed_ = Error(Fault::kUnreachable, "the node has closed its log for the moment", "try again");
     active_ = nullptr;
     sealer_ = nullptr;
+    flush_mark_ = nullptr;
   }
   flushes_.Notify();
 }

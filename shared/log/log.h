@@ -51,6 +51,7 @@ class Log {
   // The same file. Sealing may overlap a flush, and the kernel reports a failed write once to each
   // descriptor.
   std::unique_ptr<File> sealer_;
+  std::unique_ptr<File> flush_mark_;  // Under `flush_mutex_`.
   Lsa segment_;
   std::string buffer_;
   std::uint64_t written_ = 0, allocated_ = 0;  // Bytes of the active segment.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include "shared/base/bytes.h"
+#include "shared/base/compression.h"
 
 namespace redoubt {
 namespace {
@@ -14,6 +16,22 @@ constexpr std::uint64_t kReadAheadBytes = 256 * kKiB;
 
 Path LogFolder::SegmentPath(Lsa start) const {
   return path / fmt::format("{:0{}x}{}", start.page(), kSegmentNameDigits, kSegmentSuffix);
+}
+
+std::string LogFolder::EncodeFlushMark(LogPoint flushed) {
+  std::string mark;
+  PutFixed(mark, flushed.lsa.byte);
+  PutFixed(mark, flushed.chain);
+  PutFixed(mark, Checksum(mark));
+  return mark;
+}
+
+LogPoint LogFolder::ReadFlushMark() const {
+  if (!fs->Exists(FlushMarkPath())) return {};
+  std::string mark = ReadBytes(*fs->Open(FlushMarkPath(), OpenMode::kRead), 0, 24);
+  mark.resize(24);
+  const LogPoint flushed{{Load<std::uint64_t>(&mark[0])}, Load<std::uint64_t>(&mark[8])};
+  return mark == EncodeFlushMark(flushed) ? flushed : LogPoint();
 }
 
 std::vector<Lsa> LogFolder::Segments() const {

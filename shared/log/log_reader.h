@@ -15,6 +15,11 @@ struct LogFolder {
   Path path;
 
   Path SegmentPath(Lsa start) const;
+  // Says how far the log has been flushed. It is never synced itself, so after a power cut it may say less.
+  Path FlushMarkPath() const { return path / "flushed"; }
+  LogPoint ReadFlushMark() const;
+  static std::string EncodeFlushMark(LogPoint flushed);
+
   // Where each starts, oldest first.
   std::vector<Lsa> Segments() const;
   // The start of the segment that holds `lsa`. Throws Fault::kNotKept.

@@ -40,7 +40,7 @@ EpochLsa ParseLsa(std::string_view text);
 struct LogPoint {
   Lsa lsa;
   std::uint64_t chain = 0;
-  friend constexpr bool operator==(LogPoint, LogPoint) = default;
+  friend constexpr auto operator<=>(LogPoint, LogPoint) = default;
 };
 
 }  // namespace redoubt

@@ -95,7 +95,7 @@ def dump(path: Path, tables: Optional[Iterable[str]] = None, rowids: bool = Fals
             columns = "_rowid_, *" if rowids and not without_rowid[name] else "*"
             rows = db.execute(f"SELECT {columns} FROM {quote(name)}")
             result[name] = sorted((tuple(map(_typed, row)) for row in rows), key=repr)
-        return result
+        return {name: rows for name, rows in result.items() if rows or name != "sqlite_sequence"}
 
 
 def _typed(value: Any) -> Row:

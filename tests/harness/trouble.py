@@ -58,5 +58,7 @@ class Clock:
 
 def flip_byte(path: Path, offset: int) -> None:
     """Never use this on a database that this process has a connection to: it would drop the locks."""
+    before = path.stat()
     with open(path, "r+b", buffering=0) as file:
         os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, offset)[0] ^ 0x55]), offset)
+        os.utime(file.fileno(), ns=(before.st_atime_ns, before.st_mtime_ns))  # As a failing disk leaves it.

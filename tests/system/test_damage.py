@@ -152,7 +152,12 @@ def test_standby_with_a_damaged_log_recovers_by_itself(cluster, pair):
 def test_damaged_control_file_is_named(cluster):
     primary = cluster.primary(schema=BANK)
     primary.stop()
-    flip_byte(primary.data_dir / "control", 20)
+    control = primary.data_dir / "control"
+    flip_byte(control, 20)
+    primary.start().wait_writable()  # The file holds everything twice.
+    primary.stop()
+    for offset in (24, control.stat().st_size // 2 + 24):
+        flip_byte(control, offset)
     said = primary.refusal()
     assert "control" in said and "adopt" in said
     cluster.redoubt("adopt", primary.db)
@@ -160,7 +165,7 @@ def test_damaged_control_file_is_named(cluster):
 
 
 def test_full_disk_under_the_primarys_log_never_reaches_the_application(cluster):
-    disk = SmallDisk(cluster, "small")
+    disk = SmallDisk(cluster, "small", megabytes=256)
     primary = cluster.primary(*SMALL, "--data-dir", disk.path / "data", schema=BANK)
     standby = cluster.standby(primary)
     disk.fill()
