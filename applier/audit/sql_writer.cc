@@ -96,6 +96,12 @@ std::string SqlWriter::Condition(std::int64_t rowid, std::span<const Value> row)
     const Column& column = table_->columns[i];
     if (by_key && column.Is(Column::kKey)) add(i, "=");
     if (by_key ? column.Is(Column::kCollated) : !column.Is(Column::kGenerated)) add(i, " COLLATE binary IS ");
+    // Nothing else tells a row with 1 from one with 1.0.
+    if (!by_key && (row[i].type == Value::kInteger || row[i].type == Value::kReal) &&
+        !column.Is(Column::kGenerated)) {
+      condition += fmt::format(" AND typeof({})='{}'", column_names_[i],
+                               row[i].type == Value::kReal ? "real" : "integer");
+    }
   }
   return by_key ? condition : condition + " LIMIT 1";
 }

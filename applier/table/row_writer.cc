@@ -32,6 +32,9 @@ std::string RowWriter::Condition() const {
     // The plus keeps the planner from a worse index, and the column's affinity from blurring 1 and '1'.
     columns += fmt::format("{}+{} COLLATE binary", columns.empty() ? "" : ", ", name);
     values += fmt::format("{}?{}", values.empty() ? "" : ", ", parameter);
+    if (layout_.rowid != RowidAccess::kShadowed) continue;
+    columns += fmt::format(", typeof({})", name);  // Nothing else tells a row with 1 from one with 1.0.
+    values += fmt::format(", typeof(?{})", parameter);
   }
   // As one row value, since a chain of ANDs may be only 1,000 long.
   return fmt::format("{}({}) IS ({}){}", keys, columns, values,

@@ -134,7 +134,8 @@ void Supervisor::Open() {
 
   auto running = std::make_shared<Running>(*this, task_.Waker());
   if (database) {
-    running->site.store.UpdateControl([](Control& first) {
+    running->site.store.UpdateControl([&](Control& first) {
+      first.file = database->identity();
       first.database_id = RandomId();
       first.owned_epoch = RandomId();
     });

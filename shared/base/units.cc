@@ -11,6 +11,7 @@
 #include <optional>
 #include <span>
 
+#include <ctime>
 #include "shared/base/error.h"
 
 namespace redoubt {
@@ -74,6 +75,17 @@ std::optional<absl::Time> ParseCalendarTime(absl::string_view text, const absl::
   return {};
 }
 
+// Abseil takes a TZ that is a rule, such as JST-9, for UTC. The C library knows its offset around that time.
+absl::TimeZone LocalZone(absl::string_view calendar) {
+  const absl::TimeZone zone = absl::LocalTimeZone();
+  const std::optional<absl::Time> roughly = ParseCalendarTime(calendar, absl::UTCTimeZone());
+  if (zone != absl::UTCTimeZone() || !roughly) return zone;
+  std::tm local = absl::ToTM(*roughly, zone);
+  local.tm_isdst = -1;
+  std::mktime(&local);
+  return absl::FixedTimeZone(static_cast<int>(local.tm_gmtoff));
+}
+
 }  // namespace
 
 Duration ParseDuration(std::string_view text) {
@@ -110,8 +122,7 @@ WallTime ParseTime(std::string_view text, WallTime now) {
   if (lower.ends_with(" ago")) return now - ParseDuration(lower.substr(0, lower.size() - 4));
 
   absl::string_view calendar = Trimmed(text);
-  absl::TimeZone zone;
-  absl::LoadTimeZone("libc:localtime", &zone);  // Abseil's own takes a TZ such as JST-9 for UTC.
+  absl::TimeZone zone = LocalZone(calendar);
   const std::size_t space = calendar.rfind(' ');
   if (space != absl::string_view::npos) {
     // Other abbreviations are refused: CST and IST each name several zones.
