@@ -1,5 +1,10 @@
 """How long writes stop when the primary moves."""
 
+import random
+import time
+
+from harness.etcd import Etcd
+
 from ..bank import Bank
 from ..run import Case, Figures, Run, measure
 from ..sizes import GIB, MB
@@ -67,6 +72,22 @@ def switchover(run: Run) -> None:
 @measure(seconds="To the first write, s")
 def failover(run: Run) -> None:
     """from kill -9 of the leader to the first write on the next"""
+    def redoubt() -> Case:
+        options = Etcd(run.cluster).options(2)
+        primary = Redoubt.primary(run, *options)
+        standby = primary.standby(*options)
+        while True:
+            primary.wait_in_sync(standby)
+            primary.tpcb(transactions=10)
+            time.sleep(random.uniform(2, 2.5))  # A standby that has just started may not stand.
+            figures = standby.handover(primary, primary.node.kill)
+            standby.transfers = primary.transfers
+            primary, standby = standby, primary
+            standby.start()
+            primary.wait_in_sync(standby)
+            primary.check(standby)
+            yield {"seconds": _since_action(figures)}
+
     def dqlite() -> Case:
         cluster = Dqlite(run)
         while True:
@@ -77,4 +98,4 @@ def failover(run: Run) -> None:
             cluster.start_node(leader)
             yield {"seconds": _since_action(figures)}
 
-    run.interleave({"dqlite": dqlite()})
+    run.interleave({"redoubt, 2 s lease": redoubt(), "dqlite": dqlite()})
