@@ -32,7 +32,8 @@ def values(fields: Any) -> dict[str, Any]:
 def main(address: str, key_file: str, cursor_file: str) -> None:
     key, cursor = Path(key_file).read_bytes(), Path(cursor_file)
     channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(key, key, key),
-                                  [("grpc.ssl_target_name_override", "redoubt"), ("grpc.enable_http_proxy", 0)])
+                                  [("grpc.ssl_target_name_override", "redoubt"),
+                                   ("grpc.enable_http_proxy", 0)])
     stream = channel.stream_stream("/redoubt.v1.Changes/Stream", pb.ChangesRequest.SerializeToString,
                                    pb.ChangeBatch.FromString)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -45,9 +46,10 @@ def main(address: str, key_file: str, cursor_file: str) -> None:
             commit.append(change)
             continue
         for each in commit:
-            print(pb.Change.Op.Name(each.op), each.table, each.sql or values(each.new_row or each.key), flush=True)
+            print(pb.Change.Op.Name(each.op), each.table, each.sql or values(each.new_row or each.key),
+                  flush=True)
         commit.clear()
-        # A crash just here repeats a commit. To avoid that, store the cursor in the same transaction as the work.
+        # A crash just here repeats a commit. A cursor stored in the work's own transaction would not.
         draft = cursor.with_name(cursor.name + ".new")
         draft.write_text(change.lsa)
         draft.replace(cursor)

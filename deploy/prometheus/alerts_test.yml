@@ -2,6 +2,7 @@
 rule_files: [alerts.yml]
 tests:
   - name: a sound cluster is quiet, with a delayed standby, an absent consumer and a switchover
+    interval: 1m
     input_series:
       - {series: 'up{job="redoubt",instance="a"}', values: 1x20}
       - {series: 'up{job="other",instance="a"}', values: 0x20}
@@ -23,6 +24,7 @@ tests:
       - {expr: 'max_over_time(ALERTS{alertstate="firing"}[20m])', eval_time: 20m, exp_samples: []}
 
   - name: each fault raises its alert
+    interval: 1m
     input_series:
       - {series: 'up{job="redoubt",instance="a"}', values: 0x20}
       - {series: 'redoubt_writable{instance="a",database="none"}', values: 0x20}

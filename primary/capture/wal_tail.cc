@@ -115,7 +115,7 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
     const bool unsummed = AllZeros(bytes.substr(kFrameSaltsOffset, kFrameHeaderBytes - kFrameSaltsOffset));
     saw_unsummed_frames_ = saw_unsummed_frames_ || unsummed;
     const bool follows = Load<std::uint64_t>(&bytes[kFrameSaltsOffset]) == header.salts &&
-                         (previous == WalChecksum() ||
+                         ((previous[0] | previous[1]) == 0 ||
                           checksum == FrameChecksum(previous, bytes, header.big_endian_checksums != 0));
     if (page == 0 || !(unsummed || follows)) throw broken(frame);
     if (pending_.Get(page) == 0) pending_pages_.push_back(page);

@@ -65,7 +65,12 @@ bool WalIndex::TryLock(WalLock lock, LockMode mode) {
   return SetLock(mode == LockMode::kShared ? F_RDLCK : F_WRLCK, kLocksOffset + static_cast<int>(lock));
 }
 
-void WalIndex::Unlock(WalLock lock) { SetLock(F_UNLCK, kLocksOffset + static_cast<int>(lock)); }
+void WalIndex::Unlock(WalLock lock) noexcept {
+  struct flock range = {
+      .l_type = F_UNLCK, .l_whence = SEEK_SET, .l_start = kLocksOffset + static_cast<int>(lock), .l_len = 1};
+  // A lock that cannot be let go would hold up the application, and ending the process does let it go.
+  REDOUBT_CHECK(::fcntl(file_.fd(), F_OFD_SETLK, &range) == 0);
+}
 
 std::optional<int> WalIndex::Holder(WalLock lock) const {
   struct flock range = {.l_type = F_WRLCK,

@@ -23,7 +23,7 @@ class WalIndex {
   ~WalIndex();
 
   bool TryLock(WalLock lock, LockMode mode);
-  void Unlock(WalLock lock);
+  void Unlock(WalLock lock) noexcept;
   // The process that holds the lock, if another than this object does. 0 or -1 if it cannot be named.
   std::optional<int> Holder(WalLock lock) const;
 

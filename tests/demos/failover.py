@@ -16,7 +16,8 @@ def main() -> None:
         old.wait_healthy()
         writer = cluster.bank_writer(old, new, guarded=True, persist=True, timeout=0.1)
         writer.advance(500)
-        print(f"\n$ redoubt status\n{old.cli('status').out}\nkill -9 of a, under a guarded writer.", flush=True)
+        print(f"\n$ redoubt status\n{old.cli('status').out}\nkill -9 of a, under a guarded writer.",
+              flush=True)
 
         old.kill()
         killed = time.monotonic()
@@ -31,7 +32,8 @@ def main() -> None:
         settle(cluster, new, old)
         print(f"\n$ redoubt status\n{new.cli('status').out}")
         missing = writer.acknowledged() - bank.tokens(new.db)
-        print(f"The copies are equal. Of {len(writer.acknowledged())} acknowledged commits, {len(missing)} are missing.")
+        print(f"The copies are equal. Of {len(writer.acknowledged())} acknowledged commits,",
+              f"{len(missing)} are missing.")
         assert not missing
 
 

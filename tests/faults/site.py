@@ -29,7 +29,8 @@ class Site:
                 node = cluster.standby(self.nodes[0], *options, name=name, host=host.address,
                                        wrapper=host.wrapper, env=env)
             else:
-                node = cluster.primary(*options, schema=BANK, host=host.address, wrapper=host.wrapper, env=env)
+                node = cluster.primary(*options, schema=BANK, host=host.address, wrapper=host.wrapper,
+                                       env=env)
             self.nodes.append(node)
             self.hosts[node], self.clocks[node] = host, clock
         self.wait_whole()
@@ -69,7 +70,8 @@ class Site:
         return [other for other in self.nodes if other is not node]
 
     def isolate(self, node: Node) -> None:
-        self.network.cut([self.hosts[node]], [self.hosts[other] for other in self.others(node)] + self.etcd_hosts)
+        self.network.cut([self.hosts[node]],
+                         [self.hosts[other] for other in self.others(node)] + self.etcd_hosts)
 
     def repair(self) -> None:
         self.network.heal()

@@ -92,7 +92,8 @@ def dump(path: Path, tables: Optional[Iterable[str]] = None, rowids: bool = Fals
         db.text_factory = lambda text: ("text", bytes(text))
         result = {}
         for name in without_rowid if tables is None else tables:
-            columns = "_rowid_, *" if rowids and not without_rowid[name] and name != "sqlite_sequence" else "*"
+            numbered = rowids and not without_rowid[name] and name != "sqlite_sequence"
+            columns = "_rowid_, *" if numbered else "*"
             rows = db.execute(f"SELECT {columns} FROM {quote(name)}")
             result[name] = sorted((tuple(map(_typed, row)) for row in rows), key=repr)
         return {name: rows for name, rows in result.items() if rows or name != "sqlite_sequence"}

@@ -32,7 +32,8 @@ class EtcdMember:
 class Etcd:
     """`places` are each member's host and command wrapper. With `tls`, clients need certificates too."""
 
-    def __init__(self, cluster: Cluster, places: Sequence[tuple[str, Sequence[object]]] = (("127.0.0.1", ()),),
+    def __init__(self, cluster: Cluster, places: Sequence[tuple[str,
+                                                                Sequence[object]]] = (("127.0.0.1", ()), ),
                  tls: bool = False) -> None:
         if not shutil.which("etcd") or not shutil.which("etcdctl"):
             raise unittest.SkipTest("etcd-server and etcd-client are not installed")
@@ -78,7 +79,8 @@ class Etcd:
     def record(self) -> Any:
         """The only database's record; None if there is none."""
         lines = self.control("get", "--prefix", "/redoubt/").out.splitlines()
-        return next((json.loads(value) for key, value in zip(lines, lines[1:]) if key.endswith("/record")), None)
+        return next((json.loads(value) for key, value in zip(lines, lines[1:]) if key.endswith("/record")),
+                    None)
 
     def restore(self, snapshot: Path) -> None:
         """Replaces a one-member etcd's data with a snapshot."""

@@ -99,7 +99,8 @@ def _fold_row(db: sqlite3.Connection, change: dict[str, Any]) -> None:
     if change["op"] != "delete":
         row = {**change["key"], **{name: value for name, value in change["new"].items() if name in stored}}
         marks, values = zip(*map(_parameter, row.values()))
-        db.execute(f"INSERT OR ABORT INTO {table}({', '.join(map(quote, row))}) VALUES ({', '.join(marks)})", values)
+        db.execute(f"INSERT OR ABORT INTO {table}({', '.join(map(quote, row))}) VALUES ({', '.join(marks)})",
+                   values)
 
 
 def fold_changes(cluster: Cluster, stream: Iterable[dict[str, Any]], base: Optional[Path] = None) -> Path:
@@ -125,7 +126,8 @@ def fold_changes(cluster: Cluster, stream: Iterable[dict[str, Any]], base: Optio
             db.execute("COMMIT")
             rows.clear()
             if change["sql"] and not re.match(r"CREATE\s+TRIGGER", change["sql"], re.IGNORECASE):
-                db.executescript(f"PRAGMA writable_schema = ON; {change['sql']}\n; PRAGMA writable_schema = RESET")
+                db.executescript(
+                    f"PRAGMA writable_schema = ON; {change['sql']}\n; PRAGMA writable_schema = RESET")
         assert not rows
     return path
 
@@ -136,7 +138,8 @@ class RowUsers:
     def __init__(self, cluster: Cluster, *options: object, **first: Any) -> None:
         self.cluster = cluster
         self.audit = cluster.folder / "audit"
-        self.primary = cluster.primary("--audit-dir", self.audit, "--audit-file-size", "200KiB", *options, **first)
+        self.primary = cluster.primary("--audit-dir", self.audit, "--audit-file-size", "200KiB", *options,
+                                       **first)
         self.base = copy_of(cluster, self.primary.db)
         self.replica = cluster.standby(self.primary, "--tables", name="r")
 

@@ -16,7 +16,8 @@ _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 def fetch(address: object, path: str, method: str = "GET") -> tuple[int, str]:
     """The status and the body; status 0 if nothing answers."""
     try:
-        with _OPENER.open(urllib.request.Request(f"http://{address}{path}", method=method), timeout=PATIENCE) as reply:
+        with _OPENER.open(urllib.request.Request(f"http://{address}{path}", method=method),
+                          timeout=PATIENCE) as reply:
             return reply.status, reply.read().decode()
     except urllib.error.HTTPError as error:
         return error.code, error.read().decode()

@@ -39,7 +39,8 @@ def wait_gone(*pids):
 
 def test_the_application_and_the_hook_follow_the_role(cluster):
     first, second, hook = Script(cluster, "first"), Script(cluster, "second"), Script(cluster, "hook")
-    note_role = f"echo role $REDOUBT_NODE $REDOUBT_DATABASE $REDOUBT_PREVIOUS_ROLE $REDOUBT_ROLE >>'{hook.path}'"
+    note_role = ("echo role $REDOUBT_NODE $REDOUBT_DATABASE $REDOUBT_PREVIOUS_ROLE $REDOUBT_ROLE"
+                 f" >>'{hook.path}'")
     a = cluster.primary("--exec", first.command, "--on-role-change", note_role + "; false", schema=BANK)
     b = cluster.standby(a, "--exec", second.command, "--exec-on", "always")
     assert first.wait("start")[2:] == ["primary", "1", str(a.db), str(GUARD)]
@@ -71,7 +72,8 @@ def test_signals_reach_the_application(cluster):
 
 
 def test_the_daemon_ends_with_the_applications_status_after_logging_its_commits(cluster):
-    node = cluster.node("a", "--create", "--sync", "--exec", 'sqlite3 "$REDOUBT_PATH" "CREATE TABLE t(x)" && exit 42')
+    node = cluster.node("a", "--create", "--sync", "--exec",
+                        'sqlite3 "$REDOUBT_PATH" "CREATE TABLE t(x)" && exit 42')
     assert node.start(wait=False).process.wait() == 42, node.log()
     assert b"CREATE TABLE t(x)" in cluster.restore(node).read_bytes()
 

@@ -8,7 +8,8 @@ from harness.rows import assert_same_rows, audit_files, audit_statements, replay
 
 def test_form(cluster):
     audit = cluster.folder / "audit"
-    primary = cluster.primary("--audit-dir", audit, schema="CREATE TABLE t(id INTEGER PRIMARY KEY, u UNIQUE, a, b)")
+    primary = cluster.primary("--audit-dir", audit,
+                              schema="CREATE TABLE t(id INTEGER PRIMARY KEY, u UNIQUE, a, b)")
     execute(primary.db, "INSERT INTO t VALUES (7, 'u', 1, 2); UPDATE t SET b = 'it''s'")
     primary.stop()
     execute(primary.db, "DELETE FROM t")

@@ -10,21 +10,55 @@ from harness.rows import changes
 
 def test_form(cluster):
     primary = cluster.primary(schema="CREATE TABLE t(id INTEGER PRIMARY KEY, a); CREATE TABLE keyless(x)")
-    execute(primary.db, "INSERT INTO t VALUES (1, 1.0); ALTER TABLE t RENAME a TO b; UPDATE t SET b = x'00ff';"
-            "INSERT INTO keyless VALUES (9007199254740993), (-1e999), (CAST(x'ff' AS text)); DELETE FROM t")
+    execute(
+        primary.db, "INSERT INTO t VALUES (1, 1.0); ALTER TABLE t RENAME a TO b; UPDATE t SET b = x'00ff';"
+        "INSERT INTO keyless VALUES (9007199254740993), (-1e999), (CAST(x'ff' AS text)); DELETE FROM t")
     stream = changes(primary)
-    assert all(list(change) == ["op", "lsa", "time", "table", "key", "old", "new", "sql"] for change in stream)
-    assert [change["lsa"] for change in stream if change["op"] == "commit"] == [commit["lsa"] for commit in primary.commits()[1:]]
+    assert all(
+        list(change) == ["op", "lsa", "time", "table", "key", "old", "new", "sql"] for change in stream)
+    assert [change["lsa"] for change in stream
+            if change["op"] == "commit"] == [commit["lsa"] for commit in primary.commits()[1:]]
     blob = {"id": 1, "b": {"blob": "AP8="}}
-    assert [(change["op"], change["table"], change["key"], change["old"], change["new"]) for change in stream if change["op"] != "commit"] == [
-        ("insert", "t", {"id": 1}, None, {"id": 1, "a": 1.0}),
-        ("ddl", "t", None, None, None),
-        ("update", "t", {"id": 1}, {"id": 1, "b": 1.0}, blob),
-        ("insert", "keyless", {"rowid": 1}, None, {"x": {"integer": "9007199254740993"}}),
-        ("insert", "keyless", {"rowid": 2}, None, {"x": {"real": "-Infinity"}}),
-        ("insert", "keyless", {"rowid": 3}, None, {"x": {"text": "/w=="}}),
-        ("delete", "t", {"id": 1}, blob, None),
-    ]
+    assert [(change["op"], change["table"], change["key"], change["old"], change["new"]) for change in stream
+            if change["op"] != "commit"] == [
+                ("insert", "t", {
+                    "id": 1
+                }, None, {
+                    "id": 1,
+                    "a": 1.0
+                }),
+                ("ddl", "t", None, None, None),
+                ("update", "t", {
+                    "id": 1
+                }, {
+                    "id": 1,
+                    "b": 1.0
+                }, blob),
+                ("insert", "keyless", {
+                    "rowid": 1
+                }, None, {
+                    "x": {
+                        "integer": "9007199254740993"
+                    }
+                }),
+                ("insert", "keyless", {
+                    "rowid": 2
+                }, None, {
+                    "x": {
+                        "real": "-Infinity"
+                    }
+                }),
+                ("insert", "keyless", {
+                    "rowid": 3
+                }, None, {
+                    "x": {
+                        "text": "/w=="
+                    }
+                }),
+                ("delete", "t", {
+                    "id": 1
+                }, blob, None),
+            ]
     assert isinstance(stream[0]["new"]["a"], float) and "RENAME" in stream[2]["sql"]
 
 
@@ -36,7 +70,8 @@ def test_starting_points_and_their_errors(cluster, pair):
     assert changes(standby) == stream
     second = [change for change in stream if change["op"] == "commit"][1]
     assert changes(primary, "--from", second["lsa"]) == stream[stream.index(second) + 1:]
-    assert changes(primary, "--since", second["time"]) == stream[[change["lsa"] for change in stream].index(second["lsa"]):]
+    assert changes(primary, "--since",
+                   second["time"]) == stream[[change["lsa"] for change in stream].index(second["lsa"]):]
     assert changes(primary, "--from", stream[-1]["lsa"]) == changes(primary, "--since", "now") == []
     assert {change["table"] for change in changes(primary, "--include", "TRANS*")} == {"transfer", None}
 
@@ -52,7 +87,8 @@ def test_only_a_named_consumer_holds_the_log(cluster):
     needed, seen = primary.segments()[-1], set()
 
     def churn_until(condition, what):
-        wait_until(lambda: execute(primary.db, "UPDATE account SET filler = randomblob(50)") or condition(), what)
+        wait_until(lambda: execute(primary.db, "UPDATE account SET filler = randomblob(50)") or condition(),
+                   what)
 
     churn_until(lambda: seen.update(primary.snapshots()) or len(seen) > 3, "more snapshots")
     assert primary.follower("search")["role"] == "consumer"
@@ -68,7 +104,10 @@ def test_watchers_get_heartbeats_outlast_a_restart_and_hold_nobody_up(cluster):
     slow, quick = (cluster.spawn(primary.cli_command("changes", "--watch")) for _ in range(2))
 
     def ops(watcher):
-        return [json.loads(line)["op"] for line in watcher.log().splitlines() if line.startswith("{") and line.endswith("}")]
+        return [
+            json.loads(line)["op"] for line in watcher.log().splitlines()
+            if line.startswith("{") and line.endswith("}")
+        ]
 
     wait_until(lambda: "heartbeat" in ops(slow) and "heartbeat" in ops(quick), "heartbeats")
     slow.pause()
@@ -85,13 +124,15 @@ def test_watchers_get_heartbeats_outlast_a_restart_and_hold_nobody_up(cluster):
 
 def test_example_consumer_resumes_from_its_cursor(cluster):
     primary = cluster.primary(schema="CREATE TABLE t(x)")
-    run(["protoc", f"--python_out={cluster.folder}", "-I", ROOT / "proto", "redoubt/v1/changes.proto"]).expect(0)
+    run(["protoc", f"--python_out={cluster.folder}", "-I", ROOT / "proto",
+         "redoubt/v1/changes.proto"]).expect(0)
     cursor = cluster.folder / "cursor"
     for value in ("'first'", "hex(zeroblob(1000000))", "NULL"):
         execute(primary.db, f"INSERT INTO t VALUES ({value})")
         last = changes(primary)[-1]["lsa"]
-        consumer = cluster.spawn(["/usr/bin/python3", ROOT / "examples/consumer.py", primary.address, cluster.key, cursor],
-                                 env={"PYTHONPATH": str(cluster.folder)})
+        consumer = cluster.spawn(
+            ["/usr/bin/python3", ROOT / "examples/consumer.py", primary.address, cluster.key, cursor],
+            env={"PYTHONPATH": str(cluster.folder)})
         wait_until(lambda: primary.follower("example").get("applied_lsa") == last, "the acknowledgement")
         consumer.kill()
         printed = {"'first'": "'first'", "NULL": "None"}.get(value, repr("0" * 2_000_000))

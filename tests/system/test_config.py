@@ -9,7 +9,16 @@ import pytest
 from harness import BANK, REDOUBT, assert_same_pages, bank, execute, wait_until
 from harness.processes import run
 
-CLEAN = 'name = "n"\nretain = "7d"\n\n[[database]]\npath = "é.db"\n\n[[database]]\npath = "b.db"\nfollow = "db2:7420"\n'
+CLEAN = """name = "n"
+retain = "7d"
+
+[[database]]
+path = "é.db"
+
+[[database]]
+path = "b.db"
+follow = "db2:7420"
+"""
 
 
 def check(cluster, content, code=0):
@@ -26,8 +35,11 @@ def test_file_as_windows_editors_save_it(cluster):
 
 
 @pytest.mark.parametrize("old, new, words", [
-    ("retain", "retian", ["line 2", "retian"]), ("7d", "a week", ["line 2", "duration"]), ('"7d"', "7d", ["line 2"]),
-    ('"db2:7420"', "true", ["line 9"]), ("b.db", "é.db", ["line 7", "two databases"]),
+    ("retain", "retian", ["line 2", "retian"]),
+    ("7d", "a week", ["line 2", "duration"]),
+    ('"7d"', "7d", ["line 2"]),
+    ('"db2:7420"', "true", ["line 9"]),
+    ("b.db", "é.db", ["line 7", "two databases"]),
 ])
 def test_mistake_is_an_error_with_its_line(cluster, old, new, words):
     said = check(cluster, CLEAN.replace(old, new).encode(), code=2).err
@@ -44,13 +56,16 @@ class Many:
         self.process = cluster.spawn([REDOUBT, "serve", "--config", self.folder / "redoubt.toml"])
 
     def write(self, databases):
-        head = f'name = "{self.node.name}"\nlisten = "{self.node.address}"\nhttp = "off"\nkey = "{self.node.key}"\n{self.extra}\n'
-        (self.folder / "redoubt.toml").write_text(head + "".join(f'[[database]]\npath = "{name}.db"\n' for name in databases))
+        head = (f'name = "{self.node.name}"\nlisten = "{self.node.address}"\nhttp = "off"\n'
+                f'key = "{self.node.key}"\n{self.extra}\n')
+        (self.folder / "redoubt.toml").write_text(head + "".join(f'[[database]]\npath = "{name}.db"\n'
+                                                                 for name in databases))
 
     def await_states(self, **wanted):
         def states():
             result = self.node.cli("status", "--json", code=None)
-            return {each["name"]: each["healthy"] and each["role"] for each in result.json()["databases"]} if result.out else None
+            return {each["name"]: each["healthy"] and each["role"]
+                    for each in result.json()["databases"]} if result.out else None
         wait_until(lambda: states() == wanted, f"{self.node} to have {wanted}")
 
 
@@ -95,8 +110,11 @@ def test_json_log_and_readiness(cluster):
 def test_own_authority(cluster):
     def certify(name, *signing):
         files = [cluster.folder / f"{name}.{kind}" for kind in ("crt", "key")]
-        run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", f"/CN={name}",
-             "-addext", "subjectAltName=IP:127.0.0.1", "-out", files[0], "-keyout", files[1], *signing]).expect(0)
+        run([
+            "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+            "-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1", "-out", files[0], "-keyout",
+            files[1], *signing
+        ]).expect(0)
         return ["--tls-ca", cluster.folder / "ca.crt", "--tls-cert", files[0], "--tls-key", files[1]]
 
     certify("ca")
@@ -104,8 +122,12 @@ def test_own_authority(cluster):
     first, second = cluster.address(), cluster.address()
     execute(cluster.folder / "a.db", BANK)
     for name, options in (("a", ["--listen", first]), ("b", ["--listen", second, "--follow", first])):
-        cluster.spawn([REDOUBT, "serve", cluster.folder / f"{name}.db", "--http", "off", *options, *certify(name, *signing)])
+        cluster.spawn([
+            REDOUBT, "serve", cluster.folder / f"{name}.db", "--http", "off", *options,
+            *certify(name, *signing)
+        ])
     operator = certify("operator", *signing)
-    wait_until(lambda: cluster.redoubt("wait", "--node", second, *operator, code=None).code == 0, "the standby")
+    wait_until(lambda: cluster.redoubt("wait", "--node", second, *operator, code=None).code == 0,
+               "the standby")
     assert_same_pages(cluster.folder / "a.db", cluster.folder / "b.db")
     cluster.redoubt("status", "--node", first, *certify("stranger"), code=1)

@@ -26,13 +26,16 @@ def test_lag_rises_and_falls_and_staleness_is_said(cluster):
     wait_until(lambda: page.execute_script(LAG) > 2, "the lag to rise")
     assert "b does not answer" in text(page, "verdict")
     standby.start()
-    wait_until(lambda: page.execute_script(LAG) < 1 and "All is well" in text(page, "verdict"), "the lag to fall")
+    wait_until(lambda: page.execute_script(LAG) < 1 and "All is well" in text(page, "verdict"),
+               "the lag to fall")
     assert page.get_log("browser") == []
     loaded = page.execute_script("return performance.getEntriesByType('resource').map(({name}) => name)")
     assert all(name.startswith(f"http://{primary.http}/") for name in loaded)
 
-    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", dict(width=375, height=700, deviceScaleFactor=1, mobile=True))
-    wait_until(lambda: page.execute_script("return document.documentElement.scrollWidth") <= 375, "it to fit a phone")
+    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                         dict(width=375, height=700, deviceScaleFactor=1, mobile=True))
+    wait_until(lambda: page.execute_script("return document.documentElement.scrollWidth") <= 375,
+               "it to fit a phone")
     primary.kill()
     wait_until(lambda: "stale" in text(page, "stale"), "the page to say that it is stale")
     page.get(f"http://{standby.http}/")
@@ -41,7 +44,8 @@ def test_lag_rises_and_falls_and_staleness_is_said(cluster):
 
 def test_hostile_names_stay_text(cluster):
     primary = cluster.primary("--database", f"db{HOSTILE}", name=f"a{HOSTILE}", schema=BANK, http=True)
-    execute(primary.db, f"CREATE TABLE {quote('t' + HOSTILE)}(x); INSERT INTO {quote('t' + HOSTILE)} VALUES (1)")
+    execute(primary.db,
+            f"CREATE TABLE {quote('t' + HOSTILE)}(x); INSERT INTO {quote('t' + HOSTILE)} VALUES (1)")
     replica = cluster.standby(primary, "--tables", name=f"r{HOSTILE}")
     bank.transfer(primary.db, "one")
     replica.catch_up()
@@ -52,4 +56,6 @@ def test_hostile_names_stay_text(cluster):
     wait_until(lambda: "t<img src=x" in text(page, "verdict"), "the replica's problem")
     assert f"a{HOSTILE}" in text(page, "nodes") and f"db{HOSTILE}" in page.title
     assert f"r{HOSTILE}" in text(page, "tables") and f"t{HOSTILE}".lower() in text(page, "tables")
-    assert page.execute_script("return [window.hacked, document.querySelectorAll('main img').length]") == [None, 0]
+    assert page.execute_script("return [window.hacked, document.querySelectorAll('main img').length]") == [
+        None, 0
+    ]

@@ -15,10 +15,13 @@ from harness.processes import run
 
 def assert_runs_demo(cluster, prefix):
     program = prefix / "bin/redoubt"
-    result = run([program, "demo", "--duration", "1s"], {"TMPDIR": str(cluster.folder)}, cwd=cluster.folder).expect(0)
+    result = run([program, "demo", "--duration", "1s"], {
+        "TMPDIR": str(cluster.folder)
+    }, cwd=cluster.folder).expect(0)
     assert "b is the primary" in result.out and "Both nodes have the same" in result.out
     assert not list(cluster.folder.glob("redoubt-demo*"))
-    assert run([program, "run", "--", "printenv", "LD_PRELOAD"]).out.strip() == str(prefix / "lib/libredoubt_guard.so")
+    assert run([program, "run", "--", "printenv",
+                "LD_PRELOAD"]).out.strip() == str(prefix / "lib/libredoubt_guard.so")
 
 
 def test_package(cluster):
@@ -31,12 +34,15 @@ def test_package(cluster):
     assert (prefix / "include/redoubt/v1/changes.proto").exists()
     assert "redoubt promote" in run(["man", "-l", prefix / "share/man/man1/redoubt.1"]).expect(0).out
 
-    completion = f"source {prefix}/share/bash-completion/completions/redoubt; COMP_WORDS=(redoubt promote --fo); COMP_CWORD=2;" \
+    completion = f"source {prefix}/share/bash-completion/completions/redoubt;" \
+                 " COMP_WORDS=(redoubt promote --fo); COMP_CWORD=2;" \
                  " $(complete -p redoubt | grep -o '_redoubt\\w*') redoubt --fo promote; echo ${COMPREPLY[@]}"
     assert run(["bash", "-c", completion], {"PATH": f"{prefix}/bin:{os.environ['PATH']}"}).out == "--force\n"
 
-    unit = cluster.folder / "redoubt@nobody.service"
-    unit.write_text((prefix / "lib/systemd/system/redoubt@.service").read_text().replace("=redoubt ", f"={prefix}/bin/redoubt "))
+    unit = cluster.folder / "redoubt@www-data.service"
+    unit.write_text(
+        (prefix / "lib/systemd/system/redoubt@.service").read_text().replace("=redoubt ",
+                                                                             f"={prefix}/bin/redoubt "))
     assert run(["systemd-analyze", "verify", "--man=no", unit]).expect(0).err == ""
 
 
@@ -60,18 +66,26 @@ def test_deployment_guide_word_for_word(cluster):
     execute(cluster.folder / "db1/app.db", "CREATE TABLE precious(x); INSERT INTO precious VALUES (1)")
 
     said = ""
-    for name, commands in re.findall(r"```sh (db\d)\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL):
-        script = (f"set -e; mount --bind {cluster.folder}/hosts /etc/hosts; hostname {name}; cd; unset XDG_CONFIG_HOME\n"
-                  f"scp() {{ cp -p {cluster.folder}/\"${{1/:/\\/}}\" \"$2\"; }}\n{commands}echo finished; wait")
-        shell = cluster.spawn([*hosts[name].wrapper, "unshare", "--mount", "--uts", "--pid", "--kill-child", "bash", "-c", script],
-                              {"HOME": str(cluster.folder / name), "PATH": f"{BUILD}:{os.environ['PATH']}"})
+    for name, commands in re.findall(r"```sh (db\d)\n(.*?)```", (ROOT / "docs/deploying.md").read_text(),
+                                     re.DOTALL):
+        script = (
+            f"set -e; mount --bind {cluster.folder}/hosts /etc/hosts; hostname {name}\n"
+            "cd; unset XDG_CONFIG_HOME\n"
+            f"scp() {{ cp -p {cluster.folder}/\"${{1/:/\\/}}\" \"$2\"; }}\n{commands}echo finished; wait")
+        shell = cluster.spawn([
+            *hosts[name].wrapper, "unshare", "--mount", "--uts", "--pid", "--kill-child", "bash", "-c", script
+        ], {
+            "HOME": str(cluster.folder / name),
+            "PATH": f"{BUILD}:{os.environ['PATH']}"
+        })
         wait_until(lambda: "finished" in shell.log() or not shell.running, commands)
         assert "finished" in shell.log(), shell.log()
         wait_until((cluster.folder / "db1/app.db-redoubt").exists, "the first daemon")
         said += shell.log()
     assert "hello\n" in said and "db2 is the primary, in epoch 2" in said
     execute(cluster.folder / "db2/app.db", "INSERT INTO precious VALUES (2)")
-    wait_until(lambda: len(query(cluster.folder / "db1/app.db", "SELECT * FROM precious")) == 2, "db1 to follow")
+    wait_until(lambda: len(query(cluster.folder / "db1/app.db", "SELECT * FROM precious")) == 2,
+               "db1 to follow")
 
 
 def test_failover_demo():
@@ -80,7 +94,8 @@ def test_failover_demo():
 
 
 def test_manual_names_every_option_and_command(cluster):
-    for page, command, pattern in (("configuration", "serve", r"^  (--[a-z-]+)"), ("commands", None, r"^  ([a-z]+)  ")):
+    for page, command, pattern in (("configuration", "serve", r"^  (--[a-z-]+)"), ("commands", None,
+                                                                                   r"^  ([a-z]+)  ")):
         names = re.findall(pattern, cluster.redoubt(*filter(None, [command]), "--help").out, re.MULTILINE)
         text = (ROOT / f"docs/{page}.md").read_text()
         assert len(names) > 10 and [name for name in names if name not in text] == []

@@ -155,7 +155,8 @@ def test_the_checker_notices_when_fencing_is_off(cluster):
     old = site.wait_whole()
     site.isolate(old)
     site.wait_write(site.others(old))
-    wait_until(lambda: not any(follower["in_sync"] for follower in old.status()["followers"]), "it to go alone")
+    wait_until(lambda: not any(follower["in_sync"] for follower in old.status()["followers"]),
+               "it to go alone")
     site.wait_write([old])
     with pytest.raises(AssertionError, match="(?s)acknowledged commits are missing.*two nodes allowed"):
         site.check()

@@ -1,7 +1,7 @@
 """What each released format stored still opens, whole.
 
-An archive in tests/golden holds the stopped nodes a (primary, with an audit log), b (standby) and r (table replica), after
-the bank's transfers "one" and "two", a switchover and back, and a merged transfer "three".
+An archive in tests/golden holds the stopped nodes a (primary, with an audit log), b (standby) and r (table
+replica), after the bank's transfers "one" and "two", a switchover and back, and a merged transfer "three".
 """
 
 import tarfile
@@ -13,7 +13,8 @@ from harness.roles import settle
 from harness.rows import assert_same_rows, replay_audit
 
 
-@pytest.mark.parametrize("archive", sorted((ROOT / "tests/golden").glob("*.tar.xz")), ids=lambda path: path.name)
+@pytest.mark.parametrize("archive", sorted((ROOT / "tests/golden").glob("*.tar.xz")),
+                         ids=lambda path: path.name)
 def test_cluster_goes_on(cluster, archive):
     with tarfile.open(archive) as files:
         files.extractall(cluster.folder)
@@ -23,7 +24,9 @@ def test_cluster_goes_on(cluster, archive):
     replica = cluster.node("r", "--follow", primary.address, "--tables")
     for node in (primary, standby):
         assert bank.tokens(cluster.restore(node)) == {"one", "two", "three"}
-        assert {"commit", "row-change", "schema-change", "membership"} < {record["type"] for record in node.records()}
+        assert {"commit", "row-change", "schema-change", "membership"
+                } < {record["type"]
+                     for record in node.records()}
 
     for node in (primary, standby, replica):
         node.start()

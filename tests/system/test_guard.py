@@ -59,7 +59,8 @@ def test_a_waiting_commit_learns_at_once_that_the_daemon_was_killed(cluster):
     primary = cluster.primary("--sync", "--sync-timeout", "1h", schema=SCHEMA)
     session = cluster.session(primary, guarded=True)
     primary.pause()
-    wait_until(lambda: "\tT " in Path(f"/proc/{primary.process.pid}/status").read_text(), "the daemon to stop")
+    wait_until(lambda: "\tT " in Path(f"/proc/{primary.process.pid}/status").read_text(),
+               "the daemon to stop")
     session.send(INSERT)
     wait_until(lambda: scalar(primary.db, "SELECT count(*) FROM t"), "the commit to show locally")
     assert not session.answered()
@@ -70,7 +71,7 @@ def test_a_waiting_commit_learns_at_once_that_the_daemon_was_killed(cluster):
 
 
 def test_run_passes_on_arguments_and_the_exit_status(cluster):
-    result = cluster.redoubt("run", "--", "sh", "-c", 'echo "$LD_PRELOAD|$1"; exit 7', "sh", "--help $x", code=7,
-                             env={"LD_PRELOAD": "libm.so.6"})
+    result = cluster.redoubt("run", "--", "sh", "-c", 'echo "$LD_PRELOAD|$1"; exit 7', "sh", "--help $x",
+                             code=7, env={"LD_PRELOAD": "libm.so.6"})
     assert result.out == f"{GUARD}:libm.so.6|--help $x\n"
     assert "cannot run no-such-program" in cluster.redoubt("run", "--", "no-such-program", code=1).err

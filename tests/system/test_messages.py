@@ -34,12 +34,15 @@ def test_every_method_refuses_bad_messages(cluster, pair):
     bad = [(method, *message) for method in [*methods(), "/no.Such/Method"]
            for message in ((b"\xff\xff\xff", 1), (b"\x0a\x7fshort", 1), (b"x", 5 << 20))]
     # These parse, and their second to sixth fields are nonsense.
-    odd = [(method, b"".join(bytes([field << 3 | 2, 9]) + chance.randbytes(9) for field in chance.sample(range(2, 7), 2)), 1)
+    odd = [(method, b"".join(
+        bytes([field << 3 | 2, 9]) + chance.randbytes(9) for field in chance.sample(range(2, 7), 2)), 1)
            for method in methods() if "Admin" not in method for _ in range(10)]
     for node in pair:
-        outcomes = subprocess.run([sys.executable, "-c", CLIENT, node.address, cluster.key], input=repr(bad + odd),
-                                  text=True, capture_output=True, check=True).stdout.split()
-        assert len(outcomes) == len(bad + odd) and "OK" not in outcomes[:len(bad)] and "DEADLINE_EXCEEDED" not in outcomes
+        outcomes = subprocess.run([sys.executable, "-c", CLIENT, node.address, cluster.key],
+                                  input=repr(bad + odd), text=True, capture_output=True,
+                                  check=True).stdout.split()
+        assert len(outcomes) == len(
+            bad + odd) and "OK" not in outcomes[:len(bad)] and "DEADLINE_EXCEEDED" not in outcomes
     bank.transfer(primary.db, "after")
     cluster.converge(primary, standby)
     assert primary.wait_healthy()["epoch"] == 1

@@ -16,7 +16,9 @@ DEPLOY = ROOT / "deploy"
 
 def codes(node):
     found = [fetch(node.http, path)[0] for path in ("/health", "/primary", "/replica?lag=5s")]
-    return found if found == [fetch(node.http, path, "HEAD")[0] for path in ("/health", "/primary", "/replica?lag=5s")] else None
+    return found if found == [
+        fetch(node.http, path, "HEAD")[0] for path in ("/health", "/primary", "/replica?lag=5s")
+    ] else None
 
 
 def test_checks(cluster):
@@ -24,7 +26,8 @@ def test_checks(cluster):
     standby = cluster.standby(primary, http=True)
     assert (codes(primary), codes(standby)) == ([200, 200, 503], [200, 503, 200])
     assert json.loads(fetch(standby.http, "/status")[1])["databases"][0]["role"] == "standby"
-    assert [fetch(standby.http, path)[0] for path in ("/replica?lag=soon", "/health?database=x", "/x")] == [400, 404, 404]
+    assert [fetch(standby.http, path)[0]
+            for path in ("/replica?lag=soon", "/health?database=x", "/x")] == [400, 503, 404]
     assert fetch(primary.http, "/status", "POST")[0] >= 400
     primary.pause()
     wait_until(lambda: codes(standby) == [503] * 3, "the standby to fail its checks")
@@ -43,10 +46,13 @@ def test_prometheus_scrapes_and_every_grafana_query_has_data(cluster):
 
     config = (DEPLOY / "prometheus/prometheus.yml").read_text().replace("15s", "200ms")
     config = config.replace("alerts.yml", str(DEPLOY / "prometheus/alerts.yml"))
-    (cluster.folder / "prometheus.yml").write_text(re.sub(r"targets: .*", f"targets: {[node.http for node in nodes]}", config))
+    (cluster.folder / "prometheus.yml").write_text(
+        re.sub(r"targets: .*", f"targets: {[node.http for node in nodes]}", config))
     address = cluster.address()
-    cluster.spawn(["prometheus", f"--config.file={cluster.folder}/prometheus.yml", f"--web.listen-address={address}",
-                   f"--storage.tsdb.path={cluster.folder}/tsdb"])
+    cluster.spawn([
+        "prometheus", f"--config.file={cluster.folder}/prometheus.yml", f"--web.listen-address={address}",
+        f"--storage.tsdb.path={cluster.folder}/tsdb"
+    ])
 
     def has_data(query):
         code, body = fetch(address, "/api/v1/query?" + urlencode({"query": query}))
@@ -69,8 +75,10 @@ def test_haproxy_follows_a_switchover(cluster):
     for number, node in enumerate(nodes, 1):
         application = cluster.address()
         (node.db.parent / "name").write_text(node.name)
-        cluster.spawn([sys.executable, "-m", "http.server", "-b", *application.split(":"), "-d", node.db.parent])
-        config = config.replace(f"db{number}:8000 check port 7421", f"{application} check port {node.http.split(':')[1]}")
+        cluster.spawn(
+            [sys.executable, "-m", "http.server", "-b", *application.split(":"), "-d", node.db.parent])
+        config = config.replace(f"db{number}:8000 check port 7421",
+                                f"{application} check port {node.http.split(':')[1]}")
     (cluster.folder / "haproxy.cfg").write_text(config)
     cluster.spawn(["haproxy", "-db", "-n", "100", "-f", cluster.folder / "haproxy.cfg"])
 

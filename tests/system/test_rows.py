@@ -19,69 +19,89 @@ HARD_CASES = {
         "CREATE TABLE t(id INTEGER PRIMARY KEY, u UNIQUE ON CONFLICT REPLACE, v)",
         "INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 2), (3, 'c', 3)",
         "BEGIN; UPDATE t SET u = 'x' WHERE id = 1; UPDATE t SET u = 'a' WHERE id = 2;"
-        " UPDATE t SET u = 'b' WHERE id = 1; COMMIT",
-        "INSERT INTO t VALUES (4, 'c', 4)"],
+        " UPDATE t SET u = 'b' WHERE id = 1; COMMIT", "INSERT INTO t VALUES (4, 'c', 4)"
+    ],
     "keys trade places": [
-        "CREATE TABLE t(k TEXT PRIMARY KEY, v); INSERT INTO t VALUES ('a', 1), ('b', 2), (NULL, 3), (NULL, 4)",
+        "CREATE TABLE t(k TEXT PRIMARY KEY, v);"
+        " INSERT INTO t VALUES ('a', 1), ('b', 2), (NULL, 3), (NULL, 4)",
         "BEGIN; UPDATE t SET k = 'x' WHERE v = 1; UPDATE t SET k = 'a' WHERE v = 2;"
-        " UPDATE t SET k = 'b' WHERE v = 1; COMMIT",
-        "DELETE FROM t WHERE v = 3"],
+        " UPDATE t SET k = 'b' WHERE v = 1; COMMIT", "DELETE FROM t WHERE v = 3"
+    ],
     "without rowid, with rows in interior pages": [
         "CREATE TABLE t(a COLLATE nocase, b, v, PRIMARY KEY (a DESC, b)) WITHOUT ROWID",
         FILL.format(3000) + "INSERT INTO t SELECT 'K' || i, i % 3 * 0.5, randomblob(i % 900) FROM n",
         "UPDATE t SET a = lower(a) WHERE b = 0", "UPDATE t SET v = randomblob(5000) WHERE a LIKE 'k1_'",
-        "DELETE FROM t WHERE b = 0.5"],
+        "DELETE FROM t WHERE b = 0.5"
+    ],
     "overflow pages change under their leaf": [
-        "CREATE TABLE t(id INTEGER PRIMARY KEY, big, tail); CREATE INDEX wide ON t(big);"
-        + FILL.format(40) + "INSERT INTO t SELECT i, randomblob(20000), 'aaaa' FROM n",
-        "UPDATE t SET tail = 'bbbb' WHERE id = 17", "UPDATE t SET tail = 'cccc' WHERE id % 7 = 0"],
+        "CREATE TABLE t(id INTEGER PRIMARY KEY, big, tail); CREATE INDEX wide ON t(big);" + FILL.format(40) +
+        "INSERT INTO t SELECT i, randomblob(20000), 'aaaa' FROM n",
+        "UPDATE t SET tail = 'bbbb' WHERE id = 17", "UPDATE t SET tail = 'cccc' WHERE id % 7 = 0"
+    ],
     "a value larger than any message": [
         "CREATE TABLE t(x, y)", "INSERT INTO t VALUES (randomblob(6000000), hex(randomblob(1500000)))",
-        "UPDATE t SET y = 1", "DELETE FROM t"],
+        "UPDATE t SET y = 1", "DELETE FROM t"
+    ],
     "short records and defaults": [
-        "CREATE TABLE t(a); INSERT INTO t VALUES (1), (2), (3)",
-        "ALTER TABLE t ADD COLUMN r REAL DEFAULT 3", "ALTER TABLE t ADD COLUMN s TEXT DEFAULT 'it''s'",
-        "UPDATE t SET a = 9 WHERE a = 1", "DELETE FROM t WHERE a = 2", "ALTER TABLE t DROP COLUMN r"],
+        "CREATE TABLE t(a); INSERT INTO t VALUES (1), (2), (3)", "ALTER TABLE t ADD COLUMN r REAL DEFAULT 3",
+        "ALTER TABLE t ADD COLUMN s TEXT DEFAULT 'it''s'", "UPDATE t SET a = 9 WHERE a = 1",
+        "DELETE FROM t WHERE a = 2", "ALTER TABLE t DROP COLUMN r"
+    ],
     "generated columns": [
         "CREATE TABLE t(a, v AS (a + 1), s AS (a * 2) STORED, b UNIQUE)",
-        "INSERT INTO t(a, b) VALUES (1, 1), (2, 2)", "UPDATE t SET a = a + 10", "UPDATE t SET b = b + 5"],
+        "INSERT INTO t(a, b) VALUES (1, 1), (2, 2)", "UPDATE t SET a = a + 10", "UPDATE t SET b = b + 5"
+    ],
     "counters": [
         "CREATE TABLE t(id INTEGER PRIMARY KEY AUTOINCREMENT, v)", "INSERT INTO t(v) VALUES (1), (2)",
         "BEGIN; INSERT INTO t(v) VALUES (3); DELETE FROM t WHERE v = 3; COMMIT",
         "UPDATE sqlite_sequence SET seq = 100", "ALTER TABLE t RENAME TO u", "INSERT INTO u(v) VALUES (4)",
-        "PRAGMA user_version = 7", "PRAGMA application_id = -5", "ANALYZE"],
+        "PRAGMA user_version = 7", "PRAGMA application_id = -5", "ANALYZE"
+    ],
     "triggers, views and foreign keys": [
-        "CREATE TABLE p(id INTEGER PRIMARY KEY); CREATE TABLE c(p REFERENCES p ON DELETE CASCADE); CREATE TABLE n(x)",
+        "CREATE TABLE p(id INTEGER PRIMARY KEY); CREATE TABLE c(p REFERENCES p ON DELETE CASCADE);"
+        " CREATE TABLE n(x)",
         "CREATE TRIGGER noting AFTER INSERT ON p BEGIN INSERT INTO n VALUES (random()); END",
-        "CREATE VIEW v AS SELECT * FROM p JOIN c ON p = id", "INSERT INTO p VALUES (1), (2); INSERT INTO c VALUES (1), (2)",
+        "CREATE VIEW v AS SELECT * FROM p JOIN c ON p = id",
+        "INSERT INTO p VALUES (1), (2); INSERT INTO c VALUES (1), (2)",
         "PRAGMA foreign_keys = ON; DELETE FROM p WHERE id = 1", "ALTER TABLE p RENAME TO parent",
-        "ALTER TABLE parent RENAME COLUMN id TO key", "INSERT INTO parent VALUES (3)"],
+        "ALTER TABLE parent RENAME COLUMN id TO key", "INSERT INTO parent VALUES (3)"
+    ],
     "tables trade names": [
         "CREATE TABLE a(x); CREATE TABLE b(y, z); INSERT INTO a VALUES (1); INSERT INTO b VALUES (2, 3)",
         "BEGIN; ALTER TABLE a RENAME TO c; ALTER TABLE b RENAME TO a; ALTER TABLE c RENAME TO b;"
-        " INSERT INTO b VALUES (4); COMMIT"],
+        " INSERT INTO b VALUES (4); COMMIT"
+    ],
     "a rebuild, as ORMs make it": [
         "CREATE TABLE t(id INTEGER PRIMARY KEY AUTOINCREMENT, a varchar(10)); CREATE INDEX i ON t(a);"
         " CREATE TABLE c(t REFERENCES t); INSERT INTO t(a) VALUES ('1'), ('2'); INSERT INTO c VALUES (1)",
         "BEGIN; CREATE TABLE new__t(id INTEGER PRIMARY KEY AUTOINCREMENT, a integer NOT NULL, b);"
         " INSERT INTO new__t SELECT id, a, 'new' FROM t; DROP TABLE t; ALTER TABLE new__t RENAME TO t;"
-        " CREATE INDEX i ON t(a); COMMIT", "INSERT INTO t(a) VALUES (3)"],
+        " CREATE INDEX i ON t(a); COMMIT", "INSERT INTO t(a) VALUES (3)"
+    ],
     "vacuum renumbers rows": [
         "CREATE TABLE t(x); CREATE TABLE k(id INTEGER PRIMARY KEY, y); CREATE INDEX i ON k(y)",
         FILL.format(500) + "INSERT INTO t SELECT i % 5 FROM n", "INSERT INTO k SELECT rowid, x FROM t",
-        "DELETE FROM t WHERE rowid % 3 = 0", "VACUUM", "UPDATE t SET x = 9 WHERE rowid = 4"],
+        "DELETE FROM t WHERE rowid % 3 = 0", "VACUUM", "UPDATE t SET x = 9 WHERE rowid = 4"
+    ],
     "virtual tables": [
-        "CREATE TABLE t(x)", "CREATE VIRTUAL TABLE f USING fts5(body)", "CREATE VIRTUAL TABLE r USING rtree(id, a, b)",
+        "CREATE TABLE t(x)", "CREATE VIRTUAL TABLE f USING fts5(body)",
+        "CREATE VIRTUAL TABLE r USING rtree(id, a, b)",
         "INSERT INTO f VALUES ('hello world'), ('other words'); INSERT INTO r VALUES (1, 0, 1)",
-        "DELETE FROM f WHERE rowid = 1", "ALTER TABLE f RENAME TO g", "INSERT INTO g VALUES ('more')", "DROP TABLE r"],
+        "DELETE FROM f WHERE rowid = 1", "ALTER TABLE f RENAME TO g", "INSERT INTO g VALUES ('more')",
+        "DROP TABLE r"
+    ],
     "names that look like SQL": [
         "CREATE TABLE t(x)", 'CREATE TABLE "a""; DROP TABLE t; --\n.quit\r\n"("b\n/\ngo\n", [c\'d], "*/ é")',
         'INSERT INTO "a""; DROP TABLE t; --\n.quit\r\n" VALUES (\'\n.quit\n\', \'; --\r\n\', 1)',
-        'UPDATE "a""; DROP TABLE t; --\n.quit\r\n" SET "*/ é" = 2', "CREATE TABLE u(x) -- a comment at the end",
-        "CREATE VIEW v AS SELECT * FROM u -- another", "CREATE INDEX i ON u(x) /* unclosed"],
+        'UPDATE "a""; DROP TABLE t; --\n.quit\r\n" SET "*/ é" = 2',
+        "CREATE TABLE u(x) -- a comment at the end", "CREATE VIEW v AS SELECT * FROM u -- another",
+        "CREATE INDEX i ON u(x) /* unclosed"
+    ],
     "UTF-16": [
         "PRAGMA encoding = 'UTF-16be'; CREATE TABLE é(k TEXT PRIMARY KEY, v) WITHOUT ROWID",
-        "INSERT INTO é VALUES ('漢😀', char(65279) || 'x'), ('b', 'a' || char(0) || 'b')", "UPDATE é SET v = v || 'é'"],
+        "INSERT INTO é VALUES ('漢😀', char(65279) || 'x'), ('b', 'a' || char(0) || 'b')",
+        "UPDATE é SET v = v || 'é'"
+    ],
 }
 
 
@@ -118,7 +138,8 @@ def test_django_migrations(cluster):
 import django
 from django.conf import settings
 from django.core.management import call_command
-settings.configure(DATABASES={{"default": {{"ENGINE": "django.db.backends.sqlite3", "NAME": {str(users.primary.db)!r}}}}},
+database = dict(ENGINE="django.db.backends.sqlite3", NAME={str(users.primary.db)!r})
+settings.configure(DATABASES=dict(default=database),
                    INSTALLED_APPS=["django.contrib.contenttypes", "django.contrib.auth"], USE_TZ=True)
 django.setup()
 call_command("migrate")
@@ -135,8 +156,10 @@ call_command("migrate")
 def test_every_value_replays_exactly(cluster):
     users = RowUsers(cluster, schema="CREATE TABLE t(id INTEGER PRIMARY KEY, v, r REAL)")
     chance = random.Random(1)
-    floats = [struct.unpack("d", chance.randbytes(8))[0] for _ in range(3000)] + [chance.random() for _ in range(3000)]
-    floats = [each for each in floats if not math.isnan(each)] + [-0.0, 5e-324, math.inf, -math.inf, 1.0, 2.0**63]
+    floats = [struct.unpack("d", chance.randbytes(8))[0]
+              for _ in range(3000)] + [chance.random() for _ in range(3000)]
+    floats = [each
+              for each in floats if not math.isnan(each)] + [-0.0, 5e-324, math.inf, -math.inf, 1.0, 2.0**63]
     others = [2**63 - 1, -2**63, 2**53 + 1, "", "'\"\\\r\n\x1a\t", "a\0b", b"", b"\0\xff", None, "\u2028😀"]
     with closing(connect(users.primary.db)) as db:
         db.execute("BEGIN")
@@ -153,7 +176,8 @@ def test_columns_that_take_every_name_of_the_rowid(cluster):
             "DELETE FROM t WHERE typeof(oid) = 'real'; UPDATE t SET oid = 5 WHERE oid = 1 LIMIT 1")
     users.replica.catch_up()
     users.primary.catch_up()
-    assert dump(users.replica.db, ["t"]) == dump(users.primary.db) == dump(replay_audit(cluster, users.audit, users.base))
+    assert dump(users.replica.db, ["t"]) == dump(users.primary.db) == dump(
+        replay_audit(cluster, users.audit, users.base))
 
 
 def test_schema_with_the_applications_own_collation_and_function(cluster):
@@ -162,8 +186,8 @@ def test_schema_with_the_applications_own_collation_and_function(cluster):
         db.create_collation("backwards", lambda a, b: (a < b) - (a > b))
         db.create_function("twice", 1, lambda x: 2 * x, deterministic=True)
         db.executescript("""
-            CREATE TABLE t(k TEXT COLLATE backwards PRIMARY KEY, n CHECK (twice(n) < 99), s AS (twice(n)) STORED)
-                WITHOUT ROWID;
+            CREATE TABLE t(k TEXT COLLATE backwards PRIMARY KEY, n CHECK (twice(n) < 99),
+                           s AS (twice(n)) STORED) WITHOUT ROWID;
             CREATE INDEX i ON t(twice(n));
             INSERT INTO t(k, n) VALUES ('a', 1), ('b', 2), ('c', 3);
             UPDATE t SET n = 7 WHERE k = 'b'; DELETE FROM t WHERE k = 'c'""")
@@ -174,7 +198,9 @@ def test_schema_with_the_applications_own_collation_and_function(cluster):
 
 
 def test_blob_io_under_a_stored_generated_column(cluster):
-    users = RowUsers(cluster, schema="CREATE TABLE t(b, s AS (hex(substr(b, 1, 1))) STORED); INSERT INTO t VALUES (x'0102')")
+    users = RowUsers(
+        cluster,
+        schema="CREATE TABLE t(b, s AS (hex(substr(b, 1, 1))) STORED); INSERT INTO t VALUES (x'0102')")
     with closing(connect(users.primary.db)) as db:
         with db.blobopen("t", "b", 1) as blob:
             blob[0] = 9
@@ -189,7 +215,8 @@ def test_damaged_table_is_reported_and_the_standby_goes_on(cluster):
     users = RowUsers(cluster, schema="CREATE TABLE good(x); CREATE TABLE bad(x); CREATE INDEX i ON bad(x);"
                      + insert_blobs("bad", 100, 100))
     standby = cluster.standby(users.primary)
-    execute(users.primary.db, "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET rootpage = 9999 WHERE name = 'bad'")
+    execute(users.primary.db,
+            "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET rootpage = 9999 WHERE name = 'bad'")
     standby.catch_up()
     standby.cli("verify")
     users.replica.wait_problem("bad", "reload")

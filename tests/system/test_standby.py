@@ -180,7 +180,8 @@ def test_status_follows_progress_and_silence(cluster):
     assert (status["role"], status["state"], status["epoch"]) == ("standby", "standby", 1)
     assert lsa_key(start) < lsa_key(status["applied_lsa"]) <= lsa_key(status["flushed_lsa"])
     assert lsa_key(status["applied_lsa"]) <= lsa_key(status["min_unapplied_lsa"])
-    assert len(status["redo_workers"]) == 3 and sum(worker["applied"] for worker in status["redo_workers"]) > 50
+    assert len(status["redo_workers"]) == 3 and sum(worker["applied"]
+                                                    for worker in status["redo_workers"]) > 50
     assert (primary.status()["role"], primary.status()["state"]) == ("primary", "active")
 
     standby.pause()

@@ -19,7 +19,8 @@ INSERT INTO orders VALUES (1, 'tea'); INSERT INTO secrets VALUES ('hunter2');
 
 def names(node, kind="table"):
     node.catch_up()
-    return {name for name, in query(node.db, "SELECT name FROM sqlite_schema WHERE type = ?", (kind,))} - {INFO}
+    return {name
+            for name, in query(node.db, "SELECT name FROM sqlite_schema WHERE type = ?", (kind, ))} - {INFO}
 
 
 def assert_never_saw(replica, secret):
@@ -42,17 +43,21 @@ def test_filter_chooses_tables_with_their_indexes_and_views(cluster, shop, optio
     execute(shop.db, "INSERT INTO orders VALUES (2, 'jam'); INSERT INTO secrets VALUES ('hunter2')")
     assert names(replica) == tables
     assert [names(replica, kind) for kind in ("index", "view", "trigger")] == [{"by_item"}, {"open"}, set()]
-    assert dump(replica.db, tables) == dump(shop.db, tables) == dump(replay_audit(cluster, cluster.folder / "b" / "audit"))
+    assert dump(replica.db, tables) == dump(shop.db, tables) == dump(
+        replay_audit(cluster, cluster.folder / "b" / "audit"))
     assert_never_saw(replica, "hunter2")
 
 
 @pytest.mark.parametrize("content", [
-    b"secrets\nlog_*\n", b"\xef\xbb\xbfSecrets\r\n\r\n  LOG_*  \r\n", b"# private\nsecrets # all of it\n\n\tlog_*",
+    b"secrets\nlog_*\n",
+    b"\xef\xbb\xbfSecrets\r\n\r\n  LOG_*  \r\n",
+    b"# private\nsecrets # all of it\n\n\tlog_*",
     "secrets\r\nlog_*\r\n".encode("utf-16"),
 ])
 def test_filter_file_as_editors_save_it(cluster, shop, content):
     (cluster.folder / "exclude.txt").write_bytes(content)
-    assert names(cluster.standby(shop, "--tables", "--exclude-file", cluster.folder / "exclude.txt")) == {"orders", "Order Items"}
+    assert names(cluster.standby(shop, "--tables", "--exclude-file",
+                                 cluster.folder / "exclude.txt")) == {"orders", "Order Items"}
 
 
 @pytest.mark.parametrize("option", ["--include", "--exclude"])
@@ -79,9 +84,11 @@ def test_renames(cluster, shop):
     after_rename = changes(shop)[-1]["lsa"]
     replica.catch_up()
     replica.restart()
-    execute(shop.db, "INSERT INTO harmless VALUES ('hunter2'); INSERT INTO hidden_items VALUES ('hunter2');"
-            "BEGIN; DROP TABLE harmless; CREATE TABLE harmless(s, t); INSERT INTO harmless VALUES ('hunter2', 1); COMMIT;"
-            "INSERT INTO kept_b VALUES (2)")
+    execute(
+        shop.db, "INSERT INTO harmless VALUES ('hunter2'); INSERT INTO hidden_items VALUES ('hunter2');"
+        "BEGIN; DROP TABLE harmless; CREATE TABLE harmless(s, t);"
+        "INSERT INTO harmless VALUES ('hunter2', 1); COMMIT;"
+        "INSERT INTO kept_b VALUES (2)")
     assert names(replica) == {"orders", "log_a", "kept_b"}
     replica.cli("reload", "*")
     assert_never_saw(replica, "hunter2")
@@ -90,7 +97,8 @@ def test_renames(cluster, shop):
 
 
 def test_shadow_tables_follow_their_virtual_table(cluster):
-    primary = cluster.primary(schema="CREATE VIRTUAL TABLE f USING fts5(b); CREATE VIRTUAL TABLE g USING fts5(b)")
+    primary = cluster.primary(
+        schema="CREATE VIRTUAL TABLE f USING fts5(b); CREATE VIRTUAL TABLE g USING fts5(b)")
     replica = cluster.standby(primary, "--tables", "--exclude", "g")
     execute(primary.db, "INSERT INTO f VALUES ('a needle'); INSERT INTO g VALUES ('hunter2')")
     assert all(name.startswith("f") for name in names(replica))
@@ -112,10 +120,12 @@ def test_changed_filter_loads_new_tables_and_drops_none(cluster, shop):
 def test_counts_own_objects_and_local_locks(cluster, shop):
     replica = cluster.standby(shop, "--tables", "--include", "orders")
     user = cluster.session(replica)
-    for sql in ("CREATE TABLE mine(x)", "CREATE INDEX my_index ON orders(item, id)", "BEGIN IMMEDIATE", "INSERT INTO mine VALUES (1)"):
+    for sql in ("CREATE TABLE mine(x)", "CREATE INDEX my_index ON orders(item, id)", "BEGIN IMMEDIATE",
+                "INSERT INTO mine VALUES (1)"):
         user.execute(sql)
-    execute(shop.db, "INSERT INTO orders VALUES (2, 'a'), (3, 'b'); UPDATE orders SET item = 'c' WHERE id = 2;"
-            "DELETE FROM orders WHERE id = 3; ALTER TABLE orders ADD COLUMN n; INSERT INTO secrets VALUES (1)")
+    execute(
+        shop.db, "INSERT INTO orders VALUES (2, 'a'), (3, 'b'); UPDATE orders SET item = 'c' WHERE id = 2;"
+        "DELETE FROM orders WHERE id = 3; ALTER TABLE orders ADD COLUMN n; INSERT INTO secrets VALUES (1)")
     replica.wait_problem("locked")
     user.execute("COMMIT")
     replica.catch_up()
@@ -125,16 +135,24 @@ def test_counts_own_objects_and_local_locks(cluster, shop):
     assert "2 inserts" in replica.cli("status").out
     assert shop.follower("b")["role"] == "replica"
     replica.cli("reload", "orders")
-    assert names(replica, "index") == {"by_item", "my_index"} and query(replica.db, "SELECT * FROM mine") == [(1,)]
+    assert names(replica, "index") == {"by_item", "my_index"} and query(replica.db,
+                                                                        "SELECT * FROM mine") == [(1, )]
 
 
-@pytest.mark.parametrize("meddling", ["DELETE FROM orders", "UPDATE orders SET item = 'mine'", "INSERT INTO orders VALUES (2, 'mine')"])
+@pytest.mark.parametrize(
+    "meddling",
+    ["DELETE FROM orders", "UPDATE orders SET item = 'mine'", "INSERT INTO orders VALUES (2, 'mine')"])
 def test_unexpected_row_stops_the_apply_until_a_reload(cluster, shop, meddling):
     replica = cluster.standby(shop, "--tables")
     execute(replica.db, meddling)
-    execute(shop.db, "BEGIN; INSERT INTO log_b VALUES (1); INSERT INTO orders VALUES (2, 'jam'); UPDATE orders SET item = 'x'; COMMIT")
+    execute(
+        shop.db,
+        "BEGIN; INSERT INTO log_b VALUES (1); INSERT INTO orders VALUES (2, 'jam');"
+        "UPDATE orders SET item = 'x'; COMMIT"
+    )
     replica.wait_problem("orders", "id=", "redoubt reload orders")
-    assert query(replica.db, "SELECT * FROM log_b") == [] and scalar(replica.db, f"SELECT failures FROM {INFO}") == 1
+    assert query(replica.db, "SELECT * FROM log_b") == [] and scalar(replica.db,
+                                                                     f"SELECT failures FROM {INFO}") == 1
     assert "did you mean orders" in replica.cli("reload", "ordres", code=2).err
     replica.cli("reload", "ORDERS")
     replica.catch_up()
@@ -172,12 +190,15 @@ def test_copy_is_consistent_under_a_writer_and_from_a_standby(cluster, pair):
 
 
 def test_replica_dropped_at_the_cap_is_copied_again(cluster):
-    primary = cluster.primary("--segment-size", "64KiB", "--max-log-size", "1MiB", schema=BANK + "CREATE TABLE gone(x)")
+    primary = cluster.primary("--segment-size", "64KiB", "--max-log-size", "1MiB",
+                              schema=BANK + "CREATE TABLE gone(x)")
     replica = cluster.standby(primary, "--tables")
     replica.stop()
     first = primary.segments()[-1]
     execute(primary.db, "DROP TABLE gone")
-    wait_until(lambda: execute(primary.db, "UPDATE account SET filler = randomblob(200)") or not first.exists(), "the cap")
+    wait_until(
+        lambda: execute(primary.db, "UPDATE account SET filler = randomblob(200)") or not first.exists(),
+        "the cap")
     replica.start().catch_up()
     assert_same_rows(primary.db, replica.db)
 

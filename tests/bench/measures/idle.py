@@ -18,13 +18,15 @@ def idle(run: Run) -> None:
         node = run.cluster.node(run.name("node"), http=True)
         paths = [node.db.with_name(f"db{number}.db") for number in range(count)]
         config = node.db.with_name("redoubt.toml")
-        config.write_text("".join(f"[[database]]\npath = {json.dumps(str(path))}\ncreate = true\n" for path in paths))
+        config.write_text("".join(f"[[database]]\npath = {json.dumps(str(path))}\ncreate = true\n"
+                                  for path in paths))
         daemon = run.cluster.spawn([REDOUBT, "serve", "--config", config, "--listen", node.address,
                                     "--http", node.http, "--key", node.key])
 
         def all_have(field: str, value: object) -> bool:
             result = node.cli("status", "--json", code=None)
-            return bool(result.out) and [each[field] for each in result.json()["databases"]] == [value] * count
+            return bool(result.out) and [each[field]
+                                         for each in result.json()["databases"]] == [value] * count
 
         wait_until(lambda: all_have("writable", True), "every database to start")
         for path in paths:

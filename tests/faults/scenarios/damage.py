@@ -19,9 +19,13 @@ def flipped_bytes(trial: Trial) -> None:
             standby.catch_up()
         # A late standby has no copy of the archives before its seed.
         shared = max(each.segments()[0].name for each in world.nodes)
-        places = {"archive": [path for path in node.segments()[:-1] if path.name >= shared],
-                  "active log": node.segments()[-1:], "snapshot": node.snapshots(),
-                  "control file": [node.data_dir / "control"], "database": [node.db] * (node is not world.primary)}
+        places = {
+            "archive": [path for path in node.segments()[:-1] if path.name >= shared],
+            "active log": node.segments()[-1:],
+            "snapshot": node.snapshots(),
+            "control file": [node.data_dir / "control"],
+            "database": [node.db] * (node is not world.primary)
+        }
         kind = chance.choice([kind for kind, paths in places.items() if paths])
         path = chance.choice(places[kind])
         down = chance.random() < 0.5 or kind == "control file"

@@ -32,7 +32,9 @@ def other_faults(trial: Trial, site: Site, primary: Node) -> dict[str, Injection
     everyone = nodes + site.etcd_hosts
     some = chance.sample(everyone, chance.randint(1, 3))
     rest = [host for host in everyone if host not in some]
-    clock, jump, percent = site.clocks[chance.choice(site.nodes)], chance.randint(-9999, 9999), chance.randint(5, 40)
+    clock, jump, percent = site.clocks[chance.choice(site.nodes)], chance.randint(-9999,
+                                                                                  9999), chance.randint(
+                                                                                      5, 40)
     return {
         "standby killed": standby.kill,
         "standby frozen": standby.pause,

@@ -8,8 +8,13 @@ from harness.database import is_writable
 from harness.roles import replay, saved_scripts, settle
 
 OLD_PRIMARY_STEPS = ["fenced", "stepped-down", "epoch-given-up"]
-SWITCHOVER_STEPS = OLD_PRIMARY_STEPS + ["step-down-asking", "step-down-answered", "epoch-owned", "epoch-opened", "unfenced"]
-REJOIN_STEPS = ["merge-prepared", "merge-logged", "fenced", "epoch-given-up", "rewind-saved", "rewind-noted", "rewind-undone", "rewind-cut"]
+SWITCHOVER_STEPS = OLD_PRIMARY_STEPS + [
+    "step-down-asking", "step-down-answered", "epoch-owned", "epoch-opened", "unfenced"
+]
+REJOIN_STEPS = [
+    "merge-prepared", "merge-logged", "fenced", "epoch-given-up", "rewind-saved", "rewind-noted",
+    "rewind-undone", "rewind-cut"
+]
 FIRST_STEPS = ["log-started", "rebased", "seed-snapshot-fetched", "install-placed"]
 
 

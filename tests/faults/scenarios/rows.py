@@ -18,7 +18,8 @@ class Consumer:
 
     def _start(self) -> Process:
         after = ["--from", self.taken[-1]["lsa"]] if self.taken else []
-        return self.trial.cluster.spawn(self.node.cli_command("changes", "--watch", "--consumer", "c", *after))
+        return self.trial.cluster.spawn(self.node.cli_command("changes", "--watch", "--consumer", "c",
+                                                              *after))
 
     def restart(self) -> None:
         self.process.kill()
@@ -37,7 +38,8 @@ def kills_under_rows(trial: Trial) -> None:
     audits = [cluster.folder / f"audit-{name}" for name in "abr"]
     primary = cluster.primary("--audit-dir", audits[0], "--audit-file-size", "20KiB")
     standby = cluster.standby(primary, "--audit-dir", audits[1])
-    replica = cluster.standby(chance.choice([primary, standby]), "--tables", "--audit-dir", audits[2], name="r")
+    replica = cluster.standby(chance.choice([primary, standby]), "--tables", "--audit-dir", audits[2],
+                              name="r")
     consumer = Consumer(trial, chance.choice([primary, standby]))
     execute(primary.db, BANK)
     writer = cluster.bank_writer(primary, pause=0.003)
@@ -60,9 +62,11 @@ def kills_under_rows(trial: Trial) -> None:
     for copy in (replica.db, *(replay_audit(cluster, audit) for audit in audits)):
         assert_same_rows(primary.db, copy)
     stream = changes(primary)
-    assert scalar(replica.db, f"SELECT inserts FROM {INFO}") == sum(change["op"] == "insert" for change in stream)
+    assert scalar(replica.db,
+                  f"SELECT inserts FROM {INFO}") == sum(change["op"] == "insert" for change in stream)
     consumer.restart()
     if consumer.taken[-1:] != stream[-1:]:
-        wait_until(lambda: f'"commit","lsa":"{stream[-1]["lsa"]}"' in consumer.process.log(), "the last commit")
+        wait_until(lambda: f'"commit","lsa":"{stream[-1]["lsa"]}"' in consumer.process.log(),
+                   "the last commit")
         consumer.restart()
     assert consumer.taken == stream
