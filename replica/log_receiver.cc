@@ -99,7 +99,8 @@ void LogReceiver::Step() {
   } catch (const Error&) {
     task_.Wake();  // The call has ended, and the next read tells why.
   }
-  if (received > 0) options_.flushed(awaited || received >= 16 * kKiB);
+  if (received > 0)
+    options_.flushed(news.end, awaited || received >= 16 * kKiB || news.end > log_->flushed().end.lsa);
   if (failure) throw Error(*failure);
 
   if (first_contact && news.heard != Instant::min()) options_.on_news();

@@ -24,8 +24,8 @@ class LogReceiver {
     Peer self;
     bool delayed = false, seeded = false;
     std::function<Lsa()> applied;
-    std::function<void(bool in_a_hurry)> flushed;  // In a hurry, it must not block.
-    Callback on_news;                              // It has connected, or ended.
+    std::function<void(Lsa upstream_end, bool in_a_hurry)> flushed;  // In a hurry, it must not block.
+    Callback on_news;                                                // It has connected, or ended.
   };
 
   LogReceiver(Channel& upstream, std::shared_ptr<Log> log, Options options);

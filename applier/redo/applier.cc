@@ -2,13 +2,14 @@
 
 #include <thread>
 #include <utility>
+#include "shared/base/poll.h"
 
 namespace redoubt {
 namespace {
 
 constexpr std::uint64_t kWalBytesBetweenRestarts = 4 * kMiB;
-constexpr Duration kBatchTimeMax = 100ms;  // Readers see progress this often while it catches up.
-constexpr Duration kIdleBeforeBackfill = 2s;
+constexpr Duration kBatchTimeMax = 250ms;  // Readers see progress this often while it catches up.
+constexpr Duration kIdleBeforeBackfill = 2s, kGatheringTime = 3ms;
 
 }  // namespace
 
@@ -25,6 +26,11 @@ Applier::Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit
       task_([this] { Step(); }, std::move(options.on_error)) {
   publisher_.OfferReadMark();
   task_.Wake();
+}
+
+void Applier::ApplySoon() {
+  const Duration early = last_batch_.load() + kGatheringTime - Now();
+  early > Duration() ? task_.WakeAfter(early) : task_.Wake();
 }
 
 void Applier::SetDelay(Duration delay) {
@@ -66,13 +72,24 @@ const Commit* Applier::NextDue(Lsa limit) {
   return std::exchange(next_, nullptr);
 }
 
+bool Applier::AwaitMoreLog(Lsa& limit, Instant deadline) {
+  const Lsa before = limit;
+  if (BytesBetween(before, expected_) < kMiB) return false;
+  return PollUntil(deadline - Now(),
+                   [&] { return (limit = log_->flushed().end.lsa) > before || stopping_; }) &&
+         !stopping_;
+}
+
 bool Applier::ApplyBatch() {
-  const Lsa limit = log_->flushed().end.lsa;
+  Lsa limit = log_->flushed().end.lsa;
   const Instant deadline = Now() + kBatchTimeMax;
   Commit last = state_.commit;
   std::uint64_t commits = 0;
   bool more = false;
-  while (const Commit* commit = more ? nullptr : NextDue(limit)) {
+  while (!more) {
+    const Commit* const commit = NextDue(limit);
+    if (commit == nullptr && commits > 0 && next_ == nullptr && AwaitMoreLog(limit, deadline)) continue;
+    if (commit == nullptr) break;
     if (commit->kind == CommitKind::kRebased && commits > 0) {  // Show all before it first.
       next_ = commit;
       more = true;
@@ -123,7 +140,7 @@ void Applier::Dispatch(const Commit& commit, const Commit& previous) {
 
 void Applier::TendWal() {
   if (publisher_.wal_bytes() == 0) return;
-  const bool idle = Now() - last_batch_ >= kIdleBeforeBackfill;
+  const bool idle = Now() - last_batch_.load() >= kIdleBeforeBackfill;
   if (idle || publisher_.wal_bytes() >= restart_wal_at_) {
     // Behind a long reader it waits for as much WAL again, so that redo is seldom held up.
     publisher_.RestartWal();

@@ -28,8 +28,12 @@ class Applier : public LiveDatabase {
 
   // Applies what the log has, on this thread unless the applier is at work already.
   void ApplyHere() { task_.RunHere(); }
-  void Wake() { task_.Wake(); }
+  // For a caller with more urgent work. Commits that come close together are then applied together.
+  void ApplySoon();
   void SetDelay(Duration delay);
+
+  // The log is about to reach this far. While it is far from there, fewer and larger batches are published.
+  void Expect(Lsa end) { expected_ = end; }
   // Applies no more. A batch that is under way may be dropped, and then the publisher is spent.
   void Stop();
 
@@ -44,6 +48,8 @@ class Applier : public LiveDatabase {
   // True if it stopped before the end of the log.
   bool ApplyBatch();
   const Commit* NextDue(Lsa limit);
+  // Moves `limit` on, if more log is on its way and comes by `deadline`.
+  bool AwaitMoreLog(Lsa& limit, Instant deadline);
   void Dispatch(const Commit& commit, const Commit& previous);
   void TendWal();
 
@@ -59,11 +65,11 @@ class Applier : public LiveDatabase {
   TransactionReader reader_;
   const Commit* next_ = nullptr;  // Read, but not yet due.
   std::uint64_t restart_wal_at_;
-  Instant last_batch_;
+  std::atomic<Instant> last_batch_{};
 
   mutable std::mutex state_mutex_;
   AppliedState state_;
-  std::atomic<Lsa> dispatched_;
+  std::atomic<Lsa> dispatched_, expected_{};
   Broadcast applies_;
   Task task_;
 };

@@ -34,7 +34,7 @@ std::string Journal::FirstProblem() const {
 
 void Journal::LogIfLasting(const std::string& problem) {
   const std::lock_guard lock(mutex_);
-  troubled_since_ = problem.empty() ? Instant::max() : std::min(troubled_since_, Now());
+  if (std::exchange(latest_, problem) != problem) troubled_since_ = Now();
   if (problem == logged_ || (!problem.empty() && Now() - troubled_since_ < 500ms)) return;
   logged_ = problem;
   problem.empty() ? Say(Level::kInfo, database_, "healthy") : Say(Level::kWarning, database_, problem);

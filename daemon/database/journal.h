@@ -44,8 +44,8 @@ class Journal {
   mutable std::mutex mutex_;
   std::deque<Event> events_;
   std::map<std::string, std::string> problems_;
-  std::string logged_;
-  Instant troubled_since_ = Instant::max();
+  std::string latest_, logged_;
+  Instant troubled_since_;
 };
 
 }  // namespace redoubt

@@ -259,6 +259,9 @@ bool PrimaryRole::Finish() {
   });
   capture_.BackfillAll();
   capture_.WriteLast([](CommitLogger&) {});
+  for (const Follower& follower : site_.followers.List()) {
+    if (follower.streaming) site_.store.Hold(follower.name, follower.flushed);
+  }
   site_.store.Checkpoint();
 
   bool all_shipped = true;

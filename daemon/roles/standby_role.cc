@@ -129,6 +129,7 @@ Sequel StandbyRole::TakeOver(std::uint32_t epoch, const Intent& intent, Duration
   upstream_.Drop();
   log_->Flush();
   applier_->SetDelay({});
+  applier_->Expect({});
   applier_->ApplyHere();
   if (applier_->state().commit.lsa != log_->flushed().commit.lsa) {
     again = 1ms;
@@ -164,10 +165,12 @@ Sequel StandbyRole::TurnTo(const Sighting& upstream) {
                     .seeded = applier_ != nullptr,
                     .applied = [this] { return Applied(); },
                     .flushed =
-                        [this, lineage = state.lineage](bool in_a_hurry) mutable {
+                        [this, lineage = state.lineage](Lsa upstream_end, bool in_a_hurry) mutable {
                           const auto now = log_->flushed().lineage;
                           if (std::exchange(lineage, now) != now || !applier_) site_.wake();
-                          if (applier_) in_a_hurry ? applier_->Wake() : applier_->ApplyHere();
+                          if (!applier_) return;
+                          applier_->Expect(upstream_end);
+                          in_a_hurry ? applier_->ApplySoon() : applier_->ApplyHere();
                         },
                     .on_news = site_.wake});
   return std::nullopt;
@@ -236,6 +239,7 @@ bool StandbyRole::Finish() {
   upstream_.Drop();
   if (!applier_) return true;
   upkeep_->Quiet();
+  applier_->Expect({});
   applier_->ApplyHere();
   applier_->Stop();
   publisher_->Sync();

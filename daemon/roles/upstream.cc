@@ -95,11 +95,10 @@ void Upstream::ExplainAbsence(const Peer& self, const std::vector<std::string>& 
                                                       : members.front();
   const Sighting sighting = site_.peers.At(likeliest);
 
-  std::string problem =
-      fmt::format("no primary has been found; start it, or run `redoubt promote --force` on a standby");
+  std::string problem = "no primary has been found; start it, or run `redoubt promote --force` on a standby";
   if (sighting.error) {
     problem = fmt::format("cannot follow {}: {}", likeliest, sighting.error->what());
-  } else if (!sighting.peer) {
+  } else if (!sighting.peer || !sighting.HeardSince(lost_at_)) {
     problem = fmt::format("connecting to {}", likeliest);
   } else if (!sighting.peer->has_log()) {
     problem = fmt::format("waiting for {}, which has no log to give yet", likeliest);

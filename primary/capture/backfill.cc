@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include <utility>
 #include "shared/base/units.h"
 
 namespace redoubt {
@@ -12,9 +13,11 @@ namespace {
 // Under SQLite's 1,000, from where each of the application's commits would try a checkpoint in vain.
 constexpr FrameNumber kRoundFrames = 900;
 constexpr std::uint64_t kRoundBytes = 4 * kMiB;
-constexpr std::uint64_t kGateBytes = 12 * kMiB;        // Right after a round, when little is left to do.
-constexpr std::uint64_t kUrgentGateBytes = 16 * kMiB;  // At once.
-constexpr std::uint64_t kGateBacklogMax = 32 * kMiB;   // More than this is never backfilled inside the gate.
+// From here on, rounds follow each other at once, each shorter than the last, so that the gated one is brief.
+constexpr std::uint64_t kClosingInBytes = 10 * kMiB;
+constexpr std::uint64_t kUrgentGateBytes = 20 * kMiB;
+constexpr FrameNumber kBriefRoundFrames = 100;
+constexpr std::uint64_t kGateBacklogMax = 32 * kMiB;  // More than this is never backfilled inside the gate.
 constexpr Duration kGateClosingMax = 20ms, kGateClosedMax = 500ms;
 constexpr Duration kIdleBeforeRound = 1s, kIdleRoundRetry = 5s;
 constexpr Duration kCheckpointPoll = 10ms, kOthersCheckpointPatience = 2s;
@@ -76,12 +79,18 @@ Duration Backfill::Tend(WalTail& tail) {
   };
   const bool may_gate =
       checkpoint_lock_seen_free_ && !readers_in_the_way_ && bytes(backfilled) <= kGateBacklogMax;
-  const bool long_wal =
-      bytes(last_gate_) >= kRoundBytes / 2 && bytes(0) >= (just_finished ? kGateBytes : kUrgentGateBytes);
+  const bool closing_in =
+      bytes(0) >= kClosingInBytes && bytes(last_gate_) >= kRoundBytes / 2 && !readers_in_the_way_;
+  const FrameNumber left = at.frame - std::min(backfilled, at.frame);
+  const bool close_enough =
+      just_finished && (left <= kBriefRoundFrames || left >= std::exchange(left_after_round_, left));
+  const bool long_wal = closing_in && (close_enough || bytes(0) >= kUrgentGateBytes);
+  if (!closing_in) left_after_round_ = kUnusedMark;
   if (may_gate && (long_wal || (tail.saw_unsummed_frames() && last_gate_ == 0))) {
     Gate(tail);
   } else if (!round_unreaped_) {
-    const bool grown = at.frame - last_round_ >= kRoundFrames || bytes(last_round_) >= kRoundBytes;
+    const bool grown =
+        closing_in || at.frame - last_round_ >= kRoundFrames || bytes(last_round_) >= kRoundBytes;
     const bool idle = Now() >= std::max(last_growth_ + kIdleBeforeRound, next_idle_round_);
     if ((checkpoint_lock_seen_free_ && (grown || idle)) || ApplicationAwaitsCheckpoint()) {
       if (idle) next_idle_round_ = Now() + kIdleRoundRetry;

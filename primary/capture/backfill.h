@@ -62,7 +62,7 @@ class Backfill {
   // The tail's thread's.
   WalPosition seen_;
   Instant last_growth_, next_idle_round_, application_waits_since_ = Instant::max();
-  FrameNumber last_round_ = 0, last_gate_ = 0;
+  FrameNumber last_round_ = 0, last_gate_ = 0, left_after_round_ = kUnusedMark;
   bool round_unreaped_ = false, checkpoint_lock_seen_free_ = false, readers_in_the_way_ = false;
   int last_slot_ = 0;
 

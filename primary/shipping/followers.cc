@@ -80,6 +80,7 @@ void Followers::ServeFollow(const std::string& request, const std::shared_ptr<Ca
         log, from, call,
         LogSender::Hooks{hooks_.freshness,
                          [this, name](const Acknowledgement& ack) { Acknowledged(name, ack); },
+                         [this, name](Lsa lsa) { store_.Hold(name, lsa); },
                          [this](std::uint64_t bytes) { shipped_bytes_ += bytes; },
                          [this, name](const Error& error) { Ended(name, error); }});
     const std::lock_guard lock(mutex_);
@@ -104,7 +105,7 @@ void Followers::Acknowledged(const std::string& name, const Acknowledgement& ack
     follower.leaving = acknowledgement.leaving;
   }
   acknowledgements_.Notify();
-  store_.Hold(name, acknowledgement.flushed);
+
   if (news) hooks_.came_or_went();
 }
 

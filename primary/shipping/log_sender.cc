@@ -24,17 +24,25 @@ LogSender::LogSender(std::shared_ptr<Log> log, Lsa from, std::shared_ptr<Call> c
       hooks_(std::move(hooks)),
       reader_(std::in_place, log_->folder(), from),
       acknowledged_(from),
+      sent_(from),
       task_([this] { Step(); },
             [this](const Error& error) {
               reader_.reset();
               call_->Fail(error);
               hooks_.ended(error);
-            }) {
+            }),
+      acknowledgements_([this] { ReadAcknowledgements(); },
+                        [this](const Error& error) {
+                          read_error_.Exchange(error);
+                          task_.Wake();
+                        }) {
   flushes_ = log_->OnFlush(task_.Runner());
-  call_->OnEvent(task_.Waker());
+  call_->OnEvent(acknowledgements_.Runner());
+  task_.Wake();
 }
 
 LogSender::~LogSender() {
+  acknowledgements_.Stop();
   task_.Stop();
   call_->Cancel();
 }
@@ -43,7 +51,7 @@ void LogSender::ReadAcknowledgements() {
   std::optional<Acknowledgement> latest;
   for (v1::FollowMessage message; call_->TryRead(message);) {
     const Lsa flushed{message.flushed()};
-    if (flushed < acknowledged_ || flushed > reader_->position().lsa) {
+    if (flushed < acknowledged_.load() || flushed > sent_.load()) {
       throw Error(Fault::kUsage,
                   fmt::format("the follower acknowledged LSA {}, which it was not sent", ToString(flushed)));
     }
@@ -51,22 +59,30 @@ void LogSender::ReadAcknowledgements() {
     latest = {flushed, std::min(flushed, Lsa{message.applied()}), message.leaving()};
   }
   if (latest) hooks_.acknowledged(*latest);
+  if (sent_.load() < log_->flushed().end.lsa) task_.Wake();
   if (call_->ReadsDone() || call_->Ended()) throw Error(Fault::kUnreachable, "the follower ended the stream");
 }
 
+bool LogSender::WindowIsOpen() const { return BytesBetween(acknowledged_, sent_) < kUnacknowledgedBytesMax; }
+
 void LogSender::Step() {
-  ReadAcknowledgements();
+  if (const auto error = read_error_.Get()) {
+    hooks_.needs_log_from(acknowledged_);
+    throw Error(*error);
+  }
+  if (Now() >= next_hold_) {
+    next_hold_ = Now() + 100ms;
+    hooks_.needs_log_from(acknowledged_);
+  }
   const LogState state = log_->flushed();
   task_.WakeAfter(UntilNextSecond());
   if (!call_->CanWrite()) return;
 
-  const auto window_open = [&] {
-    return BytesBetween(acknowledged_, reader_->position().lsa) < kUnacknowledgedBytesMax;
-  };
   v1::LogChunk chunk;
-  if (reader_->position().lsa < state.end.lsa && window_open()) {
+  if (reader_->position().lsa < state.end.lsa && WindowIsOpen()) {
     chunk.set_from(reader_->position().lsa.byte);
     chunk.set_records(ReadChunk(*reader_, state.end.lsa));
+    sent_ = reader_->position().lsa;
   }
   const bool more = !chunk.records().empty() && reader_->position().lsa < state.end.lsa;
   if (more || Now() >= next_keep_alive_) {

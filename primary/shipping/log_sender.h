@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include "shared/base/guarded.h"
 #include "shared/rpc/rpc.h"
 #include "shared/store/store.h"
 
@@ -22,7 +24,8 @@ class LogSender {
  public:
   struct Hooks {
     std::function<Freshness()> freshness;
-    std::function<void(const Acknowledgement&)> acknowledged;
+    std::function<void(const Acknowledgement&)> acknowledged;  // Must not block.
+    std::function<void(Lsa)> needs_log_from;
     std::function<void(std::uint64_t bytes)> sent;
     ErrorHandler ended;
   };
@@ -33,15 +36,18 @@ class LogSender {
  private:
   void Step();
   void ReadAcknowledgements();
+  bool WindowIsOpen() const;
 
   const std::shared_ptr<Log> log_;
   const std::shared_ptr<Call> call_;
   const Hooks hooks_;
   std::optional<LogReader> reader_;
-  Lsa acknowledged_;
-  Instant next_keep_alive_;
+  std::atomic<Lsa> acknowledged_, sent_;
+  Guarded<std::optional<Error>> read_error_;
+  Instant next_keep_alive_, next_hold_;
   Subscription flushes_;
   Task task_;
+  Task acknowledgements_;  // It runs on gRPC's thread, since a COMMIT may be waiting.
 };
 
 // Whole records from the reader's position, checked on the way: about one message's worth, or up to `limit`.

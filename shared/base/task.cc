@@ -23,8 +23,10 @@ class ThreadPool {
   }
 
   void Run(Callback job) {
-    const std::lock_guard lock(mutex_);
-    Enqueue(std::move(job));
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<Sleeper> called = Enqueue(std::move(job));
+    lock.unlock();  // Or the sleeper would wake only to wait for it.
+    if (called) called->wake.notify_one();
   }
 
   // `ring` runs on the timer's thread, so it must not block.
@@ -45,19 +47,23 @@ class ThreadPool {
     std::thread([this] { KeepTime(); }).detach();
   }
 
-  void Enqueue(Callback job) {
+  // Returns the thread to wake, if one sleeps.
+  std::shared_ptr<Sleeper> Enqueue(Callback job) {
     if (jobs_.empty()) last_progress_ = Now();
     jobs_.push_back(std::move(job));
     if (!sleepers_.empty()) {
       // The latest sleeper has the warmest cache, and the others get to expire.
-      sleepers_.back()->called = true;
-      sleepers_.back()->wake.notify_one();
+      std::shared_ptr<Sleeper> called = std::move(sleepers_.back());
       sleepers_.pop_back();
-    } else if (threads_ < kEagerThreads) {
+      called->called = true;
+      return called;
+    }
+    if (threads_ < kEagerThreads) {
       AddThread();
     } else if (!watching_queue_) {
       timer_wake_.notify_one();
     }
+    return nullptr;
   }
 
   void AddThread() {
@@ -67,7 +73,7 @@ class ThreadPool {
   }
 
   void Work() {
-    Sleeper self;
+    const auto self = std::make_shared<Sleeper>();
     std::unique_lock lock(mutex_);
     for (;;) {
       while (!jobs_.empty()) {
@@ -79,11 +85,11 @@ class ThreadPool {
         job = nullptr;
         lock.lock();
       }
-      self.called = false;
-      sleepers_.push_back(&self);
-      if (!self.wake.wait_for(lock, kThreadIdleLife, [&] { return self.called; })) break;
+      self->called = false;
+      sleepers_.push_back(self);
+      if (!self->wake.wait_for(lock, kThreadIdleLife, [&] { return self->called; })) break;
     }
-    std::erase(sleepers_, &self);
+    std::erase(sleepers_, self);
     --threads_;
   }
 
@@ -107,7 +113,7 @@ class ThreadPool {
 
   std::mutex mutex_;
   std::deque<Callback> jobs_;
-  std::vector<Sleeper*> sleepers_;
+  std::vector<std::shared_ptr<Sleeper>> sleepers_;
   std::multimap<Instant, Callback> alarms_;
   std::condition_variable timer_wake_;
   Instant last_progress_;
@@ -121,14 +127,15 @@ void Spawn(Callback job) { ThreadPool::Get().Run(std::move(job)); }
 
 struct Task::State : std::enable_shared_from_this<State> {
   void Wake() {
-    const std::lock_guard lock(mutex);
+    std::unique_lock lock(mutex);
     wanted = true;
-    if (!running) Queue();
+    if (!running) Queue(lock);
   }
 
-  void Queue() {
+  void Queue(std::unique_lock<std::mutex>& lock) {
     if (queued || stopped) return;
     queued = true;
+    lock.unlock();
     Spawn([self = shared_from_this()] { self->RunQueued(); });
   }
 
@@ -143,7 +150,7 @@ struct Task::State : std::enable_shared_from_this<State> {
     wanted = true;
     if (running || stopped) return;
     RunOnce(lock);
-    if (wanted) Queue();
+    if (wanted) Queue(lock);
   }
 
   void RunOnce(std::unique_lock<std::mutex>& lock) {

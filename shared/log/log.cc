@@ -162,6 +162,7 @@ void Log::WriteBuffer() {
   const std::uint64_t end = written_ + buffer_.size();
   if (end > allocated_ && buffer_.size() < kPreallocationBytes / 8) buffer_.append(kPreallocationBytes, '\0');
   active_->WriteAt(written_, buffer_);
+  if (end - written_ >= kBufferBytesMax) active_->StartSync();
   allocated_ = std::max<std::uint64_t>(allocated_, written_ + buffer_.size());
   written_ = end;
   buffer_.clear();
@@ -183,8 +184,7 @@ void Log::Flush(File* companion) {
       if (companion != nullptr) companion->StartSync();
       file->Sync();
       if (companion != nullptr) companion->Sync();
-      if (!flush_mark_) flush_mark_ = folder_.fs->Open(folder_.FlushMarkPath(), OpenMode::kCreate);
-      flush_mark_->WriteAt(0, LogFolder::EncodeFlushMark(target.end));
+      MarkFlushed(target.end);
     } catch (const Error& error) {
       Locked([&] { throw Error(error); });
     }
@@ -193,6 +193,15 @@ void Log::Flush(File* companion) {
     flushed_ = std::move(target);
   }
   flushes_.Notify();
+}
+
+// A burst of small commits does not pay for a mark each; the next heartbeat marks its end.
+void Log::MarkFlushed(LogPoint flushed) {
+  if (BytesBetween(marked_, flushed.lsa) < kLogPageBytes && Now() - marked_at_ < 100ms) return;
+  if (!flush_mark_) flush_mark_ = folder_.fs->Open(folder_.FlushMarkPath(), OpenMode::kCreate);
+  flush_mark_->WriteAt(0, LogFolder::EncodeFlushMark(flushed));
+  marked_ = flushed.lsa;
+  marked_at_ = Now();
 }
 
 void Log::Close() {

@@ -39,11 +39,15 @@ class Log {
   void StartSegment(Lsa start);
   void FinishSegment();
   void WriteBuffer();
+  void MarkFlushed(LogPoint flushed);
 
   const LogFolder folder_;
   const std::uint64_t segment_bytes_;
   Broadcast flushes_;
   std::mutex flush_mutex_;  // One flush at a time; taken before `mutex_`.
+  std::unique_ptr<File> flush_mark_;
+  Lsa marked_;
+  Instant marked_at_;
 
   mutable std::mutex mutex_;
   LogState appended_;
@@ -51,7 +55,7 @@ class Log {
   // The same file. Sealing may overlap a flush, and the kernel reports a failed write once to each
   // descriptor.
   std::unique_ptr<File> sealer_;
-  std::unique_ptr<File> flush_mark_;  // Under `flush_mutex_`.
+
   Lsa segment_;
   std::string buffer_;
   std::uint64_t written_ = 0, allocated_ = 0;  // Bytes of the active segment.

@@ -6,7 +6,7 @@
 
 namespace redoubt {
 
-bool QueuedCall::Queue::full() const { return messages_.size() >= 64 || bytes_ >= 256 * kKiB; }
+bool QueuedCall::Queue::full() const { return messages_.size() >= 64 || bytes_ >= 2 * kMiB; }
 
 void QueuedCall::Queue::Push(std::string message) {
   bytes_ += message.size();
@@ -62,10 +62,12 @@ void QueuedCall::Announce(Lock& lock) {
 void QueuedCall::Arrived(std::string bytes) {
   Lock lock(mutex_);
   if (!wire_) return;
-  reading_ = false;
   if (!abandoned_) incoming_.Push(std::move(bytes));
-  Advance();
+  // The next read makes gRPC send a window update, which the reader need not wait for.
   Announce(lock);
+  lock.lock();
+  reading_ = false;
+  Advance();
 }
 
 void QueuedCall::PeerClosed() {
@@ -76,13 +78,14 @@ void QueuedCall::PeerClosed() {
 
 void QueuedCall::Written(bool delivered) {
   Lock lock(mutex_);
+  const bool was_full = outgoing_.full();
   writing_ = false;
   if (!delivered) {
     write_failed_ = true;
     outgoing_ = {};
   }
   Advance();
-  Announce(lock);
+  if (was_full || !delivered) Announce(lock);
 }
 
 void QueuedCall::End(std::optional<Error> error) {

@@ -34,8 +34,8 @@ class Call {
  public:
   virtual ~Call() = default;
 
-  // `notify` runs now, and after each arrival, completed write and ending. It runs on gRPC's thread, so it
-  // must not block: pass a Task's Waker.
+  // `notify` runs now, and after each arrival or ending, and when there is room to write again. It runs on
+  // gRPC's thread, so it must not block: pass a Task's Waker.
   virtual void OnEvent(Callback notify) = 0;
 
   // False if nothing is waiting. Once the queue is empty, a call that ended badly throws its error: the

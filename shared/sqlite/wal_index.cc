@@ -66,8 +66,10 @@ bool WalIndex::TryLock(WalLock lock, LockMode mode) {
 }
 
 void WalIndex::Unlock(WalLock lock) noexcept {
-  struct flock range = {
-      .l_type = F_UNLCK, .l_whence = SEEK_SET, .l_start = kLocksOffset + static_cast<int>(lock), .l_len = 1};
+  struct flock range = {.l_type = F_UNLCK,
+                        .l_whence = SEEK_SET,
+                        .l_start = static_cast<off_t>(kLocksOffset) + static_cast<int>(lock),
+                        .l_len = 1};
   // A lock that cannot be let go would hold up the application, and ending the process does let it go.
   REDOUBT_CHECK(::fcntl(file_.fd(), F_OFD_SETLK, &range) == 0);
 }
