@@ -42,8 +42,9 @@ class Daemon {
         node_(options_,
               LoadCredentials(options_.keys, std::ranges::any_of(options.databases, StartsNewPrimary))),
         http_(options_.http.empty() ? nullptr : std::make_unique<HttpServer>(options_.http, node_)),
-        application_(options_.application, node_.context().name,
-                     [this](int status) { RequestExit(status); }) {
+        application_(
+            options_.application, node_.context().name, [this](int status) { RequestExit(status); },
+            [this](const std::string& name) { return node_.RefusesWrites(name); }) {
     Say(Level::kInfo, {},
         fmt::format("redoubt {} is node {} at {}{}", kVersion, node_.context().name, node_.context().address,
                     http_ ? fmt::format(", with its dashboard at http://{}/", http_->address()) : ""));
@@ -100,6 +101,7 @@ class Daemon {
     hooks.role_changed = [this, name](const std::string& role, std::uint32_t epoch) {
       application_.RoleChanged(name, role, epoch);
     };
+    hooks.file_replaced = [this] { application_.Restart(); };
     return hooks;
   }
 

@@ -83,6 +83,14 @@ void Node::Remove(const std::vector<std::string>& names) {
   for (const std::string& name : names) databases_.erase(name);
 }
 
+bool Node::RefusesWrites(const std::string& name) const {
+  std::unique_lock lock(mutex_);
+  const auto found = databases_.find(name);
+  const std::shared_ptr<ServedDatabase> database = found == databases_.end() ? nullptr : found->second;
+  lock.unlock();
+  return database && database->RefusesWrites();
+}
+
 void Node::SetOpen(bool open) {
   const std::lock_guard lock(mutex_);
   open_ = open;

@@ -30,6 +30,8 @@ class Node {
   void Remove(const std::vector<std::string>& names);
   void SetOpen(bool open);
 
+  bool RefusesWrites(const std::string& name) const;
+
   // Throws Fault::kUsage for a database that is not served.
   v1::NodeStatus Status(const v1::StatusRequest& request) const;
 

@@ -41,6 +41,7 @@ struct DatabaseOptions {
   Duration sync_timeout = 10s;
   unsigned min_in_sync = 0;
   EtcdOptions etcd;
+  bool no_etcd = false;  // Else a node whose log says that etcd is in use will not lead without it.
 
   bool tables = false;
   FilterOptions filter_options;

@@ -26,6 +26,8 @@ struct DatabaseHooks {
   ErrorHandler refused = [](const Error&) {};
   // Its role ("primary" once confirmed, "standby" or "replica") is known, or has changed. Must not block.
   std::function<void(const std::string& role, std::uint32_t epoch)> role_changed = [](const auto&, auto) {};
+  // A standby's file is a new one, which open connections do not see. Must not block.
+  Callback file_replaced = [] {};
 };
 
 // One database in a daemon, in whatever role. It recovers from its own failures. Thread-safe.
@@ -35,6 +37,9 @@ class ServedDatabase {
 
   // Never waits for the database's work.
   virtual void Describe(v1::DatabaseStatus& status) = 0;
+  // Whether redoubt is the cause if a write fails now.
+  virtual bool RefusesWrites() = 0;
+
   // Serves any call but Admin/Status, as a Server::Handler does. Every first message holds the database's
   // name as field 1, so the daemon has read it already: `request` is its bytes.
   virtual void Serve(const std::string& method, const std::string& request,

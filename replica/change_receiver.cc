@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "redoubt/v1/changes.pb.h"
-#include "shared/base/logging.h"
+#include "redoubt/v1/replication.pb.h"
 
 namespace redoubt {
 namespace {
@@ -26,7 +26,7 @@ class ChangeReceiver::Watcher final : public CommitSink {
     owner_.unstored_ = true;
     owner_.copied_ = owner_.copied_ || commit.kind >= CommitMark::kCopy;
     if (commit.kind == CommitMark::kRewound) {
-      Say(Level::kWarning, owner_.options_.self.database,
+      owner_.Warn(
           "a promotion has left behind commits that were applied here, so all tables are copied again");
     }
     target_.Begin(commit);
@@ -34,7 +34,13 @@ class ChangeReceiver::Watcher final : public CommitSink {
   void Schema(const SchemaChange& change) override { target_.Schema(change); }
   void Table(const TableLayout& table) override { target_.Table(table); }
   void Row(const RowChange& change) override { target_.Row(change); }
-  void Commit(const Renames& renamed) override { target_.Commit(renamed); }
+  void Commit(const Renames& renamed) override {
+    for (const auto& [name, origin] : renamed) {
+      if (name == TableFilter::DroppedKey(origin) || target_.cursor().filter.renamed.contains(name)) continue;
+      owner_.Warn(fmt::format("the table {} stays excluded, since it was called {}", name, origin));
+    }
+    target_.Commit(renamed);
+  }
 
  private:
   ChangeReceiver& owner_;
@@ -117,11 +123,41 @@ void ChangeReceiver::Step() {
         !reader_.inside_commit() && !unstored_) {
       throw Error(Fault::kUnreachable, "it has lost its primary");
     }
+    if (!reader_.inside_commit() && !unstored_ && reloading_.empty()) ReturnToFollowed();
     more ? task_.Wake() : task_.WakeAfter(1s);
   } catch (const Error& error) {
     Disconnect(error, own_fault);
   }
   shared_.Exchange(state_);
+}
+
+void ChangeReceiver::Warn(const std::string& text) const {
+  if (options_.note) options_.note(text);
+}
+
+// The node that the operator chose may have been chosen to spare the others.
+void ChangeReceiver::ReturnToFollowed() {
+  if (state_.source == options_.follow || !state_.connected) return;
+  try {
+    if (v1::HeadReply reply; probe_ && probe_->TryRead(reply)) {
+      v1::ReplicateRequest farewell;
+      farewell.set_leaving(true);
+      call_->Write(farewell);
+      call_->Finish();
+      call_ = probe_ = nullptr;
+      state_.connected = false;
+      next_source_ = 0;
+      return task_.Wake();
+    }
+  } catch (const Error&) {
+    probe_ = nullptr;  // It is not back yet.
+  }
+  if (Now() < next_probe_) return;
+  next_probe_ = Now() + kSilenceMax;
+  v1::HeadRequest request;
+  request.set_database(options_.self.database);
+  request.set_database_id(state_.database_id);
+  probe_ = options_.connect(options_.follow)->Start(kHeadMethod, request);
 }
 
 void ChangeReceiver::Connect() {
@@ -167,6 +203,9 @@ void ChangeReceiver::Receive(const v1::ReplicaBatch& batch) {
     cursor.members = members;
     target_.SetFileMode(batch.file_mode());
   }
+  for (const std::string& pattern : batch.idle_patterns()) {
+    if (pattern != kOwnTablePattern) Warn(fmt::format("the pattern {} matches no table so far", pattern));
+  }
   state_.connected = true;
   state_.end = {batch.end()};
   state_.silence = Duration(batch.silence());
@@ -202,11 +241,12 @@ void ChangeReceiver::Store() {
 
 void ChangeReceiver::Disconnect(const Error& error, bool own_fault) {
   call_ = nullptr;
-  state_.connected = false;
+  const bool was_connected = std::exchange(state_.connected, false);
   const bool passing = error.fault() == Fault::kUnreachable || error.fault() == Fault::kCancelled;
   state_.problem =
       own_fault && !passing ? error.what() : fmt::format("cannot follow {}: {}", state_.source, error.what());
-  if (!own_fault) ++next_source_;
+  // A source that has just served well gets a second chance.
+  if (!own_fault && (!was_connected || state_.silence > kSilenceMax)) ++next_source_;
   retry_at_ = Now() + (passing ? std::clamp<Duration>((Now() - state_.heard) / 4, 20ms, 500ms)
                                : 1s + std::min<Duration>(Now() - connected_at_, 10s));
 

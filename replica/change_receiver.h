@@ -22,8 +22,9 @@ class ChangeReceiver {
     Connector connect;
     TableFilter filter;
     bool for_audit = false;
-    Duration pace{};       // The least time between two flushes.
-    ErrorHandler refused;  // The filter, new or changed, does not fit the source.
+    Duration pace{};                               // The least time between two flushes.
+    std::function<void(const std::string&)> note;  // Of what the operator should know. May be null.
+    ErrorHandler refused;                          // The filter, new or changed, does not fit the source.
   };
 
   struct State {
@@ -54,6 +55,8 @@ class ChangeReceiver {
   };
 
   void Step();
+  void Warn(const std::string& text) const;
+  void ReturnToFollowed();
   void Connect();
   void Receive(const v1::ReplicaBatch& batch);
   void Store();
@@ -66,13 +69,13 @@ class ChangeReceiver {
 
   // The task's own.
   State state_;
-  std::shared_ptr<Call> call_;
+  std::shared_ptr<Call> call_, probe_;
   CommitStreamReader reader_;
   std::vector<ReloadRequest> reloading_;
   EpochLsa read_to_;
   bool unstored_ = false, copied_ = false, filter_unchecked_ = false;
   std::size_t next_source_ = 0;
-  Instant retry_at_, connected_at_, last_message_, last_store_;
+  Instant retry_at_, connected_at_, last_message_, last_store_, next_probe_;
 
   Task task_;
 };

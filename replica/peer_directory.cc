@@ -92,11 +92,11 @@ void PeerDirectory::Heard(const Peer& peer) {
   on_news_();
 }
 
-void PeerDirectory::Forget(const std::string& name) {
+bool PeerDirectory::Forget(const std::string& name) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(entries_, [&](const auto& entry) {
-    return entry.second.sighting.peer && entry.second.sighting.peer->name == name;
-  });
+  return 0 < std::erase_if(entries_, [&](const auto& entry) {
+           return entry.second.sighting.peer && entry.second.sighting.peer->name == name;
+         });
 }
 
 std::vector<Sighting> PeerDirectory::All() const {

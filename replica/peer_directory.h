@@ -35,7 +35,7 @@ class PeerDirectory {
   std::vector<Sighting> AskAndWait(const std::vector<std::string>& addresses);
   // A node has called us.
   void Heard(const Peer& peer);
-  void Forget(const std::string& name);
+  bool Forget(const std::string& name);
 
   std::vector<Sighting> All() const;
   Sighting At(const std::string& address) const;

@@ -9,11 +9,14 @@
 #include "shared/base/bytes.h"
 #include "shared/base/compression.h"
 #include "shared/base/crash_point.h"
+#include "shared/rows/text.h"
 
 namespace redoubt {
 
 AuditLog::AuditLog(FileSystem& fs, AuditOptions options, std::string database)
-    : fs_(fs), options_(std::move(options)), database_(std::move(database)) {
+    : fs_(fs), options_(std::move(options)), database_(std::move(database)) {}
+
+void AuditLog::Lock() {
   fs_.MakeFolder(StatePath().parent_path());
   lock_ = fs_.TryLock(StatePath().parent_path(), LockMode::kExclusive);
   if (!lock_) {
@@ -22,7 +25,6 @@ AuditLog::AuditLog(FileSystem& fs, AuditOptions options, std::string database)
         fmt::format("another daemon writes the audit log of {} in {}", database_, options_.folder.native()),
         "give each node its own --audit-dir");
   }
-  Load();
 }
 
 Path AuditLog::FilePath(std::uint64_t number) const {
@@ -103,7 +105,8 @@ void AuditLog::WriteText() {
 
 void AuditLog::Begin(const CommitMark& commit) {
   if (!loaded_) throw Error(Fault::kFailed, "the audit log has yet to be opened again");
-  if (file_ && !unsynced_ && text_.empty() && !fs_.Exists(FilePath(number_))) {
+  if (file_ && !unsynced_ && text_.empty() &&
+      (!fs_.Exists(FilePath(number_)) || fs_.Open(FilePath(number_), OpenMode::kRead)->Size() != size_)) {
     const ChangeCursor set_by_owner = cursor_;
     Load();
     cursor_ = set_by_owner;
@@ -119,6 +122,12 @@ void AuditLog::Begin(const CommitMark& commit) {
 }
 
 void AuditLog::Schema(const SchemaChange& change) {
+  // One that an earlier filter left behind would be in the way.
+  if (const auto* const known = cursor_.objects.Find(change.object, change.name);
+      known != nullptr && change.action == SchemaChange::kCreate) {
+    writer_->Schema(
+        {.action = SchemaChange::kDrop, .object = known->kind, .sql = DropSql(known->kind, known->name)});
+  }
   cursor_.objects.Note(change);
   writer_->Schema(change);
 }
@@ -160,6 +169,8 @@ void AuditLog::Flush() {
 
 void AuditLog::Rollback(const Error* /*failure*/) {
   loaded_ = unsynced_ = false;
+  lock_ = nullptr;  // The folder may be another by now.
+  Lock();
   Load();
 }
 

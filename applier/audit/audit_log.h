@@ -11,7 +11,8 @@ namespace redoubt {
 // that ends with. Whatever lies past that is cut off and written again, so nothing is dropped or repeated.
 class AuditLog final : public ChangeTarget {
  public:
-  // Throws Fault::kRefused if another process has the folder's files, or their state is missing.
+  // Rollback opens it, and throws Fault::kRefused if another process has the files, or their state is
+  // missing.
   AuditLog(FileSystem& fs, AuditOptions options, std::string database);
 
   void Begin(const CommitMark& commit) override;
@@ -28,6 +29,7 @@ class AuditLog final : public ChangeTarget {
   Path FilePath(std::uint64_t number) const;
   Path StatePath() const;
   std::vector<std::uint64_t> FileNumbers() const;
+  void Lock();
   void Load();
   void WriteText();
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <sqlite3.h>
 #include "shared/base/units.h"
 #include "shared/rows/text.h"
 
@@ -23,6 +24,18 @@ std::string_view RemarkOn(CommitMark::Kind kind) {
 
 // Names and definitions may hold line ends. The shell takes one carriage return off each.
 std::string KeepCarriageReturns(std::string_view sql) { return ReplaceAll(sql, "\r\n", "\r\r\n"); }
+
+// The shell also ends a statement at a line of just "/" or "go", if a semicolon there would end it.
+std::string HideTerminators(std::string sql) {
+  for (std::size_t at = sql.find('\n'); at != std::string::npos; at = sql.find('\n', at + 1)) {
+    const std::size_t start = std::min(sql.find_first_not_of(" \t\r\f", at + 1), sql.size());
+    const std::string word = FoldName(sql.substr(start, 2));
+    if ((word.starts_with('/') || word == "go") && word != "/*" &&
+        sqlite3_complete((sql.substr(0, at) + "\n;").c_str()) != 0)
+      sql.insert(start, "/**/");
+  }
+  return sql;
+}
 
 }  // namespace
 
@@ -59,7 +72,7 @@ void SqlWriter::Schema(const SchemaChange& change) {
   if (change.sql.empty() || change.action == SchemaChange::kImplied) return;
   const bool writes_schema = NeedsWritableSchema(change);
   if (writes_schema) WriteStatement("", "PRAGMA writable_schema=ON");
-  WriteStatement("", change.sql);
+  WriteStatement("", HideTerminators(change.sql));
   if (writes_schema) WriteStatement("", "PRAGMA writable_schema=RESET");
 }
 

@@ -102,7 +102,10 @@ void RowWriter::Apply(const RowChange& change) {
   } catch (const SqliteError& error) {
     const int code = error.code() & 0xff;
     if (code != SQLITE_CONSTRAINT && code != SQLITE_ERROR && code != SQLITE_MISMATCH) throw;
-    throw Unexpected(change, fmt::format("cannot be written ({})", error.what()));
+    throw Unexpected(change, fmt::format("cannot be written ({}){}", error.what(),
+                                         error.code() == SQLITE_CONSTRAINT_UNIQUE
+                                             ? "; drop any UNIQUE index of your own that forbids it"
+                                             : ""));
   }
   if (!found) throw Unexpected(change, "is missing, or is not as the source had it");
 }

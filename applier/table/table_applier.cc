@@ -6,6 +6,7 @@
 
 #include <thread>
 
+#include "shared/base/compression.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/logging.h"
 #include "shared/base/units.h"
@@ -13,6 +14,15 @@
 #include "shared/sqlite/database_file.h"
 
 namespace redoubt {
+
+namespace {
+
+// The statement does not fit this database, as opposed to the disk failing.
+bool IsObjection(const SqliteError& error) {
+  return (error.code() & 0xff) == SQLITE_ERROR || (error.code() & 0xff) == SQLITE_CONSTRAINT;
+}
+
+}  // namespace
 
 TableApplier::TableApplier(Path path) : path_(std::move(path)) {
   if (!IdentifyFile(path_)) return;
@@ -112,19 +122,22 @@ void TableApplier::Schema(const SchemaChange& change) {
   if (change.object == SchemaChange::kTrigger || change.action == SchemaChange::kImplied ||
       change.sql.empty())
     return;
-  if (change.action == SchemaChange::kDrop && !cursor_.objects.Contains(change.object, change.name)) {
-    // A copy drops each name before it makes it. If that one is the user's, the making fails instead.
-    return;
+  // A copy drops each name before it makes it. If that one is the user's, the making fails instead.
+  if (change.action == SchemaChange::kDrop && !Owns(change)) return;
+  if (change.action == SchemaChange::kCreate && Owns(change)) {  // Left over from an earlier filter.
+    const SchemaChange::Object kind = cursor_.objects.Find(change.object, change.name)->kind;
+    RunSchemaChange({.action = SchemaChange::kDrop,
+                     .object = kind,
+                     .name = change.name,
+                     .sql = DropSql(kind, change.name)});
   }
   try {
     RunSchemaChange(change);
   } catch (const SqliteError& error) {
-    if ((error.code() & 0xff) != SQLITE_ERROR && (error.code() & 0xff) != SQLITE_CONSTRAINT) throw;
+    if (!IsObjection(error)) throw;
     throw Error(Fault::kRefused,
                 OnOneLine(fmt::format("the source's `{:.200}` fails here: {}", change.sql, error.what())),
-                OnOneLine(fmt::format(
-                    "rename or drop what you added that is in its way, or run `redoubt reload {}`",
-                    change.IsOfTable() || change.tables.empty() ? change.name : change.tables.front())));
+                "rename or drop what was added here that is in its way, and the apply goes on");
   }
   cursor_.objects.Note(change);
   changed_ = true;
@@ -138,8 +151,10 @@ void TableApplier::RunSchemaChange(const SchemaChange& change) {
     writer_ = nullptr;
     writers_.clear();
   }
-  if (change.action == SchemaChange::kDrop && change.object == SchemaChange::kTable)
-    PrepareToDrop(change.name);
+  const bool drops_column = change.action == SchemaChange::kAlter &&
+                            change.sql.starts_with("ALTER TABLE " + QuoteName(change.name) + " DROP ");
+  if (drops_column || (change.action == SchemaChange::kDrop && change.object == SchemaChange::kTable))
+    DisplaceOwnIndexes(change.name);
   const bool writes_schema = NeedsWritableSchema(change);
   if (writes_schema) connection_->Execute("PRAGMA writable_schema = ON");
   Statement(*connection_, change.sql).Run();
@@ -150,14 +165,28 @@ void TableApplier::RunSchemaChange(const SchemaChange& change) {
   connection_->Execute(fmt::format("PRAGMA schema_version = {}; PRAGMA writable_schema = RESET", version));
 }
 
-void TableApplier::PrepareToDrop(const std::string& table) {
+std::uint64_t TableApplier::DefinitionOf(const std::string& name) {
+  Statement object(*connection_,
+                   "SELECT sql FROM sqlite_schema WHERE name = ? COLLATE nocase AND type != 'trigger'");
+  return Checksum(object.BindText(name).Next() ? object.Text(0) : "");
+}
+
+bool TableApplier::Owns(const SchemaChange& change) {
+  const KnownObjects::Object* const known = cursor_.objects.Find(change.object, change.name);
+  return known != nullptr && (known->definition == 0 || known->definition == DefinitionOf(known->name));
+}
+
+void TableApplier::DisplaceOwnIndexes(const std::string& table) {
+  const std::size_t before = displaced_indexes_.size();
   Statement objects(*connection_,
                     "SELECT name, sql FROM sqlite_schema WHERE type = 'index' AND sql NOT NULL AND tbl_name "
                     "= ? COLLATE nocase");
   for (objects.BindText(table); objects.Next();) {
-    if (!cursor_.objects.Contains(SchemaChange::kIndex, objects.Text(0)))
+    if (cursor_.objects.Find(SchemaChange::kIndex, objects.Text(0)) == nullptr)
       displaced_indexes_.emplace_back(objects.Text(0), objects.Text(1));
   }
+  for (const auto& [name, sql] : std::span(displaced_indexes_).subspan(before))
+    Statement(*connection_, DropSql(SchemaChange::kIndex, name)).Run();
 }
 
 void TableApplier::RestoreOwnIndexes() {
@@ -165,9 +194,9 @@ void TableApplier::RestoreOwnIndexes() {
     try {
       Statement(*connection_, sql).Run();
     } catch (const SqliteError& error) {
-      if ((error.code() & 0xff) != SQLITE_ERROR && (error.code() & 0xff) != SQLITE_CONSTRAINT) throw;
+      if (!IsObjection(error)) throw;
       Say(Level::kWarning, path_.stem().native(),
-          fmt::format("your index went with its table, and cannot be made again: {}", sql));
+          fmt::format("your index no longer fits the source's table, and is gone: {}", sql));
     }
   }
 }
@@ -205,6 +234,7 @@ void TableApplier::Flush() {
   if (commit_.position == cursor_.position) info_.commit_time = FormatTime(commit_.time);
   info_.apply_time = FormatTime(WallNow());
   if (std::exchange(schema_changed_, false)) info_.tables = cursor_.objects.Subjects();
+  cursor_.objects.NoteDefinitions([&](const std::string& name) { return DefinitionOf(name); });
   const std::string lsa = ToString(cursor_.position), cursor = EncodeCursor(cursor_);
   Statement(*connection_,
             fmt::format("UPDATE {} SET (lsa, commit_time, apply_time, inserts, updates, deletes, "

@@ -48,7 +48,9 @@ class TableApplier final : public ChangeTarget {
   void Load();
   void BeginTransaction(TextEncoding encoding);
   void RunSchemaChange(const SchemaChange& change);
-  void PrepareToDrop(const std::string& table);
+  bool Owns(const SchemaChange& change);
+  std::uint64_t DefinitionOf(const std::string& name);
+  void DisplaceOwnIndexes(const std::string& table);
   void RestoreOwnIndexes();
   int WaitForLock(int tries);
 

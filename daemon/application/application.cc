@@ -16,11 +16,13 @@ constexpr std::size_t kRoleChangesMax = 4096;
 
 }  // namespace
 
-Application::Application(ApplicationOptions options, std::string node, std::function<void(int)> on_exit)
+Application::Application(ApplicationOptions options, std::string node, std::function<void(int)> on_exit,
+                         std::function<bool(const std::string&)> writes_are_off)
     : options_(std::move(options)),
       node_(std::move(node)),
       preload_(options_.exec.empty() ? "" : PreloadWithGuard()),
       on_exit_(std::move(on_exit)),
+      writes_are_off_(std::move(writes_are_off)),
       application_task_([this] { SuperviseApplication(); },
                         [this](const Error& error) {
                           Say(Level::kError, "", error.what());
@@ -111,6 +113,17 @@ std::optional<Environment> Application::Wanted() const {
   return environment;
 }
 
+bool Application::AnyPrimaryRefusesWrites() {
+  std::unique_lock lock(mutex_);
+  const std::map<std::string, Standing> databases = databases_;
+  lock.unlock();
+  for (const auto& [name, standing] : databases) {
+    if (standing.role == "primary" && writes_are_off_(name)) return true;
+  }
+  lock.lock();
+  return restart_;
+}
+
 void Application::SuperviseApplication() {
   if (exited_) return;
   std::unique_lock lock(mutex_);
@@ -121,6 +134,7 @@ void Application::SuperviseApplication() {
 
   if (!application_) {
     if (!wanted) return;
+    if (AnyPrimaryRefusesWrites()) return application_task_.WakeAfter(50ms);
     Say(Level::kInfo, "", "starting the application");
     application_.emplace(options_.exec, *wanted, application_task_.Waker());
   } else if (restart || !wanted) {
@@ -129,6 +143,14 @@ void Application::SuperviseApplication() {
     application_.reset();
     application_task_.Wake();
   } else if (const std::optional<int> status = application_->ExitStatus()) {
+    if (AnyPrimaryRefusesWrites()) {
+      Say(Level::kWarning, "",
+          fmt::format(
+              "the application exited with status {} while writes were refused, and will be started again",
+              *status));
+      application_.reset();
+      return application_task_.Wake();
+    }
     Say(*status == 0 ? Level::kInfo : Level::kError, "",
         fmt::format("the application exited with status {}, so the daemon stops", *status));
     exited_ = true;

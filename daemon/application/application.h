@@ -15,8 +15,10 @@ namespace redoubt {
 // Stop waits.
 class Application {
  public:
-  // `on_exit` hears the exit status when the application ends by itself, which should end the daemon too.
-  Application(ApplicationOptions options, std::string node, std::function<void(int status)> on_exit);
+  // `on_exit` hears the exit status when the application ends by itself, which should end the daemon too. But
+  // one that ends while `writes_are_off` on a primary is taken to have died of that, and starts again.
+  Application(ApplicationOptions options, std::string node, std::function<void(int status)> on_exit,
+              std::function<bool(const std::string& database)> writes_are_off);
   ~Application();
 
   // The application waits until every database that was added has a role.
@@ -40,12 +42,14 @@ class Application {
   Environment Describe(const std::string& name, const Standing& standing) const;
   // The application's environment, or nothing if it should not run now.
   std::optional<Environment> Wanted() const;
+  bool AnyPrimaryRefusesWrites();
   void SuperviseApplication();
   void SuperviseHook();
 
   const ApplicationOptions options_;
   const std::string node_, preload_;
   const std::function<void(int)> on_exit_;
+  const std::function<bool(const std::string&)> writes_are_off_;
 
   std::mutex mutex_;
   std::map<std::string, Standing> databases_;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <regex>
 #include <thread>
 #include <vector>
 
@@ -17,6 +18,17 @@ namespace {
 constexpr const char* kKeeperScript = R"(read -r group <&3 && { read -r _ <&3; kill -9 "-$group"; } 2>&-)";
 constexpr const char* kLeaderScript = R"(echo $$ >&3 && exec /bin/sh -c "$0" 3>&-)";
 constexpr int kLifelineFd = 3;
+
+// Debian's shell stays between the daemon and even a single program, and would die of signals meant for that.
+std::string WithoutShellBetween(const std::string& command) {
+  static const std::regex quoted(R"('[^']*'|"([^"\\]|\\.)*"|\\.|[<>]&)"), first_word(R"(^\s*(\S*))");
+  constexpr std::size_t kSimpleBytesMax = 4096;
+  std::smatch word;
+  if (command.size() > kSimpleBytesMax || !std::regex_search(command, word, first_word)) return command;
+  const bool compound = std::regex_replace(command, quoted, "").find_first_of(";&|(\n") != std::string::npos;
+  if (compound || word[1] == "exec" || word[1] == "exit" || word[1] == ".") return command;
+  return (word[1].str().find('=') == std::string::npos ? "exec " : "exec env ") + command;
+}
 
 // In a session of its own, so that a signal from the terminal arrives only once, through the daemon.
 pid_t StartShell(const char* script, const std::string& argument, const Environment& added, int lifeline) {
@@ -62,7 +74,7 @@ ProcessGroup::ProcessGroup(const std::string& command, const Environment& added,
   lifeline_ = ends[1];
   try {
     keeper_ = StartShell(kKeeperScript, "redoubt-keeper", {}, ends[0]);
-    leader_ = StartShell(kLeaderScript, command, added, lifeline_);
+    leader_ = StartShell(kLeaderScript, WithoutShellBetween(command), added, lifeline_);
   } catch (const Error&) {
     ::close(ends[0]);
     DismissKeeper();

@@ -41,6 +41,10 @@ class ConfigReader {
         Fail(databases->source(), "start each database with [[database]]");
       for (const toml::node& table : *databases->as_array()) AddDatabase(*table.as_table(), defaults);
     }
+    // An editor may have left it half written, and a reload would stop every database.
+    if (options_.databases.empty())
+      throw Error(Fault::kUsage, fmt::format("{} names no database", file_.native()),
+                  "add a [[database]] with a path");
     return std::move(options_);
   }
 
@@ -66,6 +70,11 @@ class ConfigReader {
   }
 
   void AddDatabase(const toml::table& table, DatabaseOptions database) {
+    if (table.contains("include") ||
+        table.contains("include_file")) {  // Added to the default, it would choose more.
+      database.filter_options.include.clear();
+      database.filter_options.include_files.clear();
+    }
     const Parameters own = Parameters{parameter::Location("--path", "FILE", "", database.path),
                                       parameter::Name("--name", "NAME", "", database.name)} +
                            ParametersOf(database);
@@ -97,6 +106,8 @@ class ConfigReader {
     }
     try {
       if (!parameter->repeats || !value.is_array()) return SetOne(*parameter, value);
+      if (value.as_array()->empty())
+        throw Error(Fault::kUsage, "the list is empty", "fill it, or leave the key out");
       for (const toml::node& element : *value.as_array()) SetOne(*parameter, element);
     } catch (const Error& error) {
       throw Error(Fault::kUsage, fmt::format("{}: {}", key, error.what()));

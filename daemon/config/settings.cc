@@ -85,6 +85,7 @@ Parameters ParametersOf(DatabaseOptions& database) {
            100ms),
       Flag("--sync", "Guarded commits wait until the standbys have flushed them", database.sync),
       Flag("--no-sync", "End that mode, which otherwise stays on for the whole cluster", database.no_sync),
+      Flag("--no-etcd", "End automatic failover; give it to every member, standbys first", database.no_etcd),
       Span("--sync-timeout", "How long such a commit waits", database.sync_timeout, 1ms),
       Count("--min-in-sync", "Refuse guarded writes with fewer standbys in sync", database.min_in_sync, 0,
             64),
@@ -135,6 +136,9 @@ void Complete(DatabaseOptions& database) {
   if (database.delay > 0s && database.follow.empty()) throw Error(Fault::kUsage, "--delay needs --follow");
   if (database.sync && database.no_sync)
     throw Error(Fault::kUsage, "--no-sync goes with neither --sync nor --etcd");
+
+  if (database.no_etcd && !database.etcd.endpoints.empty())
+    throw Error(Fault::kUsage, "give --etcd or --no-etcd, not both");
 
   if (!database.tables && !database.filter_options.empty()) {
     throw Error(Fault::kUsage, "a filter needs --tables", "a standby always has the whole database");

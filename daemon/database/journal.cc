@@ -27,9 +27,11 @@ void Journal::SetProblem(const std::string& subject, const std::string& text) {
   }
 }
 
-std::string Journal::FirstProblem() const {
+std::string Journal::Problems() const {
   const std::lock_guard lock(mutex_);
-  return problems_.empty() ? "" : problems_.begin()->second;
+  std::string all;
+  for (const auto& [subject, text] : problems_) all += (all.empty() ? "" : ". Also, ") + text;
+  return all;
 }
 
 void Journal::LogIfLasting(const std::string& problem) {

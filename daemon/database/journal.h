@@ -23,7 +23,7 @@ class Journal {
 
   // Each subject has one problem at a time. Empty text ends it.
   void SetProblem(const std::string& subject, const std::string& text);
-  std::string FirstProblem() const;
+  std::string Problems() const;
 
   // Call it often, with the node's problem. One that lasts is logged, and so is its end.
   void LogIfLasting(const std::string& problem);

@@ -25,6 +25,13 @@ Site::Site(const DatabaseOptions& options, const NodeContext& node, Journal& jou
   intent.Exchange({.stand_on = stood_on, .stood_on = stood_on});
 }
 
+std::string Site::MissingElection() const {
+  if (elects() || options.no_etcd || !Self().lineage().membership.elects) return {};
+  return "this cluster uses etcd, so this node cannot lead without it; restart it with --etcd or, to end "
+         "automatic "
+         "failover, restart every member with --no-etcd, standbys first";
+}
+
 Peer Site::Self() const {
   const Control control = store.control();
   Peer self{options.name, node.name, node.address, control.incarnation};

@@ -35,6 +35,8 @@ class Site {
        ChangeService::DatabaseSource live_database);
 
   bool elects() const { return !options.etcd.endpoints.empty(); }
+  // Says so if the cluster uses etcd and this node, by no choice of the operator's, does not.
+  std::string MissingElection() const;
   Peer Self() const;
   // Wherever a member, or a later primary, may be.
   std::vector<std::string> KnownAddresses() const;
@@ -89,6 +91,8 @@ class Site {
   // These belong to the supervisor's turn. A clean change of role hands them on, and so needs no scan.
   std::unique_ptr<DatabaseFile> database;
   std::optional<Commit> shown;  // By a fenced database.
+  Lsa redo_failed_at;
+  int redo_failures = 0;  // How often again in that place, though recovery ran between.
 };
 
 }  // namespace redoubt

@@ -18,12 +18,13 @@
 #include "shared/base/poll.h"
 #include "shared/base/random.h"
 #include "shared/rpc/request.h"
+#include "shared/sqlite/wal_publisher.h"
 
 namespace redoubt {
 namespace {
 
 // Sorts before the journal's other subjects.
-const std::string kFailureSubject = "!";
+const std::string kFailureSubject = "!", kDeposedSubject = "!deposed";
 
 // Without this, a full disk would have recovery scan the database over and over.
 void CheckForSpace(Store& store) {
@@ -48,6 +49,7 @@ struct Supervisor::Running {
         electable(site, [&owner] { return owner.role_.Get(); }) {
     if (site.elects()) election.emplace(site.options, site.node, electable);
     if (!site.options.audit.folder.empty()) audit.emplace(site);
+    if (!audit && site.store.control().holds.contains(kOwnAuditHold)) site.store.ReleaseHold(kOwnAuditHold);
   }
 
   Site site;
@@ -80,6 +82,7 @@ void Supervisor::Step() {
     again = retry_at_ - Now();
   }
   if (const auto running = running_.Get()) {
+    if (!role_.Get()) WatchForSuccessor(running->site);
     if (running->election) running->election->Wake();
     if (running->audit) running->audit->Tend();
   }
@@ -114,7 +117,7 @@ Duration Supervisor::TendRole() {
       backoff_ = {};
       journal_.SetProblem(kFailureSubject, "");
     }
-    Announce();
+    AnnounceIfReady();
     return again;
   }
 }
@@ -157,6 +160,7 @@ void Supervisor::StartRole() {
   } else {
     role_.Exchange(std::make_shared<StandbyRole>(site));
   }
+  journal_.SetProblem(kDeposedSubject, "");
   role_started_ = Now();
   has_run_ = true;
 }
@@ -182,24 +186,65 @@ void Supervisor::HandleFailure(const Error& error, Duration attempt) {
   backoff_ = std::clamp<Duration>(2 * backoff_, 50ms, 2s);
   retry_at_ = first ? Now() : Now() + backoff_ + std::min<Duration>(4 * attempt, 1min);
   if (error.fault() == Fault::kCancelled) return;
-  if (!has_run_ && error.fault() != Fault::kFailed && journal_.FirstProblem() != error.what())
+  if (!has_run_ && error.fault() != Fault::kFailed && journal_.Problems() != error.what())
     hooks_.refused(error);
   journal_.SetProblem(kFailureSubject, error.what());
 }
 
-void Supervisor::Announce() {
-  const auto primary = std::dynamic_pointer_cast<PrimaryRole>(role_.Get());
-  const std::string role = !primary ? "standby" : primary->writable() ? "primary" : announced_;
+// An application started on a standby before its seed would make a database of its own.
+void Supervisor::AnnounceIfReady() {
+  const std::shared_ptr<Role> role = role_.Get();
+  if (const auto primary = std::dynamic_pointer_cast<PrimaryRole>(role)) {
+    if (primary->writable()) Announce("primary");
+  } else if (role->database() != nullptr) {
+    const FileIdentity file = running_.Get()->site.database->identity();
+    if (std::exchange(announced_file_, file) != file && announced_ == "standby") hooks_.file_replaced();
+    Announce("standby");
+  } else if (announced_ == "primary") {
+    Announce("standby");
+  }
+}
+
+void Supervisor::WatchForSuccessor(Site& site) {
+  const Peer self = site.Self();
+  if (!self.is_primary) return;
+  site.peers.Ask(site.KnownAddresses(), 1s);
+  for (const Sighting& sighting : site.peers.All()) {
+    if (!sighting.peer || Compare(self.lineage(), sighting.peer->lineage()) != Kinship::kNewer) continue;
+    if (announced_ == "primary") Announce("standby");
+    std::string outcome = "its file refuses writes";
+    try {
+      if (IdentifyFile(options_.path) != site.store.control().file)
+        throw Error(Fault::kRefused, "it is not the logged file");
+      DatabaseFile file(options_.path);
+      WalPublisher(file, 1s).SetFence(true);
+    } catch (const Error& error) {
+      outcome = fmt::format("its file cannot be made read-only ({}), so stop the application", error.what());
+    }
+    return journal_.SetProblem(kDeposedSubject,
+                               fmt::format("{} is the primary now; this node rejoins once it can run, and {}",
+                                           sighting.peer->lineage().current().primary, outcome));
+  }
+}
+
+bool Supervisor::RefusesWrites() {
+  const auto running = running_.Get();
+  if (const auto primary = std::dynamic_pointer_cast<PrimaryRole>(role_.Get())) return !primary->writable();
+  return running &&
+         (running->site.state() != RoleState::kActive || running->site.Self().lineage().membership.sync);
+}
+
+void Supervisor::Announce(const std::string& role) {
   if (std::exchange(announced_, role) == role) return;
   const std::uint32_t epoch = running_.Get()->site.Self().lineage().current().number;
   Say(Level::kInfo, options_.name,
-      primary ? fmt::format("serving {} as the primary of epoch {}", options_.path.native(), epoch)
-              : fmt::format("serving {} as a standby", options_.path.native()));
+      role == "primary" ? fmt::format("serving {} as the primary of epoch {}", options_.path.native(), epoch)
+                        : fmt::format("serving {} as a standby", options_.path.native()));
   hooks_.role_changed(role, epoch);
 }
 
 std::string Supervisor::Problem() const {
-  if (std::string problem = journal_.FirstProblem(); !problem.empty()) return problem;
+  if (std::string problem = journal_.Problems(); !problem.empty()) return problem;
   const auto role = role_.Get();
   if (!role) return has_run_ ? "the node is changing its role" : "the node is starting";
   if (const auto running = running_.Get(); running && running->election) {
@@ -332,7 +377,7 @@ void Supervisor::ServeForget(Site& site, const std::string& request, Call& call)
     throw Error(Fault::kUsage, fmt::format("{} is this node", name), "name one of its followers");
   bool known = site.followers.Forget(name);
   known = site.changes.Forget(name) || known;
-  site.peers.Forget(name);
+  known = site.peers.Forget(name) || known;
   if (site.Self().is_primary) {
     const std::lock_guard turn(turn_);
     const auto primary = std::dynamic_pointer_cast<PrimaryRole>(RequireRole());

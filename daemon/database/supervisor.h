@@ -16,6 +16,7 @@ class Supervisor : public ServedDatabase {
   void Describe(v1::DatabaseStatus& status) override;
   void Serve(const std::string& method, const std::string& request,
              const std::shared_ptr<Call>& call) override;
+  bool RefusesWrites() override;
   bool Stop() override;
 
  private:
@@ -28,7 +29,10 @@ class Supervisor : public ServedDatabase {
   void EndRole();
   Duration TendRole();
   void HandleFailure(const Error& error, Duration attempt);
-  void Announce();
+  void Announce(const std::string& role);
+  void AnnounceIfReady();
+  // For a primary that cannot run, and so cannot yield in the usual way.
+  void WatchForSuccessor(Site& site);
   std::string Problem() const;
 
   std::shared_ptr<Role> RequireRole() const;
@@ -52,6 +56,7 @@ class Supervisor : public ServedDatabase {
   Instant role_started_, retry_at_;
   Duration backoff_{};
   std::string announced_;
+  FileIdentity announced_file_;
 
   Task task_;
 };

@@ -10,13 +10,15 @@ NodeView ElectableSite::View() {
   const Peer self = site_.Self();
   const Lineage& lineage = self.lineage();
   const std::shared_ptr<Role> role = role_();
+  // Once a primary has gone on without etcd, the record there says nothing of who is in sync.
+  const bool takes_part = lineage.membership.elects || intent.forced || lineage.successor == self.name;
   NodeView view{.self = {self.name, self.address, self.incarnation},
                 .database_id = self.has_log() ? lineage.database_id : 0,
                 .epoch = lineage.current().number,
                 .flushed = self.log.end.lsa,
                 .members = lineage.membership.members,
                 .primary = self.is_primary,
-                .working = role && role->database() != nullptr,
+                .working = role && role->database() != nullptr && takes_part,
                 .delayed = site_.options.delay > Duration(),
                 .successor = lineage.successor == self.name,
                 .forced = intent.forced,

@@ -54,6 +54,11 @@ void AnswerRequest(const Node& node, const httplib::Request& request, httplib::R
   v1::StatusRequest asked;
   asked.set_database(request.get_param_value("database"));
   const HealthCheck check = CheckAt(request);
+  for (const auto& [key, value] : request.params) {
+    if (!check || key == "database" || (key == "lag" && request.path == "/replica")) continue;
+    throw Error(Fault::kUsage, "this check has no parameter " + key,
+                "it takes database=NAME, and /replica also lag=5s");
+  }
   response.status = 200;
   try {
     if (check) {

@@ -47,7 +47,8 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
   DatabaseFile file(database);
   if (WalTail(file).IsFenced()) {
     throw Error(Fault::kRefused, fmt::format("{} is a standby's file, or a copy of one", database.native()),
-                "promote that standby, or run `redoubt release` on the copy first");
+                "a standby is promoted, or emptied and seeded again; to put a backup in a primary's place, "
+                "run `redoubt release` on it first");
   }
   try {
     if (!folder.ReadControl()) RemakeControl(folder);

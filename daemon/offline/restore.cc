@@ -60,7 +60,12 @@ class TargetChoice {
     if (time < snapshots_.front().end.time ||
         time > std::max(state_.time, std::min(WallNow(), state_.time + kQuietEnd)))
       throw OutOfRange(FormatTime(time));
-    return LastWhere([&](const Commit& commit) { return commit.time <= time; }, Lsa::Max());
+    Chosen chosen = LastWhere([&](const Commit& commit) { return commit.time <= time; }, Lsa::Max());
+    if (time > state_.time)
+      chosen.remark = fmt::format(
+          "this log ends at {}: it is complete only if its daemon has been running and current since\n",
+          FormatTime(state_.time));
+    return chosen;
   }
 
  private:

@@ -19,6 +19,15 @@ void StartLog(Site& site) {
   OpenPrimaryDatabase(site);
   const Control control = site.store.control();
   const LogState lost = control.log_state.empty() ? LogState() : DecodeLogState(control.log_state);
+  const std::string& last_primary =
+      lost.lineage->successor.empty() ? lost.lineage->current().primary : lost.lineage->successor;
+  if (!last_primary.empty() && last_primary != site.node.name) {
+    throw Error(Fault::kRefused,
+                fmt::format("by the log that was given up, the primary is {}, not this node", last_primary),
+                fmt::format("to be its standby, move the database and {} away, and start with --follow; if "
+                            "this is that node, give --name",
+                            site.options.data_dir.native()));
+  }
   auto lineage = std::make_shared<Lineage>(*lost.lineage);
   lineage->database_id = control.database_id;
   lineage->successor.clear();

@@ -16,10 +16,11 @@ namespace {
 Error WrongFile(const Site& site, std::string_view what) {
   const std::string& path = site.options.path.native();
   return {Fault::kRefused, fmt::format("{} {}", path, what),
-          fmt::format("to get the logged database back, move it and any -wal away and run `redoubt restore "
-                      "{1} {0}`; to go on from a "
-                      "file put there on purpose, stop the daemon and run `redoubt adopt {0}`",
-                      path, site.options.data_dir.native())};
+          fmt::format(
+              "to get the logged database back, move it and its -wal and -shm away and run `redoubt restore "
+              "{1} {0}`; to go on from a "
+              "file put there on purpose, stop the daemon and run `redoubt adopt {0}`",
+              path, site.options.data_dir.native())};
 }
 
 // The database at one place in its -wal, as if that were a given commit.
@@ -191,6 +192,18 @@ WalTail RecoverPrimary(Site& site, Capture& capture) {
     control.file_mode = info.st_mode & 0777;
   });
   return tail;
+}
+
+bool FileStillMatchesLog(Site& site, Capture& capture) noexcept {
+  try {
+    site.database->CheckStillInPlace();
+    WalTail* const tail = capture.Halt();
+    if (tail == nullptr) return false;
+    StillDatabase still(*tail, capture.logger().last_commit());
+    return ScanDatabase(still, site.store.folder().log(), "", IgnoreProgress, {}).matches_log;
+  } catch (const std::exception&) {
+    return false;
+  }
 }
 
 void DistrustDatabaseFile(Site& site) noexcept {

@@ -111,7 +111,6 @@ StandbyStart RecoverStandby(Site& site) {
   } catch (const Error& error) {
     if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
     site.store.CloseLog();
-    // Without its log it cannot tell whether a later epoch has all of its commits.
     return {.reseed = Reseed{error.what(), control.rewind_to != Lsa()}};
   }
 }

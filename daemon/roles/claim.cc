@@ -28,7 +28,7 @@ void Claim::Update(const std::function<void(Terms&)>& change) {
   if (terms_.until != BootTime()) acknowledger_->Await(terms_.awaited);
 
   GuardHost& guard = acknowledger_->guard();
-  const bool lapsed = site_.elects() && !terms_.valid();
+  const bool lapsed = site_.Self().lineage().membership.elects && !terms_.valid();
   if (lapsed || !terms_.alarm.empty() || terms_.in_sync.size() < site_.options.min_in_sync) {
     guard.Refuse();
   } else if (!terms_.writable() || !Missing(terms_.awaited).empty()) {

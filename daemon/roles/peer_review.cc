@@ -12,17 +12,26 @@ Verdict PeerReview::Review(const LogState& ours) {
   for (const Sighting& sighting : site_.peers.All()) {
     if (!sighting.peer || sighting.peer->lineage().epochs.empty()) continue;
     const Peer& peer = *sighting.peer;
-    if (peer.name == site_.node.name && peer.incarnation == incarnation) continue;
+    if (peer.address == site_.node.address && peer.incarnation == incarnation) continue;
+    const bool is_recent = sighting.HeardSince(Now() - 3 * kSilenceMax);
     const Kinship kinship = Compare(*ours.lineage, peer.lineage());
     if (kinship == Kinship::kNewer) {
       verdict.newer = peer;
     } else if (kinship == Kinship::kUnrelated) {
-      if (!sighting.HeardSince(Now() - 3 * kSilenceMax) || !peer.lineage().membership.Find(site_.node.name))
-        continue;
-      verdict.stranger = fmt::format(
-          "{0} has another database, and counts this node as a member of it; if this node lost its data, run "
-          "`redoubt promote --force` on {0}, and start this one empty with --follow",
+      const Member* const namesake = peer.lineage().membership.Find(site_.node.name);
+      if (!is_recent || namesake == nullptr || namesake->address != site_.node.address) continue;
+      verdict.alarm = fmt::format(
+          "{0} has another database, and counts this node as a member of it; if this node lost its data, "
+          "make sure "
+          "that another is the primary, and start this one empty with --follow; if that database is given "
+          "up, stop {0}",
           peer.name);
+    } else if (kinship == Kinship::kSame && peer.is_primary) {
+      if (is_recent)
+        verdict.alarm = fmt::format(
+            "{} runs on a copy of this node's data directory; stop the copy, and start it empty with "
+            "--follow",
+            peer.name);
     } else if (std::string alarm = AlarmAbout(peer, ours); !alarm.empty()) {
       verdict.alarm = std::move(alarm);
     } else if (peer.has_log() && sighting.HeardSince(since_)) {
@@ -36,8 +45,7 @@ std::string PeerReview::AlarmAbout(const Peer& peer, const LogState& ours) {
   constexpr const char* kRemedy =
       "run `redoubt promote --force` on the node whose data is right, and the other's commits are saved";
   const Kinship kinship = Compare(*ours.lineage, peer.lineage());
-  if (kinship == Kinship::kRival || (kinship == Kinship::kSame && peer.is_primary)) {
-    // A standby of the other side follows whichever side the operator chooses.
+  if (kinship == Kinship::kRival) {
     return fmt::format("{} has an epoch {} of its own, as this node has; {}", peer.name,
                        ours.lineage->current().number, kRemedy);
   }

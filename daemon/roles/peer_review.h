@@ -10,8 +10,7 @@ namespace redoubt {
 struct Verdict {
   bool confirmed = false;     // Some member knows of no later epoch.
   std::optional<Peer> newer;  // One that does.
-  std::string alarm;          // One has commits that this node should have, and lacks.
-  std::string stranger;       // One of another database takes this node for its primary.
+  std::string alarm;          // One has data that this node should have, and lacks.
 };
 
 class PeerReview {

@@ -18,8 +18,9 @@ namespace {
 
 constexpr Duration kTransactionPatience = 30s, kShippingPatience = 3s;
 
-bool ChooseSync(const DatabaseOptions& options, const Log& log) {
-  return options.sync || (log.flushed().lineage->membership.sync && !options.no_sync);
+bool ChooseSync(const Site& site) {
+  return site.options.sync || !site.MissingElection().empty() ||
+         (site.Self().lineage().membership.sync && !site.options.no_sync);
 }
 
 }  // namespace
@@ -27,10 +28,10 @@ bool ChooseSync(const DatabaseOptions& options, const Log& log) {
 PrimaryRole::PrimaryRole(Site& site)
     : site_(site),
       log_(site.store.RequireLog()),
-      sync_(ChooseSync(site.options, *log_)),
+      sync_(ChooseSync(site)),
       claim_(site, log_, sync_),
       roster_({site.node.name, site.node.address, site.store.control().incarnation}, sync_,
-              sync_ && !site.elects()),
+              site.elects() || !site.MissingElection().empty()),
       review_(site),
       capture_(OpenPrimaryDatabase(site), log_,
                std::make_unique<CommitLogger>(*log_, site.node.name, site.node.address,
@@ -49,7 +50,7 @@ PrimaryRole::~PrimaryRole() {
   try {
     capture_.CheckFiles();
   } catch (const Error&) {
-    DistrustDatabaseFile(site_);
+    if (!FileStillMatchesLog(site_, capture_)) DistrustDatabaseFile(site_);
   }
 }
 
@@ -65,10 +66,11 @@ Sequel PrimaryRole::Tend(const Intent& intent, Duration& again) {
   const LogState state = log_->flushed();
   const Verdict verdict = review_.Review(state);
   if (verdict.newer) return Yield(*verdict.newer);
-  const bool alone = std::ranges::all_of(state.lineage->membership.members, [&](const Member& member) {
-    return member.name == site_.node.name;
-  });
+  const Members& members = state.lineage->membership.members;
+  const bool alone =
+      std::ranges::all_of(members, [&](const Member& member) { return member.name == site_.node.name; });
   if (alone || (greeted_all && verdict.confirmed)) site_.confirmed = true;
+  if (greeted_all && verdict.alarm.empty()) DropFormerName(members);
   greeted_all_ = greeted_all_ || greeted_all;
   claim_.Update([&](Terms& terms) { terms.alarm = verdict.alarm; });
   KeepRoster();
@@ -77,7 +79,7 @@ Sequel PrimaryRole::Tend(const Intent& intent, Duration& again) {
   if (terms.valid() && terms.fenced) Unfence();
   site_.fresh_until = Now() + kFreshFor;
   site_.clock_offset = Duration();
-  concern_.Exchange(verdict.stranger);
+  concern_.Exchange(site_.MissingElection());
   WatchProgress();
   if (!terms.valid()) again = 100ms;
   if (roster_.AnyJoining()) again = 2ms;
@@ -103,13 +105,23 @@ bool PrimaryRole::Greet(const Intent& intent) {
   });
 }
 
+// If nothing answers for it, that member was this node before its host's name or its port changed.
+void PrimaryRole::DropFormerName(const Members& members) {
+  const std::uint64_t incarnation = site_.store.control().incarnation;
+  for (const Member& member : members) {
+    if (member.incarnation != incarnation || member.name == site_.node.name) continue;
+    RemoveMember(member.name);
+    site_.wake();
+  }
+}
+
 void PrimaryRole::KeepRoster() {
   const LogState state = log_->flushed();
   const Membership wanted = roster_.Review(state.lineage->membership, site_.followers.List(), state.end.lsa);
   if (wanted != state.lineage->membership) {
     capture_.Write([&](CommitLogger& logger) { logger.LogMembership(wanted); });
   }
-  if (site_.elects()) return;
+  if (wanted.elects) return;
   claim_.Update([&](Terms& terms) {
     terms.until = site_.confirmed ? BootTime::max() : BootTime();
     terms.awaited = roster_.Awaited(wanted);
@@ -170,6 +182,8 @@ Lsa PrimaryRole::StepDown(const v1::StepDownRequest& request, const Call& call) 
                 "see `redoubt status`");
   }
   if (const std::string alarm = claim_.terms().alarm; !alarm.empty()) throw Error(Fault::kRefused, alarm);
+  if (const std::string missing = site_.MissingElection(); !missing.empty())
+    throw Error(Fault::kRefused, fmt::format("{} says: {}", own_name, missing));
   if (request.only_check()) {
     const std::vector<Sighting> answers = site_.peers.AskAndWait({request.address()});
     if (!answers.empty() && answers.front().peer->name == successor) return {};

@@ -43,6 +43,7 @@ class PrimaryRole : public Role {
  private:
   // True once each address has answered or failed.
   bool Greet(const Intent& intent);
+  void DropFormerName(const Members& members);
   void KeepRoster();
   void Unfence();
   void Fence(const Callback& check_still_wanted);

@@ -39,27 +39,21 @@ class Promotion {
                [&] { return context_.role() != nullptr && site_.state() != RoleState::kToBeStandby; })) {
       throw Error(Fault::kFailed, "this node is not running in any role", "see `redoubt status`");
     }
+    if (const std::string missing = site_.MissingElection(); !missing.empty())
+      throw Error(Fault::kRefused, missing);
     if (site_.Self().is_primary) return Reassert(force);
     if (!Await(kStepPatience,
                [&] { return With<Role>([](Role& role) { return role.database() != nullptr; }); })) {
       throw Error(Fault::kRefused, "this node has no complete copy of the database, so it cannot be promoted",
-                  "promote another standby");
+                  "promote another standby; if there is none and this file is sound, stop the daemon, run "
+                  "`redoubt release` on it, and serve it afresh");
     }
     if (context_.election != nullptr) context_.election->ReadEtcd();
     site_.Apply(RoleEvent::kPromoteAsked);
     Want([](Intent& intent) { intent.promoting = true; });
     const std::vector<int> readers = LockHolders(site_.options.path);
 
-    std::vector<Sighting> answers = AskAround();
-    try {
-      SwitchOver(answers);
-    } catch (const Error& error) {
-      if (!force || error.fault() == Fault::kCancelled) throw;
-      if (std::ranges::any_of(answers, [](const Sighting& answer) { return answer.peer->is_primary; })) {
-        TellProgress(context_.call, fmt::format("a switchover failed: {}", error.what()));
-      }
-      if (!Opened()) Force(answers);
-    }
+    force ? SwitchOverOrForce() : SwitchOver(AskAround());
     Conclude(readers);
   }
 
@@ -96,7 +90,7 @@ class Promotion {
   }
   std::string Obstacle() const {
     const auto role = context_.role();
-    const std::string problem = role ? role->Problem() : site_.journal.FirstProblem();
+    const std::string problem = role ? role->Problem() : site_.journal.Problems();
     return problem.empty() ? "see `redoubt status`" : problem;
   }
   Lsa Applied() const {
@@ -159,6 +153,37 @@ class Promotion {
                   "the primary has stepped down, but this node has not taken over: " + Obstacle(),
                   "run `redoubt promote --force` here");
     }
+  }
+
+  void SwitchOverOrForce() {
+    const auto has_primary = [](const std::vector<Sighting>& answers) {
+      return std::ranges::any_of(answers, [](const Sighting& answer) { return answer.peer->is_primary; });
+    };
+    const auto latest_epoch = [](const std::vector<Sighting>& answers) {
+      std::uint32_t latest = 0;
+      for (const Sighting& answer : answers)
+        latest = std::max(latest, answer.peer->lineage().current().number);
+      return latest;
+    };
+    std::vector<Sighting> answers = AskAround();
+    for (bool moved_on = true; moved_on && !Opened();) {
+      try {
+        return SwitchOver(answers);
+      } catch (const Error& error) {
+        if (error.fault() == Fault::kCancelled) throw;
+        if (has_primary(answers))
+          TellProgress(context_.call, fmt::format("a switchover failed: {}", error.what()));
+      }
+      // Another promotion may be under way. Its winner can step down, and need not be deposed.
+      const bool successor_answers = std::ranges::any_of(answers, [&](const Sighting& answer) {
+        return answer.peer->name == site_.Self().lineage().successor ||
+               answer.peer->name == answer.peer->lineage().successor;
+      });
+      if (!has_primary(answers) && !successor_answers) break;
+      const std::uint32_t before = latest_epoch(answers);
+      moved_on = Await(1s, [&] { return latest_epoch(answers = AskAround()) > before; });
+    }
+    if (!Opened()) Force(answers);
   }
 
   void RequestStepDown(const Sighting& primary) {

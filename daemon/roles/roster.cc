@@ -8,6 +8,7 @@ namespace redoubt {
 Membership Roster::Review(const Membership& logged, const std::vector<Follower>& followers, Lsa flushed) {
   Membership wanted = logged;
   wanted.sync = sync_;
+  wanted.elects = elects_;
   for (Member& member : wanted.members) member.in_sync = member.in_sync && keeps_in_sync_;
   wanted.Set({self_.name, self_.address, self_.incarnation, keeps_in_sync_});
 

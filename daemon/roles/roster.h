@@ -13,9 +13,9 @@ namespace redoubt {
 // each one that the log names has every acknowledged commit.
 class Roster {
  public:
-  // `self` is the primary. Without `keeps_in_sync` it records nobody as in sync.
-  Roster(Member self, bool sync, bool keeps_in_sync)
-      : self_(std::move(self)), sync_(sync), keeps_in_sync_(keeps_in_sync) {}
+  // `self` is the primary.
+  Roster(Member self, bool sync, bool elects)
+      : self_(std::move(self)), sync_(sync), elects_(elects), keeps_in_sync_(sync && !elects) {}
 
   // What the log should say. `flushed` is its end, read while the last result of Awaited was in force.
   Membership Review(const Membership& logged, const std::vector<Follower>& followers, Lsa flushed);
@@ -38,7 +38,7 @@ class Roster {
   bool Advance(const Follower& follower, Lsa flushed);
 
   const Member self_;
-  const bool sync_, keeps_in_sync_;
+  const bool sync_, elects_, keeps_in_sync_;
   std::map<std::string, Joiner> joining_;
 };
 

@@ -63,7 +63,7 @@ Sequel StandbyRole::Tend(const Intent& intent, Duration& again) {
   if (const Upstream::State upstream = upstream_.state(); upstream.connected) {
     site_.fresh_until = upstream.news.heard + kFreshFor - upstream.silence * 2;
     site_.clock_offset = upstream.news.clock_offset;
-    if (upstream.peer->name == state.lineage->current().primary) LetMembersGo(state);
+    if (Leads(*upstream.peer, *state.lineage)) LetMembersGo(state);
   }
   if (log_ && !applier_ && !reseed_) return InstallIfReady(state);
   WatchProgress(state);
@@ -74,12 +74,16 @@ void StandbyRole::HandleRedoError() {
   const std::optional<Error> error = redo_error_.Exchange(std::nullopt);
   if (!error) return;
   // A restart finds a damaged database. A damaged log must be mended first, or given up.
+  const Lsa shown = applier_->state().commit.lsa;
+  const bool is_damage = error->fault() == Fault::kDamaged;
+  site_.redo_failures =
+      is_damage && std::exchange(site_.redo_failed_at, shown) == shown ? site_.redo_failures + 1 : 0;
   const bool log_is_lost =
-      error->fault() == Fault::kDamaged &&
+      is_damage &&
       !MendLog(site_, FindDamagedSegments(log_->folder(), log_->flushed().end.lsa, site_.progress()),
                log_->flushed().end)
            .empty();
-  if (error->fault() != Fault::kNotKept && !log_is_lost) throw Error(*error);
+  if (error->fault() != Fault::kNotKept && !log_is_lost && site_.redo_failures < 2) throw Error(*error);
   reseed_ = Reseed{error->what()};
   upstream_.Drop();
 }
@@ -104,8 +108,9 @@ std::uint32_t StandbyRole::EpochToOpen(const Intent& intent, const LogState& sta
   const Lineage& lineage = *state.lineage;
   if (!applier_ || reseed_) return 0;
   if (intent.open_epoch > lineage.current().number) return intent.open_epoch;
-  concern_.Exchange({});
-  if (site_.elects() || lineage.successor != site_.node.name) return 0;
+  const std::string missing_election = site_.MissingElection();
+  concern_.Exchange(missing_election);
+  if (site_.elects() || !missing_election.empty() || lineage.successor != site_.node.name) return 0;
 
   // A step-down may be old, and another node forced in since. The one that stepped down would know.
   named_at_ = std::min(named_at_, Now());
@@ -147,7 +152,14 @@ Sequel StandbyRole::TakeOver(std::uint32_t epoch, const Intent& intent, Duration
 
 Sequel StandbyRole::TurnTo(const Sighting& upstream) {
   upstream_.Drop();
-  if (reseed_) return [&site = site_, reseed = *reseed_] { PrepareReseed(site, reseed); };
+  if (reseed_) {
+    // With either side's log gone, nothing shows that a later epoch has all of this node's commits.
+    const Peer self = site_.Self();
+    const bool unprovable = !self.has_log() || upstream.peer->log.base > self.log.end.lsa;
+    if (unprovable && Compare(self.lineage(), upstream.peer->lineage()) == Kinship::kNewer)
+      reseed_->diverged = true;
+    return [&site = site_, reseed = *reseed_] { PrepareReseed(site, reseed); };
+  }
   if (!log_) return SeedFrom(upstream);
 
   log_->Flush();

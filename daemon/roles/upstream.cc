@@ -14,6 +14,11 @@ constexpr Duration kCascadeGrace = 30s;  // For a restart of the standby in the 
 
 }  // namespace
 
+bool Leads(const Peer& peer, const Lineage& lineage) {
+  const bool led_it = peer.is_primary && peer.lineage().current().id == lineage.current().id;
+  return lineage.successor.empty() && (led_it || peer.name == lineage.current().primary);
+}
+
 Upstream::Upstream(Site& site) : site_(site) {}
 
 std::optional<Sighting> Upstream::Look(const Intent& intent, Duration& again) {
@@ -23,8 +28,7 @@ std::optional<Sighting> Upstream::Look(const Intent& intent, Duration& again) {
   const std::vector<std::string> addresses = site_.KnownAddresses();
 
   // A new primary calls every member, so one that is well served need not ask around.
-  const bool leads =
-      now.peer && now.peer->name == self.lineage().current().primary && self.lineage().successor.empty();
+  const bool leads = now.peer && Leads(*now.peer, self.lineage());
   if (!now.connected || !leads || now.silence > Duration()) {
     const Duration every = streaming ? 1s : std::clamp<Duration>((Now() - lost_at_) / 4, 20ms, 500ms);
     site_.peers.Ask(addresses, std::min(every, Now() - lost_at_));
@@ -57,7 +61,9 @@ std::optional<Sighting> Upstream::Look(const Intent& intent, Duration& again) {
   // An open stream crosses a switchover by itself.
   const Peer& offered = *choice->peer;
   if (offered.name == now.peer->name) return std::nullopt;
-  const bool better = choice->address == cascade || offered.is_primary || !now.connected ||
+  const bool supersedes =
+      offered.is_primary && (!leads || Compare(self.lineage(), offered.lineage()) == Kinship::kNewer);
+  const bool better = choice->address == cascade || supersedes || !now.connected ||
                       (!leads && offered.log.end.lsa > now.news.end);
   return better ? std::optional(*choice) : std::nullopt;
 }
@@ -101,7 +107,7 @@ void Upstream::ExplainAbsence(const Peer& self, const std::vector<std::string>& 
   } else if (!sighting.peer || !sighting.HeardSince(lost_at_)) {
     problem = fmt::format("connecting to {}", likeliest);
   } else if (!sighting.peer->has_log()) {
-    problem = fmt::format("waiting for {}, which has no log to give yet", likeliest);
+    problem = fmt::format("waiting for {}, which has no log to give; see its `redoubt status`", likeliest);
   } else if (!lineage.epochs.empty() && Compare(lineage, sighting.peer->lineage()) == Kinship::kUnrelated) {
     problem = fmt::format(
         "{} serves another database than this node's, so nothing is taken from it; correct --follow or, if "

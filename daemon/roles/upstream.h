@@ -5,6 +5,9 @@
 
 namespace redoubt {
 
+// Whether a peer, by an earlier greeting, is the primary of this history's latest epoch.
+bool Leads(const Peer& peer, const Lineage& lineage);
+
 // Finds the node that a standby should follow, and keeps a stream of its log open.
 class Upstream {
  public:

@@ -8,7 +8,6 @@ namespace redoubt {
 // Writes a primary's or a standby's audit log from its own log, whatever its role. Thread-safe.
 class LocalAudit {
  public:
-  // Throws if the folder cannot be used.
   explicit LocalAudit(Site& site);
   ~LocalAudit();
 

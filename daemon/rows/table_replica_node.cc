@@ -21,7 +21,8 @@ namespace {
 
 // The replica's files, and the streams that feed them.
 struct OpenReplica {
-  OpenReplica(const DatabaseOptions& options, const NodeContext& node, const ErrorHandler& refused)
+  OpenReplica(const DatabaseOptions& options, const NodeContext& node, const ErrorHandler& refused,
+              Journal& journal)
       : tables(options.path) {
     FileSystem& fs = RealFileSystem();
     fs.MakeFolder(options.data_dir);
@@ -30,13 +31,14 @@ struct OpenReplica {
 
     ChangeReceiver::Options receiving{
         {options.name, node.name, node.address}, options.follow, node.connect, options.filter};
-    receiving.filter.exclude.insert(std::string(TableApplier::kInfoTable) +
-                                    "*");  // The source may be a replica too.
+    receiving.filter.exclude.insert(kOwnTablePattern);  // The source may be a replica too.
     receiving.refused = refused;
+    receiving.note = [&journal](const std::string& text) { journal.Note("tables", text); };
     receiver.emplace(tables, receiving);
     if (!audit) return;
     receiving.for_audit = true;
     receiving.pace = 50ms;
+    receiving.note = nullptr;
     receiving.refused = [](const Error&) {};  // The same filter is refused once.
     audit_receiver.emplace(*audit, receiving);
   }
@@ -123,6 +125,8 @@ class TableReplicaNode : public ServedDatabase {
     call->Finish();
   }
 
+  bool RefusesWrites() override { return false; }
+
   bool Stop() override {
     stopping_.Cancel();
     task_.Stop();
@@ -134,7 +138,13 @@ class TableReplicaNode : public ServedDatabase {
  private:
   void Step() {
     task_.WakeAfter(UntilNextSecond());
-    if (open_.Get()) return journal_.LogIfLasting(Problem());
+    if (const auto open = open_.Get()) {
+      const EpochLsa position = open->tables.info().position;
+      if (position.lsa == Lsa()) task_.WakeAfter(50ms);
+      if (position.lsa != Lsa() && !std::exchange(announced_, true))
+        hooks_.role_changed("replica", position.epoch);
+      return journal_.LogIfLasting(Problem());
+    }
     try {
       CheckAccess(options_.path);
       if (IdentifyFile(DataFolder{nullptr, options_.data_dir}.control_file())) {
@@ -142,19 +152,19 @@ class TableReplicaNode : public ServedDatabase {
                     fmt::format("{} belongs to a primary or a standby", options_.data_dir.native()),
                     "leave out --tables, or give the replica a path of its own");
       }
-      open_.Exchange(std::make_shared<OpenReplica>(options_, node_, hooks_.refused));
+      open_.Exchange(std::make_shared<OpenReplica>(options_, node_, hooks_.refused, journal_));
       journal_.SetProblem("start", "");
       Say(Level::kInfo, options_.name, fmt::format("serving {} as a table replica", options_.path.native()));
-      hooks_.role_changed("replica", 0);
+      task_.Wake();
     } catch (const Error& error) {
-      if (error.fault() != Fault::kFailed && journal_.FirstProblem() != error.what()) hooks_.refused(error);
+      if (error.fault() != Fault::kFailed && journal_.Problems() != error.what()) hooks_.refused(error);
       journal_.SetProblem("start", error.what());
     }
   }
 
   std::string Problem() const {
     const auto open = open_.Get();
-    if (!open) return journal_.FirstProblem().empty() ? "the node is starting" : journal_.FirstProblem();
+    if (!open) return journal_.Problems().empty() ? "the node is starting" : journal_.Problems();
     if (std::string problem = open->tables.Problem(); !problem.empty()) return problem;
     if (std::string problem = open->receiver->state().problem; !problem.empty() || !open->audit)
       return problem;
@@ -188,11 +198,7 @@ class TableReplicaNode : public ServedDatabase {
   void Reload(const std::string& table, Call& call) {
     const auto open = Require();
     const std::set<std::string> patterns = TableFilter::Read({.include = {table}}).include;
-    for (const std::string& pattern : patterns) {
-      if (pattern.find('*') != std::string::npos || options_.filter.Chooses(pattern)) continue;
-      throw Error(Fault::kUsage, fmt::format("this replica's filter leaves out {}", table),
-                  "change the filter, and restart it");
-    }
+
     std::future<void> done = open->receiver->Reload(patterns);
     while (done.wait_for(100ms) != std::future_status::ready) {
       if (call.Ended()) throw Error(Fault::kCancelled, "the reload was interrupted");
@@ -207,6 +213,7 @@ class TableReplicaNode : public ServedDatabase {
   const DatabaseHooks hooks_;
   Journal journal_;
   Cancellation stopping_;
+  bool announced_ = false;
   Guarded<std::shared_ptr<OpenReplica>> open_;
   Task task_;
 };

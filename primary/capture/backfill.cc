@@ -54,8 +54,8 @@ Backfill::FileStamp Backfill::StampFile() {
 void Backfill::CheckNotOverwritten() {
   const std::lock_guard lock(mutex_);
   if (running_ || StampFile() == stamp_) return;
-  throw Error(Fault::kFailed,
-              fmt::format("{} was overwritten by something other than SQLite", database_.path().native()));
+  throw Error(Fault::kFailed, fmt::format("{} was written or touched by something other than SQLite",
+                                          database_.path().native()));
 }
 
 Duration Backfill::Tend(WalTail& tail) {
@@ -120,11 +120,18 @@ bool Backfill::Reap(WalTail& tail) {
   round_unreaped_ = false;
   readers_in_the_way_ = backfilled_ == backfilled_before_ && backfilled_ < last_round_;
   // Otherwise the mark stays until the next round: it lets the application's checkpoints give up cheaply.
-  if (backfilled_ == tail.position().frame) {
+  if (backfilled_ == tail.position().frame && !HasLaterFrames(tail.position())) {
     tail.ForgetFrames();
     DropMark();
   }
   return true;
+}
+
+// A checkpoint leaves out every page that has a frame past its limit, yet counts all up to there as
+// backfilled.
+bool Backfill::HasLaterFrames(const WalPosition& position) const {
+  const auto header = index_.ReadHeader();
+  return !header || (header->salts == position.salts && header->last_frame != position.frame);
 }
 
 void Backfill::DropMark() {

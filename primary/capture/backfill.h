@@ -45,6 +45,7 @@ class Backfill {
 
   FileStamp StampFile();
   bool Reap(WalTail& tail);
+  bool HasLaterFrames(const WalPosition& position) const;
   bool ApplicationAwaitsCheckpoint();
   void StartRound(WalTail& tail);
   void TakeMark(FrameNumber frame);

@@ -147,6 +147,13 @@ void Capture::WriteLast(const std::function<void(CommitLogger&)>& write) {
   });
 }
 
+WalTail* Capture::Halt() {
+  task_.Stop();
+  const std::lock_guard lock(mutex_);
+  if (!ended_) ended_ = Error(Fault::kCancelled, "capture has stopped");
+  return tail_ ? &*tail_ : nullptr;
+}
+
 void Capture::BackfillAll() {
   Guarded([&] { backfill_.Finish(*tail_); });
 }

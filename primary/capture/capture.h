@@ -44,7 +44,10 @@ class Capture : public LiveDatabase {
 
   std::uint64_t logged_commits() const { return logger_->commits(); }
   Duration decode_time() const { return logger_->decode_time(); }
-  // For recovery, before Start.
+  // Ends all capture, and gives the place of the last commit logged. The database file still stays as it is.
+  WalTail* Halt();
+
+  // For recovery, before Start or after Halt.
   CommitLogger& logger() { return *logger_; }
 
   void ReadRun(std::size_t bytes, PageRun& run) override;

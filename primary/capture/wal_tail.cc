@@ -54,7 +54,8 @@ bool WalTail::MapFrames() {
   const WalIndexHeader header = database_->ReadHeader();
   if (header.salts != position_.salts || header.last_frame < position_.frame || backfilled > position_.frame)
     return false;
-  if (backfilled < position_.frame) database_->index().MapFrames(position_.frame, frames_);
+  // Only a complete backfill puts every page in the file.
+  if (backfilled < header.last_frame) database_->index().MapFrames(position_.frame, frames_);
   return true;
 }
 

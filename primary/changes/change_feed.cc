@@ -48,11 +48,13 @@ CommitMark MarkOf(const Commit& commit, std::uint64_t chain) {
           commit.kind == CommitKind::kMerged ? CommitMark::kMerged : CommitMark::kOrdinary};
 }
 
-// Passes on the schema changes of all kept commits up to `until`.
-void ReadSchemaHistory(const LogFolder& log, Lsa until, ChangeSink& sink, const Callback& after_each) {
+// Passes on the schema changes of the kept commits between two LSAs.
+void ReadSchemaHistory(const LogFolder& log, Lsa after, Lsa until, ChangeSink& sink,
+                       const Callback& after_each) {
   ChangeParser parser;
   TransactionReader reader(log, log.Segments().front());
-  while (reader.Next(until) != nullptr) {
+  while (const Commit* commit = after < until ? reader.Next(until) : nullptr) {
+    if (commit->lsa <= after) continue;
     reader.ForEachRecord({RecordType::kSchemaChange},
                          [&](const Record& record) { parser.Feed(record.payload, sink); });
     after_each();
@@ -76,7 +78,9 @@ ChangeFeed::ChangeFeed(Store& store, Rebuilder rebuild, TableFilter filter, Comm
 void ChangeFeed::Seek(EpochLsa position, std::uint64_t chain) {
   const LogState state = log_->flushed();
   const std::string name = ToString(position);
-  if (!state.lineage->Includes(position)) {
+  const bool one_epoch =
+      position.epoch == state.lineage->current().number && state.lineage->epochs.size() == 1;
+  if (!state.lineage->Includes(position) && !one_epoch) {
     throw Error(Fault::kRefused,
                 fmt::format("{} is on an abandoned epoch: a promotion has left that commit behind", name),
                 "undo what came of it, and start again from an earlier commit");
@@ -87,7 +91,7 @@ void ChangeFeed::Seek(EpochLsa position, std::uint64_t chain) {
   }
   std::optional<Commit> commit;
   try {
-    commit = CommitAt(log_->folder(), position.lsa);
+    if (state.lineage->Includes(position)) commit = CommitAt(log_->folder(), position.lsa);
   } catch (const Error& error) {
     if (error.fault() == Fault::kNotKept) {
       throw Error(Fault::kNotKept, fmt::format("{} is no longer kept in the log", name),
@@ -105,30 +109,43 @@ void ChangeFeed::Seek(EpochLsa position, std::uint64_t chain) {
     throw Error(Fault::kUsage, fmt::format("this node has another commit at {}", name));
 }
 
-void ChangeFeed::LearnRenames(Lsa until) {
+void ChangeFeed::LearnRenames(Lsa after, Lsa until) {
   if (filtered_->filter().exclude.empty()) return;
   IgnoringSink nowhere;
   FilteredSink learner(filtered_->filter(), nowhere);
-  ReadSchemaHistory(log_->folder(), until, learner, [&] {
+  ReadSchemaHistory(log_->folder(), after, until, learner, [&] {
     learner.EndCommit();
     interrupt_();
   });
   filtered_.emplace(learner.filter(), sink_);
 }
 
-void ChangeFeed::CheckNames(std::map<std::string, std::string> tables) {
+void ChangeFeed::CheckNames(const TableFilter& filter, std::map<std::string, std::string> tables) {
   try {
-    filtered_->filter().CheckNames(tables);
+    filter.CheckNames(tables);
   } catch (const Error&) {
     TableNames former(tables);
-    ReadSchemaHistory(log_->folder(), log_->flushed().end.lsa, former, interrupt_);
-    filtered_->filter().CheckNames(tables);
+    ReadSchemaHistory(log_->folder(), {}, log_->flushed().end.lsa, former, interrupt_);
+    filter.CheckNames(tables);
   }
+}
+
+// An excluded table may have been renamed where this reader could not see it. Then it is not to be found.
+void ChangeFeed::CheckExclusions(const std::map<std::string, std::string>& tables) {
+  std::set<std::string> present;
+  for (const auto& [name, subject] : tables) present.insert(FoldName(subject));
+  TableFilter known = filtered_->filter();
+  std::erase_if(known.renamed, [&](const auto& entry) {
+    return !present.contains(entry.first) && entry.first != TableFilter::DroppedKey(entry.second);
+  });
+  filtered_.emplace(known, sink_);
+  known.include.clear();
+  known.CheckNames(tables);
 }
 
 void ChangeFeed::StartAfter(EpochLsa position) {
   Seek(position, 0);
-  LearnRenames(position.lsa);
+  LearnRenames({}, position.lsa);
 }
 
 void ChangeFeed::StartAt(std::optional<WallTime> since) {
@@ -154,7 +171,7 @@ void ChangeFeed::StartAt(std::optional<WallTime> since) {
       if (!state.in_transaction) from = segment;
     }
     since_ = *since;
-    LearnRenames(from);
+    LearnRenames({}, from);
   }
   reader_.emplace(folder, from);
 }
@@ -277,16 +294,14 @@ bool ChangeFeed::MakePendingCopy() {
     copy_->whole = true;
   }
 
-  const bool first = last_.position.lsa == Lsa() && copy_->kind == CommitMark::kCopy && !check_;
-  if (copy_->whole && !first) LearnRenames(commit->lsa);
+  // A rewind may have taken back a later rename, so the earlier ones count again.
+  LearnRenames(copy_->kind == CommitMark::kRewound ? Lsa() : copy_->from, commit->lsa);
   reader_.emplace(folder.log(), commit->lsa);
   last_ = {commit->position(), reader_->chain(), commit->time, copy_->kind, copy_->whole};
   WithDatabaseAt(*commit, [&](PageView& database) {
     const std::map<std::string, std::string> tables = ListTables(database);
     if (check_) check_(tables);
-    // An excluded table may have been renamed where this reader could not see it.
-    if (copy_->whole)
-      TableFilter{{}, filtered_->filter().exclude, filtered_->filter().renamed}.CheckNames(tables);
+    if (copy_->whole) CheckExclusions(tables);
     last_.encoding = EncodingOf(database);
     sink_.Begin(last_);
     SendTables(database, copy_->whole ? [](const std::string&) { return true; } : reload_, copy_->whole);

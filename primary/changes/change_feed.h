@@ -36,7 +36,7 @@ class ChangeFeed {
   bool Pump();
 
   // Throws Fault::kUsage for a plain name that is none of `tables`, nor in the log.
-  void CheckNames(std::map<std::string, std::string> tables);
+  void CheckNames(const TableFilter& filter, std::map<std::string, std::string> tables);
 
   const std::shared_ptr<Log>& log() const { return log_; }
   const CommitMark& last() const { return last_; }  // Its position is 0 before the first commit.
@@ -50,7 +50,8 @@ class ChangeFeed {
   };
 
   void Seek(EpochLsa position, std::uint64_t chain);
-  void LearnRenames(Lsa until);
+  void LearnRenames(Lsa after, Lsa until);
+  void CheckExclusions(const std::map<std::string, std::string>& tables);
   void Deliver(const Commit& commit);
   // False if there is no snapshot for it yet.
   bool MakePendingCopy();

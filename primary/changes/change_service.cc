@@ -59,10 +59,17 @@ class ChangeService::Stream {
   virtual ~Stream() = default;
 
   const std::string& hold() const { return hold_; }
+  bool ended() const { return call_->Ended(); }
   Follower reader() const {
     Follower reader = reader_.Get();
     if (reader.streaming) reader.heard = Now();  // The connection's own pings tell when it is gone.
     return reader;
+  }
+
+  // Tells the reader not to come back.
+  void Dismiss(const std::string& why) {
+    call_->Fail(Error(Fault::kRefused, why));
+    PollUntil(100ms, [&] { return ended(); });
   }
 
   void Stop() {
@@ -147,7 +154,7 @@ class ChangeService::ConsumerStream final : public Stream {
       const std::shared_ptr<LiveDatabase> database = service.hooks_.database();
       if (!database) throw Error(Fault::kUnreachable, "the node is still being seeded");
       LivePages pages(*database);
-      feed_->CheckNames(ListTables(pages));
+      feed_->CheckNames(filter, ListTables(pages));
     }
 
     if (!request.after().empty()) {
@@ -212,9 +219,17 @@ class ChangeService::ReplicaStream final : public Stream {
         return (missing && !held.contains(FoldName(subject))) ||
                (!reload.include.empty() && reload.Chooses(subject));
       };
-      feed_->Reload(test, [=, filter = cursor.filter](const auto& tables) {
+      feed_->Reload(test, [this, missing, reload, filter = cursor.filter](const auto& tables) {
         if (missing) filter.CheckNames(tables);
+        if (missing) idle_patterns_ = filter.IdlePatterns(tables);
         reload.CheckNames(tables);
+        for (const std::string& name : reload.include) {
+          if (name.find('*') != std::string::npos || filter.Chooses(name)) continue;
+          throw Error(Fault::kUsage,
+                      OnOneLine(fmt::format(
+                          "the replica's filter leaves out {}, by this name or an earlier one", name)),
+                      "change the filter, and restart it");
+        }
       });
     }
     Start(cursor.database_id == 0 ? self.log.commit.lsa : std::min(cursor.position.lsa, self.log.commit.lsa));
@@ -224,7 +239,10 @@ class ChangeService::ReplicaStream final : public Stream {
  private:
   std::optional<Lsa> ReadAcknowledgement() override {
     v1::ReplicateRequest request;
-    return call_->TryRead(request) ? std::optional(Lsa{request.acknowledge()}) : std::nullopt;
+    if (!call_->TryRead(request)) return std::nullopt;
+    if (!request.leaving()) return Lsa{request.acknowledge()};
+    service_.store_.ReleaseHold(hold());
+    throw Error(Fault::kCancelled, "the replica has turned to another node");
   }
 
   bool Send(bool /*at_end*/, bool beat) override {
@@ -237,6 +255,7 @@ class ChangeService::ReplicaStream final : public Stream {
     const Freshness freshness = service_.hooks_.freshness();
     v1::ReplicaBatch batch;
     batch.set_commits(writer_.Take());
+    for (const std::string& pattern : std::exchange(idle_patterns_, {})) batch.add_idle_patterns(pattern);
     if (std::exchange(sent_lineage_, state.lineage) != state.lineage) {
       batch.set_database_id(state.lineage->database_id);
       batch.set_file_mode(service_.store_.control().file_mode);
@@ -252,6 +271,7 @@ class ChangeService::ReplicaStream final : public Stream {
   }
 
   CommitStreamWriter writer_;
+  std::vector<std::string> idle_patterns_;
   Lsa sent_to_;
   std::shared_ptr<const Lineage> sent_lineage_;
 };
@@ -265,29 +285,31 @@ void ChangeService::Serve(const std::string& method, const std::string& request,
     stream = std::make_shared<ReplicaStream>(*this, call, ParseRequest<v1::ReplicateRequest>(request));
   }
   // A reader that comes back may do so before its last connection is known to be dead.
-  RemoveStreams([&](const std::string& hold) { return !hold.empty() && hold == stream->hold(); });
+  RemoveStreams(stream->hold(), "another reader has taken this name; give each its own");
   const std::lock_guard lock(mutex_);
   if (streams_.size() >= kStreamsMax)
     throw Error(Fault::kFailed, fmt::format("{} streams of changes are open already", kStreamsMax));
   streams_.push_back(std::move(stream));
 }
 
-void ChangeService::RemoveStreams(const std::function<bool(const std::string& hold)>& test) {
-  std::vector<std::shared_ptr<Stream>> removed;  // They stop after the lock is let go.
-  const std::lock_guard lock(mutex_);
+void ChangeService::RemoveStreams(const std::string& hold, const std::string& why) {
+  std::vector<std::shared_ptr<Stream>> removed;
+  std::unique_lock lock(mutex_);
   std::erase_if(streams_, [&](const std::shared_ptr<Stream>& stream) {
-    const bool goes = test(stream->hold()) || (stream->hold().empty() && !stream->reader().streaming &&
-                                               Now() - stream->reader().heard > 1min);
+    const bool goes = stream->hold().empty() ? stream->ended() : stream->hold() == hold;
     if (goes) removed.push_back(stream);
     return goes;
   });
+  lock.unlock();
+  for (const auto& stream : removed) stream->Dismiss(why);
 }
 
 std::vector<Follower> ChangeService::List() const {
   std::vector<Follower> readers;
   const std::lock_guard lock(mutex_);
+  const std::map<std::string, Lsa> holds = store_.control().holds;
   for (const auto& stream : streams_) {
-    if (!stream->hold().empty()) readers.push_back(stream->reader());
+    if (holds.contains(stream->hold())) readers.push_back(stream->reader());
   }
   return readers;
 }
@@ -296,7 +318,7 @@ bool ChangeService::Forget(const std::string& name) {
   bool known = false;
   for (const std::string_view prefix : {kConsumerHold, kReplicaHold, kAuditHold}) {
     const std::string hold = std::string(prefix) + name;
-    RemoveStreams([&](const std::string& each) { return each == hold; });
+    RemoveStreams(hold, "the operator has had this reader forgotten");
     known = store_.ReleaseHold(hold) || known;
   }
   return known;

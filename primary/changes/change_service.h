@@ -48,8 +48,8 @@ class ChangeService {
   class ConsumerStream;
   class ReplicaStream;
 
-  // Also removes those that have ended.
-  void RemoveStreams(const std::function<bool(const std::string& hold)>& test);
+  // Those with that hold, and the nameless that have ended.
+  void RemoveStreams(const std::string& hold, const std::string& why);
 
   Store& store_;
   const Hooks hooks_;

@@ -54,7 +54,9 @@ std::vector<TablePair> PairTables(const Schema& before, const Schema& after) {
     if (old == nullptr) return nullptr;
     const SchemaObject* moved = after.FindTable(old->name);
     const bool moved_up = moved != nullptr && moved->rowid < old->rowid;
-    return moved_up || (namesake != nullptr && !HasColumnsOf(table, *old)) ? nullptr : old;
+    return moved_up || (namesake != nullptr && table.root != old->root && !HasColumnsOf(table, *old))
+               ? nullptr
+               : old;
   });
   pair_by([&](const SchemaObject& table) { return before.FindTable(table.name); });
   pair_by(renamed_in_place);

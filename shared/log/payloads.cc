@@ -100,7 +100,7 @@ void Membership::Set(const Member& member) {
 }
 
 void PutMembership(std::string& out, const Membership& membership) {
-  PutFixed<std::uint8_t>(out, membership.sync);
+  PutFixed<std::uint8_t>(out, (membership.sync ? 1 : 0) | (membership.elects ? 2 : 0));
   PutVarint(out, membership.members.size());
   for (const Member& member : membership.members) {
     PutCounted(out, member.name);
@@ -111,7 +111,8 @@ void PutMembership(std::string& out, const Membership& membership) {
 }
 
 Membership TakeMembership(ByteReader& reader) {
-  Membership membership{.sync = reader.Fixed<std::uint8_t>() != 0};
+  const auto modes = reader.Fixed<std::uint8_t>();
+  Membership membership{.sync = (modes & 1) != 0, .elects = (modes & 2) != 0};
   const std::uint64_t count = reader.Varint();
   if (count > kMembersMax) throw Error(Fault::kDamaged, "a membership record has too many members");
   membership.members.resize(count);

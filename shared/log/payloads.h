@@ -66,6 +66,7 @@ struct Member {
 struct Membership {
   bool sync = false;
   std::vector<Member> members;
+  bool elects = false;  // etcd chooses the primary, and keeps the in-sync set.
 
   const Member* Find(std::string_view name) const;
   // Adds the member, or replaces the one of its name.

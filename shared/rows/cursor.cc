@@ -37,6 +37,17 @@ void KnownObjects::Note(const SchemaChange& change) {
   }
 }
 
+const KnownObjects::Object* KnownObjects::Find(SchemaChange::Object kind, std::string_view name) const {
+  const auto found = objects_.find(KeyOf(kind, name));
+  return found == objects_.end() ? nullptr : &found->second;
+}
+
+void KnownObjects::NoteDefinitions(const std::function<std::uint64_t(const std::string& name)>& checksum) {
+  for (auto& [key, object] : objects_) {
+    if (object.released && object.definition == 0) object.definition = checksum(object.name);
+  }
+}
+
 std::vector<SchemaChange> KnownObjects::Drops() const {
   using enum SchemaChange::Object;
   std::vector<SchemaChange> drops;
@@ -72,6 +83,7 @@ void KnownObjects::Put(std::string& out) const {
   for (const auto& [key, object] : objects_) {
     PutFixed<std::uint8_t>(out, object.kind);
     PutFixed<std::uint8_t>(out, object.released);
+    if (object.released) PutFixed(out, object.definition);
     PutCounted(out, object.name);
     PutCounted(out, object.subject);
   }
@@ -82,6 +94,7 @@ KnownObjects KnownObjects::Take(ByteReader& reader) {
   for (std::uint64_t count = reader.Varint(); count > 0; --count) {
     Object object{static_cast<SchemaChange::Object>(reader.Fixed<std::uint8_t>())};
     object.released = reader.Fixed<std::uint8_t>() != 0;
+    if (object.released) object.definition = reader.Fixed<std::uint64_t>();
     object.name = reader.Counted();
     object.subject = reader.Counted();
     known.objects_[KeyOf(object.kind, object.name)] = object;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include <functional>
 #include "shared/base/bytes.h"
 #include "shared/rows/table_filter.h"
 
@@ -13,19 +14,20 @@ class KnownObjects {
   struct Object {
     SchemaChange::Object kind{};
     std::string name, subject;
-    bool released = false;  // The filter no longer chooses it, so it stays as it is.
+    bool released = false;         // The filter no longer chooses it, so it stays as it is.
+    std::uint64_t definition = 0;  // Then a checksum of its SQL, to tell it from one that takes its name.
   };
 
   void Note(const SchemaChange& change);
-  bool Contains(SchemaChange::Object kind, std::string_view name) const {
-    return objects_.contains(KeyOf(kind, name));
-  }
+  const Object* Find(SchemaChange::Object kind, std::string_view name) const;
 
   // What drops all that are not released, in an order that works.
   std::vector<SchemaChange> Drops() const;
 
   // Releases the tables that `filter` leaves out, and their indexes and views.
   void Release(const TableFilter& filter);
+  // Gives those that were just released their `definition`.
+  void NoteDefinitions(const std::function<std::uint64_t(const std::string& name)>& checksum);
   // The folded subjects of the tables that are not released.
   std::set<std::string> Subjects() const;
 
@@ -37,6 +39,9 @@ class KnownObjects {
 
   std::map<std::string, Object> objects_;
 };
+
+// Every replica excludes this, since its source may be a replica's file too.
+inline constexpr char kOwnTablePattern[] = "_redoubt_apply_info*";
 
 // How far a table replica or an audit log has come. It is stored with the changes, in the same step.
 struct ChangeCursor {
@@ -64,7 +69,8 @@ class ChangeTarget : public CommitSink {
   // Between commits: stores all that was taken.
   virtual void Flush() = 0;
 
-  // Goes back to the last Flush. `failure` is what went wrong here, if anything did.
+  // Goes back to the last Flush, and must come before all else. `failure` is what went wrong here, if
+  // anything did.
   virtual void Rollback(const Error* failure) = 0;
 
   // Comes before the first commit.

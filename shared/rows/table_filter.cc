@@ -59,10 +59,18 @@ class NameListReader {
     while (true) {
       const std::string_view from = rest_;
       SkipBlanks();
-      if (AtNameEnd()) return name;
+      if (AtNameEnd()) break;
       rest_.remove_prefix(1);
       name.append(from.substr(0, from.size() - rest_.size()));
     }
+    // A plain name is checked against the tables, but a pattern that is really a list would just match
+    // nothing.
+    for (const std::string_view stray : {" ", "\t", ";", "|", "\"", "\xe2\x80\x98", "\xe2\x80\x9c"}) {
+      if (name.find('*') == std::string::npos || name.find(stray) == std::string::npos) continue;
+      throw Error(Fault::kUsage, fmt::format("{} has the doubtful pattern {}", source_, OnOneLine(name)),
+                  "put commas or line ends between names, or straight quotes around one");
+    }
+    return name;
   }
 
   std::string ReadQuoted() {
@@ -116,6 +124,11 @@ std::set<std::string> ReadPatterns(const std::string& option, const std::vector<
   std::set<std::string> patterns;
   for (const std::string& list : lists) NameListReader(list, option).ReadInto(patterns);
   for (const Path& file : files) NameListReader(ReadFilterFile(file), file.string()).ReadInto(patterns);
+  if (patterns.empty() && !(lists.empty() && files.empty())) {
+    throw Error(Fault::kUsage,
+                fmt::format("the list of tables for {} is empty", files.empty() ? option : option + "-file"),
+                "name a table, or leave the option out");
+  }
   return patterns;
 }
 
@@ -176,12 +189,8 @@ void CheckFilterName(const std::string& name, const std::map<std::string, std::s
 }  // namespace
 
 TableFilter TableFilter::Read(const FilterOptions& options) {
-  TableFilter filter{ReadPatterns("--include", options.include, options.include_files),
-                     ReadPatterns("--exclude", options.exclude, options.exclude_files)};
-  if (filter.include.empty() && !(options.include.empty() && options.include_files.empty())) {
-    throw Error(Fault::kUsage, "the list of tables to include is empty", "name a table, or * for all");
-  }
-  return filter;
+  return {ReadPatterns("--include", options.include, options.include_files),
+          ReadPatterns("--exclude", options.exclude, options.exclude_files)};
 }
 
 bool TableFilter::Excludes(std::string_view table) const {
@@ -205,6 +214,18 @@ void TableFilter::CheckNames(const std::map<std::string, std::string>& tables) c
   }
 }
 
+std::vector<std::string> TableFilter::IdlePatterns(const std::map<std::string, std::string>& tables) const {
+  std::vector<std::string> idle;
+  for (const std::set<std::string>* patterns : {&include, &exclude}) {
+    for (const std::string& pattern : *patterns) {
+      const auto matches = [&](const auto& table) { return MatchesPattern(pattern, FoldName(table.second)); };
+      if (pattern.find('*') != std::string::npos && std::none_of(tables.begin(), tables.end(), matches))
+        idle.push_back(pattern);
+    }
+  }
+  return idle;
+}
+
 void FilteredSink::Schema(const SchemaChange& change) {
   if (change.IsOfTable()) return TableChange(change);
   const bool passes = std::all_of(change.tables.begin(), change.tables.end(), [&](const std::string& table) {
@@ -216,16 +237,22 @@ void FilteredSink::Schema(const SchemaChange& change) {
 void FilteredSink::TableChange(const SchemaChange& change) {
   using enum SchemaChange::Action;
   const std::string was = FoldName(change.former_subject), is = FoldName(change.subject);
-  // A dropped table's name stays excluded, since migrations rebuild a table by dropping it.
-  if ((change.action == kCreate || change.action == kRename) && !was.empty()) {
-    if (was != is) left_.insert(was);
-    if (before_.Excludes(was)) {
-      const auto origin = before_.renamed.find(was);
-      const bool by_origin = origin != before_.renamed.end() && MatchesAny(before_.exclude, origin->second);
-      inherited_[is] = by_origin ? origin->second : was;
-    }
+  if (change.action <= kRename && !was.empty() && before_.Excludes(was)) {
+    const auto origin = before_.renamed.find(was);
+    const bool by_origin = origin != before_.renamed.end() && MatchesAny(before_.exclude, origin->second);
+    const std::string& excluded_as = by_origin ? origin->second : was;
+    left_.insert(was);
+    if (change.action != kDrop) inherited_[is] = excluded_as;
+    if (change.action == kDrop && before_.exclude.contains(excluded_as))
+      inherited_[TableFilter::DroppedKey(excluded_as)] = excluded_as;
     after_is_current_ = false;
   }
+  // A table that is made in the place of an excluded one, in the same commit, is that one rebuilt.
+  if ((change.action == kCreate || change.action == kRename) && left_.contains(is) && dropped_.contains(is)) {
+    inherited_[is] = before_.renamed.contains(is) ? before_.renamed.at(is) : is;
+    after_is_current_ = false;
+  }
+  if (change.action == kDrop) dropped_.insert(was);
 
   if (change.action == kDrop) {
     if (before_.Chooses(was)) next_.Schema(change);
@@ -244,8 +271,7 @@ void FilteredSink::TableChange(const SchemaChange& change) {
 
 void FilteredSink::Rename(const SchemaChange& change) {
   const bool was_chosen = before_.Chooses(change.former_subject);
-  const bool is_chosen = !before_.Excludes(change.former_subject) &&
-                         TableFilter{before_.include, before_.exclude}.Chooses(change.subject);
+  const bool is_chosen = !before_.Excludes(change.former_subject) && After().Chooses(change.subject);
   if (was_chosen && is_chosen) return next_.Schema(change);
   hid_a_rename_ = true;
   if (is_chosen) arriving_.insert(FoldName(change.subject));
@@ -282,6 +308,7 @@ std::set<std::string> FilteredSink::EndCommit() {
   if (!left_.empty()) before_ = After();
   left_.clear();
   inherited_.clear();
+  dropped_.clear();
   hid_a_rename_ = false;
   return std::exchange(arriving_, {});
 }

@@ -28,6 +28,12 @@ struct TableFilter {
   // Throws Fault::kUsage, suggesting the nearest table, if a pattern without "*" matches none.
   // `tables` gives each table's subject.
   void CheckNames(const std::map<std::string, std::string>& tables) const;
+  // Those with "*" that match no table.
+  std::vector<std::string> IdlePatterns(const std::map<std::string, std::string>& tables) const;
+
+  // An excluded table that was dropped counts as renamed to this, which no table can be called.
+  static std::string DroppedKey(const std::string& name) { return '\0' + name; }
+
   friend bool operator==(const TableFilter&, const TableFilter&) = default;
 
   std::set<std::string> include;  // Empty chooses all.
@@ -63,7 +69,7 @@ class FilteredSink final : public ChangeSink {
   bool rows_pass_ = false;
 
   // Of the commit in hand.
-  std::set<std::string> left_, arriving_;
+  std::set<std::string> left_, dropped_, arriving_;
   std::map<std::string, std::string> inherited_;
   TableFilter after_;
   bool after_is_current_ = false, hid_a_rename_ = false;

@@ -9,6 +9,7 @@ namespace {
 // Writes those of thirty commits that the log lacks.
 void WriteAuditCommits(MemoryDisk& disk) {
   AuditLog audit(disk, {"/audit", kKiB}, "app");
+  audit.Rollback(nullptr);
   const TableLayout table{.name = "t", .rowid = RowidAccess::kRowid, .columns = {{"x"}}};
   for (std::int64_t number = static_cast<std::int64_t>(audit.cursor().position.lsa.byte) + 1; number <= 30;
        ++number) {

@@ -56,7 +56,7 @@ TEST(RoleMachine, ReadsItsEventFromTheLog) {
 }
 
 TEST(Roster, WaitsForAStandbyBeforeItRecordsIt) {
-  Roster roster({"a", "a:1", 1}, true, true);
+  Roster roster({"a", "a:1", 1}, true, false);
   Follower follower{.name = "b", .incarnation = 2, .seeded = true, .streaming = true};
   Membership logged;
   const auto review = [&](std::uint64_t own, std::uint64_t theirs) {

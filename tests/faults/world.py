@@ -14,7 +14,8 @@ class World:
                  env: Callable[[str], dict[str, str]] = lambda _: {}) -> None:
         self.trial = trial
         chance, cluster = trial.chance, trial.cluster
-        options += ("--segment-size", chance.choice(["64KiB", "256KiB", "1MiB"]))
+        if "--segment-size" not in options:
+            options += ("--segment-size", chance.choice(["64KiB", "256KiB", "1MiB"]))
         layout = (f"PRAGMA page_size = {chance.choice([512, 4096, 4096, 16384])};"
                   f"PRAGMA auto_vacuum = {chance.randrange(3)};")
         self.primary = cluster.primary(*options, schema=layout + BANK, env=env("a"))

@@ -84,3 +84,39 @@ def test_nothing_outlives_a_killed_daemon(cluster):
     pids = script.wait("start")[:2]
     node.kill()
     wait_gone(*pids)
+
+
+def program(cluster, body):
+    """A command that runs Python as a single program, with the database open as `db`."""
+    path = cluster.folder / "program.py"
+    path.write_text("import os, signal, sqlite3, sys, time\n"
+                    "db = sqlite3.connect(os.environ['REDOUBT_PATH'], isolation_level=None)\n" + body)
+    return f"/usr/bin/python3 '{path}' 2>&1"
+
+
+def test_an_application_that_dies_of_a_switchover_leaves_the_daemon_running(cluster):
+    command = program(cluster, "while True: db.execute('UPDATE counter SET transfers = transfers + 1')")
+    old = cluster.primary("--sync", "--exec", command, schema=BANK)
+    new = cluster.standby(old, "--exec", command)
+    for _ in range(4):
+        commits = old.wait_healthy()["commits"]
+        old.wait_for(lambda status: status["commits"] > commits + 5, "its application to write")
+        new.cli("promote")
+        old, new = new, old
+    assert old.wait_healthy() and new.running
+
+
+def test_a_follower_starts_its_application_only_with_a_copy(cluster):
+    command = program(
+        cluster, "print('rows', db.execute('SELECT count(*) FROM account').fetchone(), flush=True)\n"
+        "signal.signal(signal.SIGHUP, lambda *_: sys.exit(7))\nprint('ready', flush=True)\ntime.sleep(999)")
+    primary = cluster.primary(schema=BANK)
+    for name, options in (("b", []), ("r", ["--tables"])):
+        primary.pause()
+        follower = cluster.standby(primary, *options, "--exec", command, "--exec-on", "always", name=name,
+                                   wait=False)
+        follower.wait_problem()
+        primary.resume()
+        follower.wait_log("rows (500,)\nready")
+        follower.process.signal(signal.SIGHUP)
+        assert follower.process.wait() == 7

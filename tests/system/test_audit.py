@@ -2,7 +2,7 @@
 
 import re
 
-from harness import BANK, bank, execute
+from harness import BANK, bank, execute, wait_until
 from harness.rows import assert_same_rows, audit_files, audit_statements, replay_audit
 
 
@@ -61,17 +61,32 @@ def test_files_roll_and_go_only_if_a_count_is_set(cluster):
 def test_archived_file_is_followed_by_the_next(cluster):
     audit = cluster.folder / "audit"
     primary = cluster.primary("--audit-dir", audit, schema="CREATE TABLE t(x)")
-    for number in range(2):
+    for number in range(3):
         execute(primary.db, "INSERT INTO t VALUES (1)")
         primary.catch_up()
         assert [each for each, _ in audit_statements(audit)] == [number + 1]
-        (audit / f"app.sql.{number}").rename(cluster.folder / f"archived{number}")
+        file = audit / f"app.sql.{number}"
+        file.write_text("") if number else file.rename(cluster.folder / "archived")
 
 
-def test_folder_of_another_node_is_refused(cluster):
+def test_log_is_not_kept_for_an_audit_log_that_was_given_up(cluster):
+    primary = cluster.primary("--segment-size", "64KiB", "--retain", "1s", "--audit-dir",
+                              cluster.folder / "audit", schema=BANK)
+    primary.catch_up()
+    primary.options = primary.options[:-2]
+    primary.restart()
+    first, churn = primary.segments()[0], "UPDATE account SET filler = randomblob(50)"
+    wait_until(lambda: execute(primary.db, churn) or not first.exists(), "the log to go")
+
+
+def test_folder_of_another_node_is_reported(cluster):
     audit = cluster.folder / "audit"
     primary = cluster.primary("--audit-dir", audit)
-    assert "--audit-dir" in cluster.node("b", "--follow", primary.address, "--audit-dir", audit).refusal()
+    primary.catch_up()
+    standby = cluster.standby(primary, "--audit-dir", audit, wait=False)
+    standby.wait_problem("--audit-dir")
+    execute(primary.db, BANK)
+    standby.wait_for(lambda status: status["commits"], "to go on all the same")
 
 
 def test_page_size_change_is_followed_by_a_copy(cluster):

@@ -137,3 +137,11 @@ def test_example_consumer_resumes_from_its_cursor(cluster):
         consumer.kill()
         printed = {"'first'": "'first'", "NULL": "None"}.get(value, repr("0" * 2_000_000))
         assert consumer.log().splitlines() == [f"INSERT t {{'x': {printed}}}"]
+
+
+def test_second_consumer_of_a_name_ends_the_first(cluster):
+    primary = cluster.primary()
+    first = cluster.spawn(primary.cli_command("changes", "--watch", "--consumer", "s"))
+    wait_until(lambda: "heartbeat" in first.log(), "the first to start")
+    changes(primary, "--consumer", "s")
+    assert first.wait() == 1 and "another reader" in first.log()

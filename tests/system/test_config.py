@@ -40,6 +40,7 @@ def test_file_as_windows_editors_save_it(cluster):
     ('"7d"', "7d", ["line 2"]),
     ('"db2:7420"', "true", ["line 9"]),
     ("b.db", "é.db", ["line 7", "two databases"]),
+    (CLEAN, "", ["no database"]), ('retain = "7d"', "include = []", ["line 2", "empty"]),
 ])
 def test_mistake_is_an_error_with_its_line(cluster, old, new, words):
     said = check(cluster, CLEAN.replace(old, new).encode(), code=2).err

@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from harness import BANK, assert_same_pages, bank, connect, pages, wait_until
-from harness.database import insert_blobs
+from harness.database import insert_blobs, is_writable
+from harness.roles import saved_scripts, settle
 from harness.trouble import SmallDisk, flip_byte
 
 SMALL = ("--segment-size", "64KiB")
@@ -134,6 +135,7 @@ def test_adopt_is_the_way_out_of_a_damaged_log(cluster, pair):
     bank.transfer(primary.db, "after")
     cluster.converge(primary, standby)
     primary.cli("verify")
+    assert len(bank.tokens(*standby.data_dir.glob("diverged/*/app.db"))) == 20
 
 
 def test_standby_with_a_damaged_log_recovers_by_itself(cluster, pair):
@@ -224,3 +226,30 @@ def test_full_disk_while_seeding_leaves_no_partial_files(cluster):
     standby.start(wait=False).wait_problem("space")
     disk.free()
     cluster.converge(primary, standby)
+
+
+def test_primary_that_cannot_log_still_stops_taking_writes_when_replaced(cluster):
+    disk = SmallDisk(cluster, "small")
+    old = cluster.primary(*SMALL, "--data-dir", disk.path / "data", schema=BANK)
+    new = cluster.standby(old)
+    disk.fill()
+    bank.transfer(old.db, *bank.names("unlogged", 100), memo_bytes=4000)
+    old.wait_problem("space")
+    new.cli("promote", "--force")
+    old.wait_problem("b is the primary now")
+    assert not is_writable(old.db)
+    disk.free()
+    settle(cluster, new, old)
+    assert "unlogged" in saved_scripts(old)[0].read_text()
+
+
+def test_former_primary_is_not_adopted_over_the_present_one(cluster, pair):
+    old, new = pair
+    new.cli("promote")
+    settle(cluster, new, old)
+    old.stop()
+    (old.data_dir / "control").unlink()
+    cluster.redoubt("release", old.db)
+    cluster.redoubt("adopt", old.db)
+    assert "the primary is b" in old.refusal()
+    assert new.wait_writable()["epoch"] == 2

@@ -174,3 +174,24 @@ def test_the_checker_notices_when_the_in_sync_rule_is_off(cluster):
     site.wait_write(site.others(old))
     with pytest.raises(AssertionError, match="acknowledged commits are missing"):
         site.check()
+
+
+def test_a_node_without_etcd_does_not_lead_until_failover_is_ended(cluster):
+    options = Etcd(cluster).options()
+    primary = cluster.primary(*options, schema=BANK)
+    standby = cluster.standby(primary, *options)
+    primary.wait_healthy()
+    primary.cli("failover", "pause")
+    standby.options = ["--follow", primary.address]
+    primary.options = []
+    for node in (standby, primary):
+        node.restart()
+        node.wait_problem("--etcd", "--no-etcd")
+        assert "--no-etcd" in node.cli("promote", "--force", code=1).err
+    assert not primary.status()["writable"]
+
+    for node in (standby, primary):
+        node.options.append("--no-etcd")
+        node.restart()
+    assert primary.wait_healthy()["sync"]
+    cluster.bank_writer(primary, guarded=True, count=3).finish()

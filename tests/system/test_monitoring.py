@@ -29,6 +29,7 @@ def test_checks(cluster):
     assert [fetch(standby.http, path)[0]
             for path in ("/replica?lag=soon", "/health?database=x", "/x")] == [400, 503, 404]
     assert fetch(primary.http, "/status", "POST")[0] >= 400
+    assert fetch(standby.http, "/replica?max_lag=1s")[0] == 400
     primary.pause()
     wait_until(lambda: codes(standby) == [503] * 3, "the standby to fail its checks")
     assert primary.address in fetch(standby.http, "/health")[1]

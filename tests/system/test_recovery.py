@@ -258,3 +258,31 @@ def test_file_replaced_on_purpose_is_adopted(cluster, pair):
     earlier = next(primary.data_dir.glob("history/*"), primary.data_dir)
     cluster.redoubt("restore", earlier, cluster.folder / "earlier.db", "--to-lsa", both)
     assert bank.tokens(cluster.folder / "earlier.db") == {"first", "second"}
+
+
+def test_file_that_was_only_touched_goes_on(cluster, pair):
+    primary, standby = pair
+    writer = cluster.bank_writer(primary, pause=0, memo_bytes=4000, setup="PRAGMA wal_autocheckpoint = 10")
+    for _ in range(3):
+        writer.advance(50)
+        os.utime(primary.db)
+    writer.stop()
+    cluster.converge(primary, standby)
+
+
+def test_renamed_primary_goes_on_and_a_copy_of_it_does_not(cluster):
+    primary = cluster.primary(schema=BANK)
+    primary.stop()
+    primary.name, primary.address = "renamed", cluster.address()
+    primary.start().wait_writable()
+    primary.wait_for(lambda status: [each["node"] for each in status["members"]] == ["renamed"],
+                     "to be alone")
+    primary.stop()
+    shutil.copytree(primary.db.parent, cluster.folder / "copy")
+    primary.start().wait_writable()
+    copy = cluster.node("copy").start()
+    copy.wait_problem("a copy of")
+    assert not copy.status()["writable"]
+    copy.stop()
+    primary.cli("forget", "copy")
+    primary.wait_writable()

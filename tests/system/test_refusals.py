@@ -87,9 +87,11 @@ def test_standby_of_a_primary_that_is_not_the_same(cluster, pair, fate):
     if fate == "unrelated":
         execute(primary.db, BANK)
     primary.options.append("--create")
-    primary.start().wait_writable()
+    primary.start()
     execute(primary.db, "CREATE TABLE other(x)")
     assert_holds_its_ground(standby, content)
+    primary.wait_problem("another database")
+    assert not primary.status()["writable"]
 
 
 @pytest.mark.parametrize("new_commits", [0, 200], ids=["behind the standby", "overtaking it"])

@@ -95,7 +95,8 @@ HARD_CASES = {
         'INSERT INTO "a""; DROP TABLE t; --\n.quit\r\n" VALUES (\'\n.quit\n\', \'; --\r\n\', 1)',
         'UPDATE "a""; DROP TABLE t; --\n.quit\r\n" SET "*/ é" = 2',
         "CREATE TABLE u(x) -- a comment at the end", "CREATE VIEW v AS SELECT * FROM u -- another",
-        "CREATE INDEX i ON u(x) /* unclosed"
+        "CREATE INDEX i ON u(x) /* unclosed",
+        "CREATE VIEW w AS SELECT x\n /\n 2\nGO\nFROM u"
     ],
     "UTF-16": [
         "PRAGMA encoding = 'UTF-16be'; CREATE TABLE é(k TEXT PRIMARY KEY, v) WITHOUT ROWID",

@@ -232,3 +232,65 @@ def test_rows_cross_a_switchover_and_a_failover(cluster):
     for audit in audits:
         assert_same_rows(new.db, replay_audit(cluster, audit))
     assert [" rewind: " in audit_files(audit)[0].read_text() for audit in audits] == [True, False, True]
+
+
+def test_exclusion_follows_the_table_not_its_passing_name(cluster):
+    primary = cluster.primary(schema="CREATE TABLE secret(s, b); CREATE TABLE pub(x); CREATE TABLE orders(x)")
+    replica = cluster.standby(primary, "--tables", "--exclude", "secret,nothing*")
+    execute(primary.db, """
+        INSERT INTO orders VALUES (1);
+        ALTER TABLE secret RENAME TO tmp; CREATE TABLE secret(s, b); DROP TABLE tmp;
+        CREATE TABLE tmp(x, y); INSERT INTO tmp SELECT x, 2 FROM orders; DROP TABLE orders;
+        ALTER TABLE tmp RENAME TO orders; INSERT INTO secret VALUES ('hunter2', 1);
+        BEGIN; DROP TABLE pub; ALTER TABLE secret RENAME TO pub; ALTER TABLE pub RENAME b TO c; COMMIT""")
+    assert names(replica) == {"orders"} and query(replica.db, "SELECT * FROM orders") == [(1, 2)]
+    assert_never_saw(replica, "hunter2")
+    assert "leaves out pub" in replica.cli("reload", "pub", code=2).err
+    notes = "\n".join(replica.events("tables"))
+    assert "pub stays excluded" in notes and "nothing* matches no table" in notes
+
+    # A later copy of all tables does not miss the one that it saw dropped.
+    execute(primary.db, "DROP TABLE pub")
+    replica.catch_up()
+    primary.stop()
+    execute(primary.db, "PRAGMA journal_mode = DELETE; PRAGMA page_size = 1024; VACUUM; CREATE TABLE new(x)")
+    primary.start()
+    assert names(replica) == {"orders", "new"}
+
+
+@pytest.mark.parametrize("text", ["", "# none\n", "secret* log*", "secret*;log*", "“secret*”"])
+def test_exclusions_that_would_hide_nothing_are_refused(cluster, text):
+    (cluster.folder / "exclude.txt").write_text(text)
+    cluster.redoubt("serve", "r.db", "--follow", "db1", "--tables", "--exclude-file", "exclude.txt",
+                    "--check", code=2)
+
+
+def test_what_an_earlier_filter_left_behind(cluster, shop):
+    replica = cluster.standby(shop, "--tables", "--include", "orders,secrets,log*")
+    replica.options[-1] = "orders"
+    replica.restart()
+    replica.catch_up()
+    execute(replica.db, "DROP TABLE log_a; CREATE TABLE log_a(mine); CREATE INDEX own ON orders(item)")
+    execute(shop.db, "DROP VIEW mixed; CREATE VIEW mixed AS SELECT id FROM orders; DROP TABLE log_b;"
+            "DROP INDEX by_item; ALTER TABLE orders DROP item")
+    replica.catch_up()
+    assert query(replica.db, "SELECT * FROM mixed") == [(1,)]
+    replica.options[-1] = "orders,log*"
+    replica.restart()
+    replica.wait_problem("log_a", "already exists")
+    execute(replica.db, "ALTER TABLE log_a RENAME TO mine")
+    execute(shop.db, "CREATE TABLE log_b(again); INSERT INTO log_b VALUES (1)")
+    replica.catch_up()
+    assert query(replica.db, "SELECT again FROM log_b") == [(1,)]
+
+
+def test_replica_returns_to_the_node_that_it_was_told_to_follow(cluster, pair):
+    primary, standby = pair
+    replica = cluster.standby(standby, "--tables", name="r")
+    standby.stop()
+    bank.transfer(primary.db, "meanwhile")
+    replica.catch_up()
+    standby.start()
+    replica.wait_for(lambda status: status["connected"] and status["upstream"] == standby.address,
+                     "to return")
+    wait_until(lambda: not primary.follower("r"), "the primary to keep no log for it")

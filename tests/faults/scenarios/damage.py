@@ -9,11 +9,11 @@ from harness.trouble import flip_byte
 @scenario(weight=2)
 def flipped_bytes(trial: Trial) -> None:
     """One node's archives, snapshots or control file, or a standby's database, with its daemon up or down."""
-    world = World(trial, "--verify-every", "1s")
+    world = World(trial, "--verify-every", "1s", "--segment-size", "32KiB")
     world.auditor.stop()  # SQLite cannot tell its readers that a page has changed under it.
     chance = trial.chance
     for _ in range(3):
-        world.writer.advance(40)
+        world.writer.advance(80)
         node = chance.choice(world.nodes)
         for standby in world.standbys:
             standby.catch_up()
