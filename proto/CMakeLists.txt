@@ -5,6 +5,7 @@ protobuf_generate(TARGET redoubt_proto)
 target_include_directories(redoubt_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(redoubt_proto PUBLIC protobuf::libprotobuf)
 target_compile_options(redoubt_proto PRIVATE -w)
+set_target_properties(redoubt_proto PROPERTIES UNITY_BUILD OFF)  # Generated files reuse names.
 
 get_target_property(headers redoubt_proto SOURCES)
 list(FILTER headers INCLUDE REGEX "\\.pb\\.h$")

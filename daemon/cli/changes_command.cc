@@ -35,8 +35,7 @@ nlohmann::json JsonOf(const v1::Field& field) {
   }
 }
 
-// Prints changes as JSON lines. It streams them through one serializer: a tree for each would cost most of
-// the time.
+// Prints changes as JSON lines, value by value: a tree for each line would cost most of the time.
 class ChangePrinter {
  public:
   void Print(const v1::Change& change) {
@@ -66,7 +65,7 @@ class ChangePrinter {
   }
 
  private:
-  void Put(const nlohmann::json& value) { serializer_.dump(value, false, false, 0); }
+  void Put(const nlohmann::json& value) { out_ += value.dump(); }
 
   void PutRow(std::string_view label, const google::protobuf::RepeatedPtrField<v1::Field>& row) {
     out_ += label;
@@ -82,7 +81,6 @@ class ChangePrinter {
 
   std::string out_, time_;
   std::int64_t microseconds_ = -1;
-  nlohmann::detail::serializer<nlohmann::json> serializer_{nlohmann::detail::output_adapter<char>(out_), ' '};
 };
 
 // Prints one call's changes, and moves `request` on past each commit.

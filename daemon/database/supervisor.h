@@ -1,9 +1,7 @@
 #pragma once
 
 #include "daemon/database/site.h"
-#include "daemon/election/election.h"
 #include "daemon/roles/role.h"
-#include "daemon/rows/local_audit.h"
 
 namespace redoubt {
 
