@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "applier/redo/rebuild.h"
+#include "daemon/database/inspection.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/logging.h"
 #include "shared/snapshot/snapshot.h"
@@ -88,7 +89,8 @@ class PrimaryRecovery {
       Rebase(head, present);
     } else if (site_.store.control().file != database_.identity()) {
       throw WrongFile(site_, "is not the file that the log describes, and its content differs");
-    } else if (const std::string obstacle = same_size ? Merge(head, present) : "the page size has changed";
+    } else if (const std::string obstacle =
+                   same_size ? MergeMending(head, present) : "the page size has changed";
                !obstacle.empty()) {
       Rebase(head, present);
       site_.journal.Note("gap",
@@ -112,7 +114,15 @@ class PrimaryRecovery {
     return tail;
   }
 
-  // Returns why not, if the old images cannot be had.
+  // Both return why not, if the old images cannot be had.
+  std::string MergeMending(WalTail& head, const PageChecksums& present) {
+    std::string obstacle = Merge(head, present);
+    if (obstacle.empty()) return obstacle;
+    const LogPoint flushed = site_.store.RequireLog()->flushed().end;
+    const auto damaged = FindDamagedSegments(site_.store.folder().log(), flushed.lsa, site_.progress());
+    return MendLog(site_, damaged, flushed).size() < damaged.size() ? Merge(head, present) : obstacle;
+  }
+
   std::string Merge(WalTail& head, const PageChecksums& present) {
     const DataFolder& folder = site_.store.folder();
     capture_.FlushLog();

@@ -9,7 +9,7 @@ namespace redoubt {
 void ProgressMeter::Report(std::string_view what, std::uint64_t done, std::uint64_t total) {
   std::unique_lock lock(mutex_);
   reported_ = Now();
-  if (what != what_ || done < done_) {
+  if (what != what_ || done < done_ || done_ == total_) {
     what_ = what;
     started_ = shown_ = reported_;
   }

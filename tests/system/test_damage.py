@@ -253,3 +253,14 @@ def test_former_primary_is_not_adopted_over_the_present_one(cluster, pair):
     cluster.redoubt("adopt", old.db)
     assert "the primary is b" in old.refusal()
     assert new.wait_writable()["epoch"] == 2
+
+
+def test_merge_fetches_the_damaged_archive_that_it_needs(cluster):
+    primary = cluster.primary(*SMALL, schema=SCHEMA + insert_blobs("quiet", 1, 2_000_000))
+    standby = cluster.standby(primary)
+    write_archives(primary)
+    primary.stop()
+    damage(primary, "archive")
+    bank.transfer(primary.db, "in the gap")
+    cluster.converge(primary.start(), standby)
+    assert primary.events("repair") and not standby.events("reseed")

@@ -2,6 +2,7 @@
 
 from faults.campaign import Trial, scenario
 from faults.world import World
+from harness import BANK
 from harness.trouble import Clock, SmallDisk
 
 FAULTS_PER_ROUND = 8
@@ -76,3 +77,31 @@ def full_disks(trial: Trial) -> None:
         disk.free()
         trial.linger(0.5)
     world.check()
+
+
+@scenario()
+def stutters(trial: Trial) -> None:
+    """The primary's daemon stops and goes on hundreds of times, among busy writers and their checkpoints."""
+    cluster, chance = trial.cluster, trial.chance
+    primary = cluster.primary(schema=BANK)
+    standby = cluster.standby(primary)
+    writers = [cluster.bank_writer(primary, pause=chance.choice([0, 0.0005]),
+                                   memo_bytes=chance.choice([16, 9000]),
+                                   setup=f"PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = {frames}")
+               for frames in chance.sample([1, 50, 1000], chance.randint(1, 2))]
+    checkpointer = cluster.session(primary, timeout=0.05)
+    trial.fault("a primary stopped and resumed 300 times")
+    for _ in range(300):
+        if chance.random() < 0.05:
+            mode = chance.choice(["PASSIVE", "FULL", "RESTART", "TRUNCATE"])
+            checkpointer.execute(f"PRAGMA wal_checkpoint({mode})")
+        stopped = chance.choice([primary.process, primary.process, *writers])
+        stopped.pause()
+        trial.linger(0.005)
+        stopped.resume()
+        trial.linger(0.01)
+    for writer in writers:
+        writer.stop()
+    cluster.converge(primary, standby)
+    assert not primary.events("gap") and not standby.events("reseed")
+    primary.cli("verify")
