@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include <malloc.h>
 #include "daemon/application/application.h"
 #include "daemon/monitoring/http_server.h"
 #include "daemon/node.h"
@@ -156,6 +157,8 @@ class Daemon {
 int RunDaemon(const std::function<ServeOptions()>& load, bool reconfigurable) {
   const sigset_t signals = BlockSignals();
   RaiseOpenFileLimit();
+  // A task runs on any thread, so each of many arenas would come to keep a copy of its freed buffers.
+  ::mallopt(M_ARENA_MAX, 2);
   const ServeOptions options = load();
   ConfigureLogging(options.node.log_level, options.node.log_format);
   // Never destroyed: once its databases have stopped, no slow client should hold up the exit.

@@ -28,6 +28,8 @@ ScanResult ScanDatabase(LiveDatabase& database, const LogFolder& log, std::strin
     run.first = result.checksums.size();
     database.ReadRun(kRunBytes, run);
     map.Add(run.first, run.commit.lsa);
+    if (run.first == 1)
+      result.checksums.reserve(std::size_t{run.commit.page_count} + run.commit.page_count / 16 + 1);
     const std::size_t page_size = run.commit.page_size;
     for (std::size_t at = 0; at < run.images.size(); at += page_size) {
       result.checksums.push_back(

@@ -20,7 +20,7 @@ def rounds(quick: int, full: int) -> int:
 
 def sample(name: str) -> Path:
     """A public sample database, to be copied before use. Skips the test where it is absent."""
-    path = ROOT.parent / "shared" / "data" / name
+    path = Path(os.environ.get("REDOUBT_SAMPLES", ROOT.parent / "shared" / "data")) / name
     if not path.exists():
         raise unittest.SkipTest(f"{path} is absent")
     return path
