@@ -194,6 +194,7 @@ WalTail RecoverPrimary(Site& site, Capture& capture) {
   const std::optional<Commit> shown = std::exchange(site.shown, std::nullopt);
   const bool just_promoted = shown && shown->lsa == capture.logger().last_commit().lsa;
   WalTail tail = just_promoted ? WalTail(database) : PrimaryRecovery(site, capture).Run();
+  if (!just_promoted) tail.LookForUnsummedFrames(true);
 
   struct stat info {};
   if (::fstat(database.file().fd(), &info) != 0) throw SystemError("examine", database.path().native());

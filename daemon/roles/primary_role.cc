@@ -168,7 +168,7 @@ void PrimaryRole::Fence(const Callback& check_still_wanted) {
                   "let it finish, or end it");
     }
     claim_.Update([](Terms& terms) { terms.fenced = true; });
-    publisher->SetFence(true);
+    capture_.SetFence(*publisher, true);
     return CrashPoint("fenced");
   }
 }

@@ -67,6 +67,13 @@ Duration Backfill::Tend(WalTail& tail) {
   }
   if (at != seen_) last_growth_ = Now();
   seen_ = at;
+  if (tail.first_unsummed() != 0 && !round_unreaped_ && Now() >= next_mending_) Mend(tail);
+  if (tail.first_unsummed() != 0) {
+    // A crash now loses commits, as it would without a daemon. After a backfill it would corrupt the file.
+    if (!round_unreaped_ && ApplicationAwaitsCheckpoint()) StartRound(tail);
+    return kCheckpointPoll;
+  }
+
   const FrameNumber backfilled = index_.backfilled();
   if (!round_unreaped_ && backfilled >= at.frame) return Duration::max();
 
@@ -86,7 +93,7 @@ Duration Backfill::Tend(WalTail& tail) {
       just_finished && (left <= kBriefRoundFrames || left >= std::exchange(left_after_round_, left));
   const bool long_wal = closing_in && (close_enough || bytes(0) >= kUrgentGateBytes);
   if (!closing_in) left_after_round_ = kUnusedMark;
-  if (may_gate && (long_wal || (tail.saw_unsummed_frames() && last_gate_ == 0))) {
+  if (may_gate && long_wal) {
     Gate(tail);
   } else if (!round_unreaped_) {
     const bool grown =
@@ -264,11 +271,38 @@ void Backfill::Gate(WalTail& tail) {
   if (AwaitRound(deadline)) Reap(tail);
 }
 
+void Backfill::Mend(WalTail& tail) {
+  TakeMark(tail.position().frame);
+  if (const auto header = index_.ReadHeader(); header && mark_slot_ != 0) tail.SumFramesAhead(*header);
+  DropMark();
+  // With slot 0 as well, no transaction is open.
+  const bool alone = CloseGate() && index_.TryLock(WalLock::kSlot0, LockMode::kExclusive);
+  const std::shared_ptr<void> reopen(nullptr, [this](void*) {
+    index_.TryLock(WalLock::kSlot0, LockMode::kShared);
+    const std::lock_guard lock(mutex_);
+    OpenGate(0);
+  });
+  if (alone) tail.MendFrames();
+  mending_pause_ = alone ? Duration() : std::clamp<Duration>(2 * mending_pause_, kCheckpointPoll, 2s);
+  next_mending_ = Now() + mending_pause_;
+}
+
+void Backfill::MendBeforeLeaving(WalTail& tail) {
+  if (!AwaitRound(Now() + 3s)) return;
+  tail.LookForUnsummedFrames(false);
+  if (tail.first_unsummed() == 0) return;
+  Mend(tail);  // If a transaction is in the way, its process outlives this one's connection, and tidies up.
+  database_.wal().Sync();
+}
+
 void Backfill::Finish(WalTail& tail) {
   const Instant deadline = Now() + 3s;
   if (!AwaitRound(deadline)) return;
   Reap(tail);
-  if (index_.backfilled() >= tail.position().frame || index_.Holder(WalLock::kCheckpoint)) return;
+  if (tail.first_unsummed() != 0) Mend(tail);
+  if (tail.first_unsummed() != 0 || index_.backfilled() >= tail.position().frame ||
+      index_.Holder(WalLock::kCheckpoint))
+    return;
   StartRound(tail);
   if (AwaitRound(deadline)) Reap(tail);
 }

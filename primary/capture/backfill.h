@@ -31,11 +31,14 @@ class Backfill {
   Backfill(DatabaseFile& database, Hooks hooks);
   ~Backfill();
 
-  // These two are for the thread that owns the tail.
+  // These three are for the thread that owns the tail.
   // Call after each capture. Returns how soon it must be called again.
   Duration Tend(WalTail& tail);
   // One last round, so that the database file is whole without its -wal.
   void Finish(WalTail& tail);
+
+  // Leaves a -wal that SQLite can recover, whether or not all of it is captured.
+  void MendBeforeLeaving(WalTail& tail);
 
   // Thread-safe.
   void CheckNotOverwritten();
@@ -50,6 +53,7 @@ class Backfill {
   void StartRound(WalTail& tail);
   void TakeMark(FrameNumber frame);
   void DropMark();
+  void Mend(WalTail& tail);
   void Gate(WalTail& tail);
   bool CloseGate();
   void OpenGate(int slot_to_keep);
@@ -66,6 +70,8 @@ class Backfill {
   FrameNumber last_round_ = 0, last_gate_ = 0, left_after_round_ = kUnusedMark;
   bool round_unreaped_ = false, checkpoint_lock_seen_free_ = false, readers_in_the_way_ = false;
   int last_slot_ = 0;
+  Instant next_mending_;
+  Duration mending_pause_{};
 
   std::mutex mutex_;
   std::condition_variable round_over_;

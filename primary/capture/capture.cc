@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 #include <utility>
+#include "shared/base/logging.h"
 
 namespace redoubt {
 namespace {
@@ -25,7 +26,22 @@ Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_p
       task_([this] { Step(); }, on_error_),
       backfill_(database, {[this] { CaptureToEnd(); }, [this] { FlushLog(); }, task_.Waker(), on_error_}) {}
 
-Capture::~Capture() { task_.Stop(); }
+Capture::~Capture() {
+  try {
+    if (WalTail* const tail = Halt()) backfill_.MendBeforeLeaving(*tail);
+  } catch (const std::exception& error) {
+    Say(Level::kError, database_.path().stem().native(), error.what());
+  }
+}
+
+void Capture::SetFence(WalPublisher& publisher, bool fenced) {
+  Guarded([&] {
+    CaptureToEnd();
+    tail_->MendFrames();  // Or recovery would stop short of the fence.
+    publisher.RereadHeader();
+    publisher.SetFence(fenced);
+  });
+}
 
 void Capture::Start(WalTail tail) {
   tail_.emplace(std::move(tail));

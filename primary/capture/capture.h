@@ -4,6 +4,7 @@
 #include "primary/capture/commit_logger.h"
 #include "shared/fs/file_watch.h"
 #include "shared/snapshot/scan.h"
+#include "shared/sqlite/wal_publisher.h"
 
 namespace redoubt {
 
@@ -41,6 +42,7 @@ class Capture : public LiveDatabase {
   // Throws if the database's files were deleted, replaced or overwritten.
   void CheckFiles();
   bool IsFenced();
+  void SetFence(WalPublisher& publisher, bool fenced);
 
   std::uint64_t logged_commits() const { return logger_->commits(); }
   Duration decode_time() const { return logger_->decode_time(); }

@@ -5,6 +5,7 @@
 #include <utility>
 #include "shared/base/bytes.h"
 #include "shared/base/units.h"
+#include "shared/sqlite/wal_repair.h"
 
 namespace redoubt {
 namespace {
@@ -71,18 +72,30 @@ void WalTail::FollowRestart(const WalIndexHeader& header) {
   position_.salts = header.salts;
   position_.frame = revived ? std::min(before_restart_.frame, header.last_frame) : 0;
   checksum_.reset();
-  saw_unsummed_frames_ = false;
+  first_unsummed_ = 0;
   ForgetFrames();
 }
 
-WalChecksum WalTail::ChecksumAtPosition() {
-  if (checksum_) return *checksum_;
-  const std::uint64_t offset =
-      position_.frame == 0 ? kWalHeaderChecksumOffset
-                           : FrameOffset(position_.frame, database_->page_size()) + kFrameChecksumOffset;
-  char stored[sizeof(WalChecksum)] = {};
-  database_->wal().ReadAt(offset, stored);
-  return LoadWalChecksum(stored);
+void WalTail::LookForUnsummedFrames(bool from_the_start) {
+  const WalIndexHeader header = database_->ReadHeader();
+  if (header.salts != position_.salts) FollowRestart(header);
+  if (first_unsummed_ == 0)
+    first_unsummed_ = FirstUnsummedFrame(*database_, header, from_the_start ? 1 : position_.frame + 1);
+}
+
+void WalTail::SumFramesAhead(const WalIndexHeader& header) {
+  if (first_unsummed_ == 0 || header.salts != position_.salts) return;
+  SumFrames(*database_, header, first_unsummed_);
+  first_unsummed_ = header.last_frame;
+}
+
+void WalTail::MendFrames() {
+  std::optional<WalIndexHeader> header = database_->index().ReadHeader();
+  if (first_unsummed_ == 0 || !header || header->salts != position_.salts) return;
+  header->frame_checksum = SumFrames(*database_, *header, first_unsummed_);
+  database_->index().WriteHeader(*header);
+  first_unsummed_ = 0;
+  checksum_.reset();
 }
 
 std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit) {
@@ -95,7 +108,7 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
   if (header.last_frame < position_.frame) throw broken(position_.frame);
 
   const std::size_t frame_bytes = kFrameHeaderBytes + database_->page_size();
-  WalChecksum checksum = ChecksumAtPosition();
+  WalChecksum checksum = checksum_ ? *checksum_ : StoredChecksum(*database_, position_.frame);
   std::uint64_t commits = 0;
   std::string window;
   std::string_view unread;
@@ -110,15 +123,13 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
     const std::string_view bytes = unread.substr(0, frame_bytes);
     unread.remove_prefix(frame_bytes);
     const PageNumber page = LoadBig32(bytes.data());
-    const WalChecksum previous = std::exchange(checksum, LoadWalChecksum(&bytes[kFrameChecksumOffset]));
-    // After a savepoint is rolled back in a spilled transaction, SQLite before 3.50.2 may commit frames with
-    // neither salts nor checksum. Its readers take them all the same.
-    const bool unsummed = AllZeros(bytes.substr(kFrameSaltsOffset, kFrameHeaderBytes - kFrameSaltsOffset));
-    saw_unsummed_frames_ = saw_unsummed_frames_ || unsummed;
     const bool follows = Load<std::uint64_t>(&bytes[kFrameSaltsOffset]) == header.salts &&
-                         ((previous[0] | previous[1]) == 0 ||
-                          checksum == FrameChecksum(previous, bytes, header.big_endian_checksums != 0));
-    if (page == 0 || !(unsummed || follows)) throw broken(frame);
+                         LoadWalChecksum(&bytes[kFrameChecksumOffset]) ==
+                             FrameChecksum(checksum, bytes, header.big_endian_checksums != 0);
+    checksum = LoadWalChecksum(&bytes[kFrameChecksumOffset]);
+    const bool unsummed = AllZeros(bytes.substr(kFrameSaltsOffset, kFrameHeaderBytes - kFrameSaltsOffset));
+    if (unsummed && first_unsummed_ == 0) first_unsummed_ = frame;
+    if (page == 0 || (!follows && first_unsummed_ == 0)) throw broken(frame);
     if (pending_.Get(page) == 0) pending_pages_.push_back(page);
     pending_.Set(page, frame);
     // Page 1 is left to the reader that hides the fence.

@@ -41,8 +41,13 @@ class WalTail {
 
   // Visits each commit up to the header's last, and returns how many there were.
   std::uint64_t Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit);
-  // Whether SQLite's own recovery would stop short of this position, so that the WAL should restart soon.
-  bool saw_unsummed_frames() const { return saw_unsummed_frames_; }
+  // The first frame that SQLite's recovery would not take, or 0: see wal_repair.h. Advance notices them too.
+  FrameNumber first_unsummed() const { return first_unsummed_; }
+  void LookForUnsummedFrames(bool from_the_start);
+  // Does most of MendFrames while the application goes on. The WAL must not restart meanwhile.
+  void SumFramesAhead(const WalIndexHeader& header);
+  // No transaction may be writing.
+  void MendFrames();
 
   // The database file now holds all up to here, so the -wal may be overwritten at any moment.
   void ForgetFrames();
@@ -58,7 +63,6 @@ class WalTail {
   WalTail(DatabaseFile& database, WalPosition position) : database_(&database), position_(position) {}
   bool MapFrames();
   void FollowRestart(const WalIndexHeader& header);
-  WalChecksum ChecksumAtPosition();
   void Commit(FrameNumber frame, PageNumber page_count, const std::function<void(Transition&)>& visit);
   PageImage Image(PageNumber page, FrameNumber frame);
   void Remember(PageNumber page, FrameNumber frame, PageImage image);
@@ -66,7 +70,7 @@ class WalTail {
   DatabaseFile* database_;
   WalPosition position_, before_restart_;
   std::optional<WalChecksum> checksum_;
-  bool saw_unsummed_frames_ = false;
+  FrameNumber first_unsummed_ = 0;
   FrameMap frames_, pending_;
   std::vector<PageNumber> pending_pages_;
   std::unordered_map<std::uint64_t, PageImage> cache_;  // By page and frame.

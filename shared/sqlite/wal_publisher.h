@@ -24,6 +24,9 @@ class WalPublisher : public PageTarget {
   // Only between batches.
   void ReadPages(PageNumber first, std::size_t bytes, std::string& out);
 
+  // Only between batches, after the checksums of the frames were mended.
+  void RereadHeader() { header_ = staged_ = index_.ReadHeader().value_or(header_); }
+
   // Durably makes every connection's writes fail, or lets new connections write again.
   void SetFence(bool fenced);
   // Makes all that was published survive a power cut.

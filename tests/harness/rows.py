@@ -4,9 +4,9 @@ import base64
 import re
 import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Iterable, Optional
+from typing import Any, Iterable, Iterator, Optional
 
 from .cluster import Cluster
 from .database import connect, dump, query, quote
@@ -103,6 +103,17 @@ def _fold_row(db: sqlite3.Connection, change: dict[str, Any]) -> None:
                    values)
 
 
+@contextmanager
+def _counters_kept(db: sqlite3.Connection) -> Iterator[None]:
+    """An UPDATE never raises an AUTOINCREMENT counter, so the INSERT that stands for one must not."""
+    counted = db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'sqlite_sequence'").fetchone()
+    before = counted and db.execute("SELECT name, seq FROM sqlite_sequence").fetchall()
+    yield
+    if counted:
+        db.execute("DELETE FROM sqlite_sequence")
+        db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", before)
+
+
 def fold_changes(cluster: Cluster, stream: Iterable[dict[str, Any]], base: Optional[Path] = None) -> Path:
     """Applies a change stream to a copy of `base`, checking every old row. Triggers are left out."""
     path = copy_of(cluster, base)
@@ -122,7 +133,8 @@ def fold_changes(cluster: Cluster, stream: Iterable[dict[str, Any]], base: Optio
                     _fold_row(db, {**each, "op": "delete"})
             for each in rows:
                 if each["new"]:
-                    _fold_row(db, {**each, "op": "insert"})
+                    with _counters_kept(db) if each["old"] else nullcontext():
+                        _fold_row(db, {**each, "op": "insert"})
             db.execute("COMMIT")
             rows.clear()
             if change["sql"] and not re.match(r"CREATE\s+TRIGGER", change["sql"], re.IGNORECASE):
