@@ -322,7 +322,8 @@ def test_frames_that_sqlite_left_without_checksums_survive_the_daemon(cluster, e
     application.close()
     standby.cli("promote") if ending == "switchover" else standby.catch_up()
     if ending == "kill":
-        wait_until(lambda: pages_after_recovery(primary, cluster.folder) == pages(standby.db), "a mended -wal")
+        wanted = pages(standby.db)
+        wait_until(lambda: pages_after_recovery(primary, cluster.folder) == wanted, "a mended -wal")
     primary.kill() if ending in ("kill", "switchover") else primary.stop()
     assert scalar(primary.db, "PRAGMA integrity_check") == "ok"
     assert_same_pages(standby.db, primary.db)
