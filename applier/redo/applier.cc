@@ -7,7 +7,6 @@
 namespace redoubt {
 namespace {
 
-constexpr std::uint64_t kWalBytesBetweenRestarts = 4 * kMiB;
 constexpr Duration kBatchTimeMax = 250ms;  // Readers see progress this often while it catches up.
 constexpr Duration kIdleBeforeBackfill = 2s, kGatheringTime = 3ms;
 
@@ -20,10 +19,10 @@ Applier::Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit
       delay_(options.delay),
       pool_(publisher, options.workers, Direction::kRedo),
       reader_(log_->folder(), shown.lsa),
-      restart_wal_at_(kWalBytesBetweenRestarts),
       state_{.commit = shown, .position = shown.lsa},
       dispatched_(shown.lsa),
-      task_([this] { Step(); }, std::move(options.on_error)) {
+      task_([this] { Step(); }, options.on_error),
+      trimmer_(publisher, task_.Waker(), std::move(options.on_error)) {
   publisher_.OfferReadMark();
   task_.Wake();
 }
@@ -40,6 +39,7 @@ void Applier::SetDelay(Duration delay) {
 void Applier::Stop() {
   stopping_ = true;
   task_.Stop();
+  trimmer_.AwaitRound();
 }
 
 AppliedState Applier::state() const {
@@ -141,11 +141,7 @@ void Applier::Dispatch(const Commit& commit, const Commit& previous) {
 void Applier::TendWal() {
   if (publisher_.wal_bytes() == 0) return;
   const bool idle = Now() - last_batch_.load() >= kIdleBeforeBackfill;
-  if (idle || publisher_.wal_bytes() >= restart_wal_at_) {
-    // Behind a long reader it waits for as much WAL again, so that redo is seldom held up.
-    publisher_.RestartWal();
-    restart_wal_at_ = publisher_.wal_bytes() + kWalBytesBetweenRestarts;
-  }
+  trimmer_.Tend(idle);
   if (publisher_.wal_bytes() != 0) task_.WakeAfter(idle ? 15 * kIdleBeforeBackfill : kIdleBeforeBackfill);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "applier/redo/redo_pool.h"
+#include "applier/redo/wal_trimmer.h"
 #include "shared/log/transaction_reader.h"
 #include "shared/snapshot/scan.h"
 #include "shared/sqlite/wal_publisher.h"
@@ -25,6 +26,7 @@ class Applier : public LiveDatabase {
  public:
   // The database shows `shown`. The publisher must outlive this, and is not to be used meanwhile.
   Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit& shown, ApplierOptions options);
+  ~Applier() override { Stop(); }
 
   // Applies what the log has, on this thread unless the applier is at work already.
   void ApplyHere() { task_.RunHere(); }
@@ -64,7 +66,6 @@ class Applier : public LiveDatabase {
   RedoPool pool_;
   TransactionReader reader_;
   const Commit* next_ = nullptr;  // Read, but not yet due.
-  std::uint64_t restart_wal_at_;
   std::atomic<Instant> last_batch_{};
 
   mutable std::mutex state_mutex_;
@@ -72,6 +73,7 @@ class Applier : public LiveDatabase {
   std::atomic<Lsa> dispatched_, expected_{};
   Broadcast applies_;
   Task task_;
+  WalTrimmer trimmer_;
 };
 
 }  // namespace redoubt

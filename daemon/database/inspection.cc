@@ -7,13 +7,15 @@
 namespace redoubt {
 namespace {
 
-std::string NameDamagedPages(const Site& site, const ScanResult& scan, const Progress& progress) {
+std::string NameDamagedPages(const Site& site, LiveDatabase& database, const Progress& progress) {
   constexpr std::size_t kPagesNamed = 10;
   const DataFolder& folder = site.store.folder();
+  PageChecksums found;
+  const ScanResult scan = ScanEachPage(database, folder.log(), "finding the damaged pages", progress, found);
   std::vector<PageNumber> pages;
   try {
     folder.WithSnapshotFor(scan.end, [&](const Snapshot& snapshot) {
-      pages = DifferingPages(ExpectedChecksums(snapshot, folder.log(), scan.end, progress), scan.checksums);
+      pages = DifferingPages(ExpectedChecksums(snapshot, folder.log(), scan.end, progress), found);
     });
   } catch (const Error& error) {
     if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
@@ -42,7 +44,7 @@ Findings Inspect(Site& site, LiveDatabase& database, const Progress& progress) {
     const Store::Pin pin = site.store.PinLog({});
     const ScanResult scan = ScanDatabase(database, folder.log(), "checking the database", progress, {});
     findings.commit = scan.end;
-    if (!scan.matches_log) findings.database = NameDamagedPages(site, scan, progress);
+    if (!scan.matches_log()) findings.database = NameDamagedPages(site, database, progress);
   } catch (const Error& error) {
     if (error.fault() != Fault::kDamaged) throw;  // Damage to the log is named below.
   }

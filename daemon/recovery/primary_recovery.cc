@@ -74,9 +74,10 @@ class PrimaryRecovery {
       if (auto tail = Resume({last_.wal_salts, last_.wal_frame, last_.page_count})) return std::move(*tail);
     }
     WalTail head(database_);
-    const PageChecksums present = Checksums(head);
-    if (same_size && head.position().page_count == last_.page_count &&
-        DatabaseChecksum(present) == last_.checksum)
+    const bool mergeable = same_size && last_.lsa != Lsa();
+    PageChecksums present;
+    const std::uint64_t checksum = ChecksumAt(head, mergeable ? &present : nullptr);
+    if (same_size && head.position().page_count == last_.page_count && checksum == last_.checksum)
       return head;
 
     // A WAL that began after this node's own last commit holds only commits that the log lacks.
@@ -86,13 +87,13 @@ class PrimaryRecovery {
     }
 
     if (last_.lsa == Lsa()) {
-      Rebase(head, present);
+      Rebase(head, checksum);
     } else if (site_.store.control().file != database_.identity()) {
       throw WrongFile(site_, "is not the file that the log describes, and its content differs");
     } else if (const std::string obstacle =
                    same_size ? MergeMending(head, present) : "the page size has changed";
                !obstacle.empty()) {
-      Rebase(head, present);
+      Rebase(head, checksum);
       site_.journal.Note("gap",
                          fmt::format("started from a new snapshot, and followers reseed: {}", obstacle));
     }
@@ -100,17 +101,18 @@ class PrimaryRecovery {
   }
 
  private:
-  PageChecksums Checksums(WalTail& tail) {
+  std::uint64_t ChecksumAt(WalTail& tail, PageChecksums* each_page = nullptr) {
+    constexpr std::string_view kWhat = "comparing the database with the log";
+    const LogFolder log = site_.store.folder().log();
     StillDatabase still(tail, {.page_size = database_.page_size(), .page_count = tail.position().page_count});
-    return ScanDatabase(still, site_.store.folder().log(), "comparing the database with the log",
-                        site_.progress(), {})
-        .checksums;
+    return each_page != nullptr ? ScanEachPage(still, log, kWhat, site_.progress(), *each_page).checksum
+                                : ScanDatabase(still, log, kWhat, site_.progress(), {}).checksum;
   }
 
   // A checkpoint may have overwritten the old images while the frames survive, which only a checksum shows.
   std::optional<WalTail> Resume(const WalPosition& position) {
     std::optional<WalTail> tail = WalTail::At(database_, position);
-    if (tail && DatabaseChecksum(Checksums(*tail)) != last_.checksum) tail.reset();
+    if (tail && ChecksumAt(*tail) != last_.checksum) tail.reset();
     return tail;
   }
 
@@ -157,8 +159,8 @@ class PrimaryRecovery {
   }
 
   // Only a snapshot leads to this commit, so one is taken before any other can follow.
-  void Rebase(WalTail& head, const PageChecksums& present) {
-    capture_.logger().LogRebase(database_.page_size(), head.position(), DatabaseChecksum(present));
+  void Rebase(WalTail& head, std::uint64_t checksum) {
+    capture_.logger().LogRebase(database_.page_size(), head.position(), checksum);
     capture_.FlushLog();
     CrashPoint("rebased");
     StillDatabase still(head, capture_.logger().last_commit());
@@ -211,7 +213,7 @@ bool FileStillMatchesLog(Site& site, Capture& capture) noexcept {
     WalTail* const tail = capture.Halt();
     if (tail == nullptr) return false;
     StillDatabase still(*tail, capture.logger().last_commit());
-    return ScanDatabase(still, site.store.folder().log(), "", IgnoreProgress, {}).matches_log;
+    return ScanDatabase(still, site.store.folder().log(), "", IgnoreProgress, {}).matches_log();
   } catch (const std::exception&) {
     return false;
   }

@@ -41,6 +41,11 @@ void CheckTreeStep(bool seen_before, int depth, PageNumber page) {
 
 void PageMap::Cover(PageNumber count) {
   if (count < flags_.size()) return;
+  if (count >= flags_.capacity()) {
+    // Room that is never touched costs no memory, while moving the map needs it twice.
+    parents_.reserve(2 * std::size_t{count});
+    flags_.reserve(2 * std::size_t{count});
+  }
   parents_.resize(std::size_t{count} + 1);
   flags_.resize(std::size_t{count} + 1);
 }

@@ -7,6 +7,24 @@
 #include "shared/log/transaction_reader.h"
 
 namespace redoubt {
+namespace {
+
+void ForEachLackedChange(const LogFolder& log, const ScanMap& map, Lsa target, const Progress& progress,
+                         const std::function<void(const PageChange&)>& visit) {
+  if (map.start() == target) return;
+  TransactionReader reader(log, map.start());
+  while (const Commit* commit = reader.Next(target)) {
+    reader.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
+      for (ByteReader changes(record.payload); !changes.empty();) {
+        const PageChange change = TakePageChange(changes);
+        if (map.Lacks(change.page, commit->lsa)) visit(change);
+      }
+      progress("reading the log", BytesBetween(map.start(), record.lsa), BytesBetween(map.start(), target));
+    });
+  }
+}
+
+}  // namespace
 
 void ScanMap::Add(PageNumber first, Lsa as_of) {
   if (runs_.empty() || runs_.back().second != as_of) runs_.emplace_back(first, as_of);
@@ -21,47 +39,50 @@ bool ScanMap::Lacks(PageNumber page, Lsa commit) const {
 ScanResult ScanDatabase(LiveDatabase& database, const LogFolder& log, std::string_view what,
                         const Progress& progress,
                         const std::function<void(const PageRun&, std::span<const std::uint64_t>)>& visit) {
-  ScanResult result{.checksums = {0}};
-  ScanMap map;
+  ScanResult result;
   PageRun run;
+  std::vector<std::uint64_t> checksums;
   do {
-    run.first = result.checksums.size();
+    run.first += checksums.size();
+    checksums.clear();
     database.ReadRun(kRunBytes, run);
-    map.Add(run.first, run.commit.lsa);
-    if (run.first == 1)
-      result.checksums.reserve(std::size_t{run.commit.page_count} + run.commit.page_count / 16 + 1);
+    result.map.Add(run.first, run.commit.lsa);
     const std::size_t page_size = run.commit.page_size;
     for (std::size_t at = 0; at < run.images.size(); at += page_size) {
-      result.checksums.push_back(
-          PageChecksum(result.checksums.size(), std::string_view(run.images).substr(at, page_size)));
+      checksums.push_back(
+          PageChecksum(run.first + checksums.size(), std::string_view(run.images).substr(at, page_size)));
+      result.checksum ^= checksums.back();
     }
-    if (visit) visit(run, std::span(result.checksums).subspan(run.first));
-    progress(what, (result.checksums.size() - 1) * page_size, run.commit.database_bytes());
+    if (visit) visit(run, checksums);
+    progress(what, (run.first - 1 + checksums.size()) * page_size, run.commit.database_bytes());
   } while (!run.images.empty());
 
-  result.start = map.start();
   result.end = run.commit;
   database.FlushLog();
-  AdvanceChecksums(log, map, result.end.lsa, result.checksums, progress);
-  result.matches_log = DatabaseChecksum(result.checksums) == result.end.checksum;
+  ForEachLackedChange(log, result.map, result.end.lsa, progress,
+                      [&](const PageChange& change) { result.checksum ^= change.checksum_delta; });
+  return result;
+}
+
+ScanResult ScanEachPage(LiveDatabase& database, const LogFolder& log, std::string_view what,
+                        const Progress& progress, PageChecksums& checksums) {
+  checksums = {0};
+  ScanResult result = ScanDatabase(database, log, what, progress,
+                                   [&](const PageRun& run, std::span<const std::uint64_t> more) {
+                                     if (run.first == 1)
+                                       checksums.reserve(std::size_t{run.commit.page_count} + 1);
+                                     checksums.insert(checksums.end(), more.begin(), more.end());
+                                   });
+  AdvanceChecksums(log, result.map, result.end.lsa, checksums, progress);
   return result;
 }
 
 void AdvanceChecksums(const LogFolder& log, const ScanMap& map, Lsa target, PageChecksums& checksums,
                       const Progress& progress) {
-  if (map.start() == target) return;
-  TransactionReader reader(log, map.start());
-  while (const Commit* commit = reader.Next(target)) {
-    reader.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
-      for (ByteReader changes(record.payload); !changes.empty();) {
-        const PageChange change = TakePageChange(changes);
-        if (!map.Lacks(change.page, commit->lsa)) continue;
-        if (change.page >= checksums.size()) checksums.resize(std::size_t{change.page} + 1);
-        checksums[change.page] ^= change.checksum_delta;
-      }
-      progress("reading the log", BytesBetween(map.start(), record.lsa), BytesBetween(map.start(), target));
-    });
-  }
+  ForEachLackedChange(log, map, target, progress, [&](const PageChange& change) {
+    if (change.page >= checksums.size()) checksums.resize(std::size_t{change.page} + 1);
+    checksums[change.page] ^= change.checksum_delta;
+  });
 }
 
 std::uint64_t DatabaseChecksum(const PageChecksums& checksums) {

@@ -40,14 +40,12 @@ class ScanMap {
   std::vector<std::pair<PageNumber, Lsa>> runs_;
 };
 
-// A checksum for each page, indexed by page number.
-using PageChecksums = std::vector<std::uint64_t>;
-
 struct ScanResult {
-  Lsa start;
+  ScanMap map;
   Commit end;
-  PageChecksums checksums;  // As of `end`.
-  bool matches_log = false;
+  std::uint64_t checksum = 0;  // Of what was read, as of `end`.
+
+  bool matches_log() const { return checksum == end.checksum; }
 };
 
 // Reads every page, and checks the whole against the log. `visit` gets each run with its pages' checksums;
@@ -55,6 +53,14 @@ struct ScanResult {
 ScanResult ScanDatabase(LiveDatabase& database, const LogFolder& log, std::string_view what,
                         const Progress& progress,
                         const std::function<void(const PageRun&, std::span<const std::uint64_t>)>& visit);
+
+// A checksum for each page, indexed by page number. It grows with the database, so it is only for finding the
+// pages that differ.
+using PageChecksums = std::vector<std::uint64_t>;
+
+// A scan that also gives each page's checksum as of its end.
+ScanResult ScanEachPage(LiveDatabase& database, const LogFolder& log, std::string_view what,
+                        const Progress& progress, PageChecksums& checksums);
 
 // Brings the checksums of a scan's pages up to the commit at `target`.
 void AdvanceChecksums(const LogFolder& log, const ScanMap& map, Lsa target, PageChecksums& checksums,

@@ -82,10 +82,10 @@ Snapshot TakeSnapshot(LiveDatabase& database, const SnapshotFolder& folder, cons
                                          file.Append(EncodeRunHeader(run, checksums, stored));
                                          file.Append(stored);
                                        });
-  if (!scan.matches_log)
+  if (!scan.matches_log())
     throw Error(Fault::kDamaged, "the database is not what its log says, so no snapshot was taken");
   Snapshot snapshot{folder.PathFor(scan.end.lsa), log.flushed().lineage->database_id, file.file().Size(),
-                    scan.start, scan.end};
+                    scan.map.start(), scan.end};
   file.file().WriteAt(0, EncodeSnapshotHeader(snapshot));
   file.CommitAs(snapshot.path);
   return snapshot;

@@ -161,6 +161,11 @@ bool WalPublisher::TryRestart() {
   return alone;
 }
 
+void WalPublisher::Backfill() {
+  database_.Checkpoint();
+  database_.file().Sync();  // SQLite does so only if no commit came meanwhile.
+}
+
 bool WalPublisher::RestartWal() {
   if (header_.last_frame == 0) return true;
   database_.Checkpoint();

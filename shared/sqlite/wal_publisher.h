@@ -34,9 +34,13 @@ class WalPublisher : public PageTarget {
 
   std::uint64_t wal_bytes() const { return std::uint64_t{header_.last_frame} * page_size(); }
 
-  // These two are not for a primary, whose read slots belong to its capture.
+  FrameNumber frames_to_backfill() const { return header_.last_frame - index_.backfilled(); }
+
+  // These three are not for a primary, whose read slots belong to its capture.
   // Sets a mark at the last commit, for readers that may not write the -shm themselves.
   void OfferReadMark();
+  // Durably copies into the database file what no reader is in the way of. Thread-safe.
+  void Backfill();
   // Backfills and restarts the WAL, waiting only briefly for readers; false if one was in the way.
   bool RestartWal();
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <future>
+
+#include "shared/base/task.h"
+#include "shared/sqlite/wal_publisher.h"
+
+namespace redoubt {
+
+// Keeps a standby's -wal short. Backfilling scattered pages can take a tenth of a second, so that runs beside
+// redo, in ever shorter rounds, and only the last few frames and the restart hold it up.
+class WalTrimmer {
+ public:
+  // `round_over` and `on_error` are called on another thread.
+  WalTrimmer(WalPublisher& publisher, Callback round_over, ErrorHandler on_error);
+  ~WalTrimmer() { AwaitRound(); }
+
+  // Only between batches. With `idle` set it trims a -wal of any length.
+  void Tend(bool idle);
+  void AwaitRound();
+
+ private:
+  void StartRound();
+
+  WalPublisher& publisher_;
+  const Callback round_over_;
+  const ErrorHandler on_error_;
+  std::uint64_t due_at_bytes_;
+  int rounds_ = 0;
+  std::future<void> round_;
+};
+
+}  // namespace redoubt
