@@ -88,6 +88,8 @@ def database_size(run: Run) -> None:
             primary.sync(standby)
             figures |= primary.lag(standby, run.sizes.seconds * 2 / 3)
             primary.check(standby, whole=False)
+            for site in (primary, standby):
+                site.wait_checkpointed()
             yield figures | {"standby": peak_mib(standby.process())}
 
     run.interleave({name: trials(*pair) for name, pair in pairs.items()})

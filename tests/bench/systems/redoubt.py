@@ -1,10 +1,11 @@
 """An SQLite file with its redoubt daemon."""
 
 import shutil
+import struct
 import time
 from typing import Optional
 
-from harness import GUARD, REDOUBT, Process
+from harness import GUARD, REDOUBT, Process, wait_until
 from harness.processes import run as run_command
 
 from ..bank import Bank
@@ -51,6 +52,15 @@ class Redoubt(Sqlite):
         self.node.wait_for(lambda status: status["writable"] and any(
             each["node"] == standby.node.name and each["in_sync"] for each in status["followers"]),
             f"to have {standby.node} in sync")
+
+    def wait_checkpointed(self) -> None:
+        """An idle daemon checkpoints after a second or two, and that flush would stall another's trial."""
+        def checkpointed() -> bool:
+            with open(f"{self.path}-shm", "rb") as index:
+                frames, backfilled = struct.unpack("=16xI76xI", index.read(100))
+            return bool(frames == backfilled)
+
+        wait_until(checkpointed, f"{self.node} to checkpoint")
 
     def process(self) -> Process:
         return self.node.process
