@@ -214,9 +214,10 @@ bool Backfill::AwaitRound(Instant deadline) {
   return false;
 }
 
-bool Backfill::CloseGate() {
+bool Backfill::CloseGate(const WalTail& tail) {
   std::array<bool, kLastMarkSlot + 1> held{};
-  for (const Instant deadline = Now() + kGateClosingMax; Now() < deadline; std::this_thread::yield()) {
+  for (const Instant deadline = Now() + kGateClosingMax; Now() < deadline;
+       std::this_thread::sleep_for(20us)) {
     const auto header = index_.ReadHeader();
     int count = 0;
     for (int slot = kFirstMarkSlot; slot <= kLastMarkSlot; ++slot) {
@@ -226,6 +227,8 @@ bool Backfill::CloseGate() {
       count += held[slot] ? 1 : 0;
     }
     if (count == kLastMarkSlot) return true;
+    // A guarded COMMIT keeps its slot until it is acknowledged.
+    if (header && header->last_frame - tail.position().frame <= kRoundFrames) hooks_.serve_waiting_commits();
   }
   return false;
 }
@@ -246,7 +249,7 @@ void Backfill::Gate(WalTail& tail) {
   CheckNotOverwritten();
   last_gate_ = tail.position().frame;
   if (!round_unreaped_) DropMark();
-  const bool closed = CloseGate();
+  const bool closed = CloseGate(tail);
   const Instant deadline = Now() + kGateClosedMax;
   const auto header = index_.ReadHeader();
   {
@@ -276,7 +279,7 @@ void Backfill::Mend(WalTail& tail) {
   if (const auto header = index_.ReadHeader(); header && mark_slot_ != 0) tail.SumFramesAhead(*header);
   DropMark();
   // With slot 0 as well, no transaction is open.
-  const bool alone = CloseGate() && index_.TryLock(WalLock::kSlot0, LockMode::kExclusive);
+  const bool alone = CloseGate(tail) && index_.TryLock(WalLock::kSlot0, LockMode::kExclusive);
   const std::shared_ptr<void> reopen(nullptr, [this](void*) {
     index_.TryLock(WalLock::kSlot0, LockMode::kShared);
     const std::lock_guard lock(mutex_);

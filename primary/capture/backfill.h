@@ -22,7 +22,8 @@ namespace redoubt {
 class Backfill {
  public:
   struct Hooks {
-    Callback capture;  // To the end of the WAL. Called only from within Tend and Finish.
+    Callback capture;                // To the end of the WAL. Called only from within Tend and Finish.
+    Callback serve_waiting_commits;  // Captures and ships them, if there can be any. Likewise.
     Callback flush_log;
     Callback wake;  // Tend has something to do.
     ErrorHandler on_error;
@@ -55,7 +56,7 @@ class Backfill {
   void DropMark();
   void Mend(WalTail& tail);
   void Gate(WalTail& tail);
-  bool CloseGate();
+  bool CloseGate(const WalTail& tail);
   void OpenGate(int slot_to_keep);
   bool AwaitRound(Instant deadline);
   void RunRound();

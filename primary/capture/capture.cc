@@ -24,7 +24,8 @@ Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_p
       logger_(std::move(logger)),
       flusher_([this] { FlushLog(); }, on_error_),
       task_([this] { Step(); }, on_error_),
-      backfill_(database, {[this] { CaptureToEnd(); }, [this] { FlushLog(); }, task_.Waker(), on_error_}) {}
+      backfill_(database, {[this] { CaptureToEnd(); }, [this] { ServeWaitingCommits(); },
+                           [this] { FlushLog(); }, task_.Waker(), on_error_}) {}
 
 Capture::~Capture() {
   try {
@@ -82,6 +83,12 @@ void Capture::CaptureToEnd() {
     last_commit_time_ = Now();
   }
   if (observer_ != nullptr) observer_->AfterCapture(logger_->last_commit().lsa, commits);
+}
+
+void Capture::ServeWaitingCommits() {
+  if (ended_ || observer_ == nullptr) return;
+  CaptureToEnd();
+  if (std::exchange(unflushed_, false)) flusher_.Wake();
 }
 
 Duration Capture::BeatIfDue() {

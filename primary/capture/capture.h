@@ -59,6 +59,7 @@ class Capture : public LiveDatabase {
   void Guarded(const Callback& work);
   void Step();
   void CaptureToEnd();
+  void ServeWaitingCommits();
   Duration BeatIfDue();
   void Schedule(bool writer_active, Duration due);
 

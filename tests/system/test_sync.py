@@ -173,3 +173,14 @@ def test_replaced_primary_acknowledges_nothing_more(cluster):
     writer.stop()
     settle(cluster, new, old)
     assert writer.acknowledged() <= bank.tokens(new.db)
+
+
+def test_wal_stays_short_under_many_waiting_writers(cluster):
+    """Each holds a read mark until it is acknowledged, so some mark is always taken."""
+    primary, standby = sync_pair(cluster)
+    writers = [cluster.bank_writer(primary, count=600, pause=0, guarded=True, memo_bytes=4000)
+               for _ in range(8)]
+    for writer in writers:
+        writer.finish()
+    assert primary.wal.stat().st_size < 32 << 20
+    cluster.converge(primary, standby)
