@@ -19,6 +19,12 @@ constexpr std::uint64_t kUrgentGateBytes = 20 * kMiB;
 constexpr FrameNumber kBriefRoundFrames = 100;
 constexpr std::uint64_t kGateBacklogMax = 32 * kMiB;  // More than this is never backfilled inside the gate.
 constexpr Duration kGateClosingMax = 20ms, kGateClosedMax = 500ms;
+// A burst may grow the WAL this far before the application is slowed down to the daemon's pace.
+constexpr std::uint64_t kOverflowBytes = 512 * kMiB, kThrottledTransactionBytesMax = 128 * kMiB;
+// A waiting transaction gives up after 10 s, and by then it sleeps a third of a second between tries.
+constexpr Duration kThrottleMax = 4s, kOpenBetweenThrottles = 500ms;
+constexpr std::uint64_t kWalFileBytesKept = 64 * kMiB, kTrimStepBytes = 32 * kMiB;
+constexpr Duration kCalmBeforeTrim = 5s, kTrimStepPause = 100ms;
 constexpr Duration kIdleBeforeRound = 1s, kIdleRoundRetry = 5s;
 constexpr Duration kCheckpointPoll = 10ms, kOthersCheckpointPatience = 2s;
 
@@ -28,6 +34,8 @@ Backfill::Backfill(DatabaseFile& database, Hooks hooks)
     : database_(database),
       index_(database.index()),
       hooks_(std::move(hooks)),
+      slots_(index_),
+      gate_timer_([this] { OpenGateIfOverdue(); }, hooks_.on_error),
       round_([this] { RunRound(); }, hooks_.on_error) {
   for (const Instant deadline = Now() + 5s; !index_.TryLock(WalLock::kSlot0, LockMode::kShared);) {
     if (Now() > deadline) {
@@ -42,7 +50,7 @@ Backfill::Backfill(DatabaseFile& database, Hooks hooks)
 Backfill::~Backfill() {
   stopping_ = true;
   round_.Stop();
-  for (int slot = 0; slot <= kLastMarkSlot; ++slot) index_.Unlock(ReadSlot(slot));
+  index_.Unlock(WalLock::kSlot0);
 }
 
 Backfill::FileStamp Backfill::StampFile() {
@@ -59,14 +67,20 @@ void Backfill::CheckNotOverwritten() {
 }
 
 Duration Backfill::Tend(WalTail& tail) {
+  const Duration due = TendRounds(tail);
+  return std::min(due, TrimFile(tail));
+}
+
+Duration Backfill::TendRounds(WalTail& tail) {
   const bool just_finished = Reap(tail);
   const WalPosition at = tail.position();
   if (at.salts != seen_.salts) {
-    last_round_ = last_gate_ = 0;
+    oversized_ = database_.wal().Size() > kWalFileBytesKept;
+    seen_.frame = last_round_ = last_gate_ = last_throttle_ = 0;
     checkpoint_lock_seen_free_ = readers_in_the_way_ = false;
   }
   if (at != seen_) last_growth_ = Now();
-  seen_ = at;
+  const std::uint64_t just_captured_bytes = Bytes(at.frame - std::exchange(seen_, at).frame);
   if (tail.first_unsummed() != 0 && !round_unreaped_ && Now() >= next_mending_) Mend(tail);
   if (tail.first_unsummed() != 0) {
     // A crash now loses commits, as it would without a daemon. After a backfill it would corrupt the file.
@@ -81,9 +95,15 @@ Duration Backfill::Tend(WalTail& tail) {
   // stops such a one, and it is gone once the lock has been free.
   if (!checkpoint_lock_seen_free_) checkpoint_lock_seen_free_ = !index_.Holder(WalLock::kCheckpoint);
 
-  const auto bytes = [&](FrameNumber since) {
-    return std::uint64_t{at.frame - std::min(since, at.frame)} * database_.page_size();
-  };
+  const auto header = index_.ReadHeader();
+  const FrameNumber head = header && header->salts == at.salts ? header->last_frame : at.frame;
+  if (ThrottleIfOverflowing(tail, head, just_captured_bytes)) return kCheckpointPoll;
+  if (Bytes(head - at.frame) > kGateBacklogMax) {  // A round would first have to capture all that.
+    if (!round_unreaped_ && ApplicationAwaitsCheckpoint()) StartRound(tail);
+    return kCheckpointPoll;
+  }
+
+  const auto bytes = [&](FrameNumber since) { return Bytes(head - std::min(since, head)); };
   const bool may_gate =
       checkpoint_lock_seen_free_ && !readers_in_the_way_ && bytes(backfilled) <= kGateBacklogMax;
   const bool closing_in =
@@ -94,7 +114,7 @@ Duration Backfill::Tend(WalTail& tail) {
   const bool long_wal = closing_in && (close_enough || bytes(0) >= kUrgentGateBytes);
   if (!closing_in) left_after_round_ = kUnusedMark;
   if (may_gate && long_wal) {
-    Gate(tail);
+    Gate(tail, {.closing = kGateClosingMax, .in_all = kGateClosedMax, .uncaptured_bytes = kGateBacklogMax});
   } else if (!round_unreaped_) {
     const bool grown =
         closing_in || at.frame - last_round_ >= kRoundFrames || bytes(last_round_) >= kRoundBytes;
@@ -129,7 +149,7 @@ bool Backfill::Reap(WalTail& tail) {
   // Otherwise the mark stays until the next round: it lets the application's checkpoints give up cheaply.
   if (backfilled_ == tail.position().frame && !HasLaterFrames(tail.position())) {
     tail.ForgetFrames();
-    DropMark();
+    slots_.DropMark();
   }
   return true;
 }
@@ -141,35 +161,15 @@ bool Backfill::HasLaterFrames(const WalPosition& position) const {
   return !header || (header->salts == position.salts && header->last_frame != position.frame);
 }
 
-void Backfill::DropMark() {
-  if (mark_slot_ != 0) index_.Unlock(ReadSlot(mark_slot_));
-  mark_slot_ = 0;
-}
-
-// Each time on another slot, since a waiting checkpoint may be after the last one.
-void Backfill::TakeMark(FrameNumber frame) {
-  DropMark();
-  for (const LockMode mode : {LockMode::kExclusive, LockMode::kShared}) {
-    for (int tries = 0; tries < kLastMarkSlot; ++tries) {
-      last_slot_ = last_slot_ % kLastMarkSlot + 1;
-      if (!index_.TryLock(ReadSlot(last_slot_), mode)) continue;
-      if (mode == LockMode::kExclusive) index_.SetMark(last_slot_, frame);
-      index_.TryLock(ReadSlot(last_slot_), LockMode::kShared);
-      mark_slot_ = last_slot_;
-      return;
-    }
-  }
-}
-
 void Backfill::StartRound(WalTail& tail) {
   CheckNotOverwritten();
   const std::uint64_t salts = tail.position().salts;
-  TakeMark(tail.position().frame);
+  slots_.TakeMark(tail.position().frame);
   // A checkpoint that looked at the marks before ours was set may go as far as the WAL does now.
   hooks_.capture();
   const std::lock_guard lock(mutex_);
-  if (mark_slot_ == 0 || tail.position().salts != salts || index_.mark(mark_slot_) > tail.position().frame)
-    return DropMark();
+  if (!slots_.has_mark() || tail.position().salts != salts || slots_.mark() > tail.position().frame)
+    return slots_.DropMark();
   last_round_ = tail.position().frame;
   running_ = round_unreaped_ = true;
   round_.Wake();
@@ -177,7 +177,7 @@ void Backfill::StartRound(WalTail& tail) {
 
 void Backfill::RunRound() {
   hooks_.flush_log();  // While all that it was made from is still there.
-  const FrameNumber before = index_.backfilled(), target = index_.mark(mark_slot_);
+  const FrameNumber before = index_.backfilled(), target = slots_.mark();
   index_.Unlock(WalLock::kSlot0);
   // If the application is in a checkpoint of its own, that one does the work.
   for (const Instant deadline = Now() + kOthersCheckpointPatience;
@@ -193,7 +193,8 @@ void Backfill::RunRound() {
   backfilled_before_ = before;
   backfilled_ = index_.backfilled();
   if (gated_ && gate_opens_after_round_) {
-    OpenGate(0);
+    slots_.DropMark();
+    OpenGate();
   } else if (!gated_) {
     // SQLite syncs only after a complete backfill, which would leave all this for inside the gate.
     lock.unlock();
@@ -210,80 +211,106 @@ void Backfill::RunRound() {
 bool Backfill::AwaitRound(Instant deadline) {
   std::unique_lock lock(mutex_);
   if (round_over_.wait_until(lock, deadline, [&] { return !running_; })) return true;
-  if (gated_) OpenGate(mark_slot_);  // A slow disk is no reason to hold up the application.
+  if (gated_) OpenGate();
   return false;
 }
 
-bool Backfill::CloseGate(const WalTail& tail) {
-  std::array<bool, kLastMarkSlot + 1> held{};
-  for (const Instant deadline = Now() + kGateClosingMax; Now() < deadline;
-       std::this_thread::sleep_for(20us)) {
-    const auto header = index_.ReadHeader();
-    int count = 0;
-    for (int slot = kFirstMarkSlot; slot <= kLastMarkSlot; ++slot) {
-      held[slot] = held[slot] || index_.TryLock(ReadSlot(slot), LockMode::kExclusive);
-      // A new transaction picks the highest mark, so it waits on ours and leaves the last slot to drain.
-      if (held[slot] && header && slot != mark_slot_) index_.SetMark(slot, header->last_frame);
-      count += held[slot] ? 1 : 0;
-    }
-    if (count == kLastMarkSlot) return true;
+bool Backfill::CloseGate(const WalTail& tail, Instant deadline) {
+  return slots_.CloseGate(deadline, [&](const WalIndexHeader& header) {
     // A guarded COMMIT keeps its slot until it is acknowledged.
-    if (header && header->last_frame - tail.position().frame <= kRoundFrames) hooks_.serve_waiting_commits();
-  }
-  return false;
+    if (header.last_frame - tail.position().frame <= kRoundFrames) hooks_.serve_waiting_commits();
+  });
 }
 
-void Backfill::OpenGate(int slot_to_keep) {
-  for (int slot = kFirstMarkSlot; slot <= kLastMarkSlot; ++slot) {
-    if (slot == slot_to_keep) {
-      index_.TryLock(ReadSlot(slot), LockMode::kShared);
-    } else {
-      index_.Unlock(ReadSlot(slot));
-    }
-  }
-  mark_slot_ = slot_to_keep;
+void Backfill::OpenGate() {
+  slots_.OpenGate();
   gated_ = false;
 }
 
-void Backfill::Gate(WalTail& tail) {
+// A slow disk, or a large transaction to capture, is no reason to hold up the application for longer.
+void Backfill::OpenGateIfOverdue() {
+  const std::lock_guard lock(mutex_);
+  if (gated_) Now() >= gate_deadline_ ? OpenGate() : gate_timer_.WakeAfter(gate_deadline_ - Now());
+}
+
+void Backfill::Gate(WalTail& tail, const GateLimits& limits) {
   CheckNotOverwritten();
-  last_gate_ = tail.position().frame;
-  if (!round_unreaped_) DropMark();
-  const bool closed = CloseGate(tail);
-  const Instant deadline = Now() + kGateClosedMax;
+  if (!round_unreaped_) slots_.DropMark();
+  const Instant deadline = Now() + limits.in_all;
+  const bool closed = CloseGate(tail, Now() + limits.closing);
   const auto header = index_.ReadHeader();
+  last_gate_ = header ? header->last_frame : tail.position().frame;
   {
     const std::lock_guard lock(mutex_);
     if (!closed || !header || header->salts != tail.position().salts ||
-        std::uint64_t{header->last_frame - tail.position().frame} * database_.page_size() > kGateBacklogMax) {
-      return OpenGate(mark_slot_);
+        Bytes(header->last_frame - tail.position().frame) > limits.uncaptured_bytes) {
+      return OpenGate();
     }
     gated_ = true;
     gate_opens_after_round_ = false;
+    gate_deadline_ = deadline;
   }
-  hooks_.capture();
-  if (!AwaitRound(deadline)) return;
+  gate_timer_.Wake();
+  while (tail.position().frame < header->last_frame && Now() < deadline) hooks_.capture_slice();
+  AwaitRound(deadline);
   {
     const std::lock_guard lock(mutex_);
+    if (!gated_ || Now() >= deadline) return OpenGate();
     last_round_ = tail.position().frame;
-    for (int slot = kFirstMarkSlot; slot <= kLastMarkSlot; ++slot) index_.SetMark(slot, last_round_);
-    mark_slot_ = kFirstMarkSlot;
+    slots_.MoveMark(last_round_);
     running_ = round_unreaped_ = gate_opens_after_round_ = true;
   }
   round_.Wake();
   if (AwaitRound(deadline)) Reap(tail);
 }
 
+// The longer the WAL, the greater the share of time that the gate is closed, until the daemon keeps up.
+bool Backfill::ThrottleIfOverflowing(WalTail& tail, FrameNumber head, std::uint64_t just_captured_bytes) {
+  const bool growing = Bytes(head - std::min(head, last_throttle_)) >= kGateBacklogMax;
+  if (Bytes(head) < kOverflowBytes || !growing || Now() < next_throttle_ || !checkpoint_lock_seen_free_)
+    return false;
+  // Holding the application back would achieve nothing.
+  if (just_captured_bytes > kThrottledTransactionBytesMax ||
+      slots_.HasReaderBefore(head - kThrottledTransactionBytesMax / database_.page_size()))
+    return false;
+  const Duration pause =
+      std::min<Duration>(kGateClosedMax * (Bytes(head) / kMiB) / (kOverflowBytes / kMiB), kThrottleMax);
+  Gate(tail, {.closing = pause, .in_all = pause, .uncaptured_bytes = UINT64_MAX});
+  last_throttle_ = head;
+  next_throttle_ = Now() + kOpenBetweenThrottles;
+  return true;
+}
+
+// SQLite would delete the -wal with its last connection, but the daemon's stays. Returns when to call again.
+Duration Backfill::TrimFile(const WalTail& tail) {
+  const WalPosition at = tail.position();
+  if (Bytes(at.frame) >= kWalFileBytesKept) next_trim_ = Now() + kCalmBeforeTrim;
+  // Until a restart's header is on disk, recovery would lay what is left of the old frames over newer pages.
+  if (!oversized_ || at.frame == 0 || round_unreaped_) return Duration::max();
+  if (Now() < next_trim_) return next_trim_ - Now();
+  database_.wal().Sync();
+  const bool closed = CloseGate(tail, Now() + kGateClosingMax);
+  const std::shared_ptr<void> reopen(nullptr, [this](void*) { slots_.OpenGate(); });
+  const auto header = index_.ReadHeader();
+  const std::uint64_t size = database_.wal().Size();
+  oversized_ = size > kWalFileBytesKept;
+  const bool trim = oversized_ && closed && header && header->salts == at.salts &&
+                    FrameOffset(header->last_frame + 1, database_.page_size()) <= kWalFileBytesKept;
+  if (trim) database_.wal().Truncate(std::max(kWalFileBytesKept, size - kTrimStepBytes));
+  next_trim_ = Now() + (trim ? kTrimStepPause : kCalmBeforeTrim);
+  return next_trim_ - Now();
+}
+
 void Backfill::Mend(WalTail& tail) {
-  TakeMark(tail.position().frame);
-  if (const auto header = index_.ReadHeader(); header && mark_slot_ != 0) tail.SumFramesAhead(*header);
-  DropMark();
+  slots_.TakeMark(tail.position().frame);
+  if (const auto header = index_.ReadHeader(); header && slots_.has_mark()) tail.SumFramesAhead(*header);
+  slots_.DropMark();
   // With slot 0 as well, no transaction is open.
-  const bool alone = CloseGate(tail) && index_.TryLock(WalLock::kSlot0, LockMode::kExclusive);
+  const bool alone =
+      CloseGate(tail, Now() + kGateClosingMax) && index_.TryLock(WalLock::kSlot0, LockMode::kExclusive);
   const std::shared_ptr<void> reopen(nullptr, [this](void*) {
     index_.TryLock(WalLock::kSlot0, LockMode::kShared);
-    const std::lock_guard lock(mutex_);
-    OpenGate(0);
+    slots_.OpenGate();
   });
   if (alone) tail.MendFrames();
   mending_pause_ = alone ? Duration() : std::clamp<Duration>(2 * mending_pause_, kCheckpointPoll, 2s);

@@ -7,23 +7,26 @@
 // under it. Capture goes on meanwhile.
 //
 // A writer that never pauses is always ahead of the last round, so its WAL would never restart. Then a round
-// is *gated*: it holds all four marks, and new transactions wait inside SQLite's own retry loop.
+// is *gated*: see read_slots.h. A writer that outruns capture or the disk gets longer gates, as a throttle.
 //
 // The write lock is never taken, so the application never sees SQLITE_BUSY.
 #pragma once
 
 #include <condition_variable>
 
+#include "primary/capture/read_slots.h"
 #include "primary/capture/wal_tail.h"
-#include "shared/base/task.h"
 
 namespace redoubt {
 
 class Backfill {
  public:
   struct Hooks {
-    Callback capture;                // To the end of the WAL. Called only from within Tend and Finish.
-    Callback serve_waiting_commits;  // Captures and ships them, if there can be any. Likewise.
+    // These three are called only from within Tend and Finish.
+    Callback capture;  // To the end of the WAL.
+    Callback capture_slice;
+    Callback serve_waiting_commits;  // Captures and ships them, if there can be any.
+
     Callback flush_log;
     Callback wake;  // Tend has something to do.
     ErrorHandler on_error;
@@ -47,17 +50,25 @@ class Backfill {
  private:
   using FileStamp = std::array<std::int64_t, 3>;
 
+  struct GateLimits {
+    Duration closing, in_all;
+    std::uint64_t uncaptured_bytes;
+  };
+
+  std::uint64_t Bytes(FrameNumber frames) const { return std::uint64_t{frames} * database_.page_size(); }
   FileStamp StampFile();
+  Duration TendRounds(WalTail& tail);
   bool Reap(WalTail& tail);
   bool HasLaterFrames(const WalPosition& position) const;
   bool ApplicationAwaitsCheckpoint();
   void StartRound(WalTail& tail);
-  void TakeMark(FrameNumber frame);
-  void DropMark();
   void Mend(WalTail& tail);
-  void Gate(WalTail& tail);
-  bool CloseGate(const WalTail& tail);
-  void OpenGate(int slot_to_keep);
+  Duration TrimFile(const WalTail& tail);
+  bool ThrottleIfOverflowing(WalTail& tail, FrameNumber head, std::uint64_t just_captured_bytes);
+  void Gate(WalTail& tail, const GateLimits& limits);
+  bool CloseGate(const WalTail& tail, Instant deadline);
+  void OpenGate();
+  void OpenGateIfOverdue();
   bool AwaitRound(Instant deadline);
   void RunRound();
 
@@ -70,18 +81,20 @@ class Backfill {
   Instant last_growth_, next_idle_round_, application_waits_since_ = Instant::max();
   FrameNumber last_round_ = 0, last_gate_ = 0, left_after_round_ = kUnusedMark;
   bool round_unreaped_ = false, checkpoint_lock_seen_free_ = false, readers_in_the_way_ = false;
-  int last_slot_ = 0;
-  Instant next_mending_;
+  FrameNumber last_throttle_ = 0;
+  bool oversized_ = false;
+  Instant next_mending_, next_throttle_, next_trim_;
   Duration mending_pause_{};
 
   std::mutex mutex_;
   std::condition_variable round_over_;
-  int mark_slot_ = 0;  // The slot that we hold besides 0, if any.
+  ReadSlots slots_;  // Other threads change it only while `gated_`.
+  Instant gate_deadline_;
   bool running_ = false, gated_ = false, gate_opens_after_round_ = false;
   FrameNumber backfilled_before_ = 0, backfilled_ = 0;
   FileStamp stamp_{};
   std::atomic<bool> stopping_ = false;
-  Task round_;
+  Task gate_timer_, round_;
 };
 
 }  // namespace redoubt

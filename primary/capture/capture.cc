@@ -12,6 +12,7 @@ constexpr Duration kBeatInterval = 1s, kIdleBeatInterval = 1min;
 // From this rate on, commits are taken in batches: each wake and flush would cost the writer too much.
 constexpr std::uint64_t kBusyCommitsPerSecond = 1500;
 constexpr Duration kRateWindow = 20ms, kBusyPoll = 5ms;
+constexpr std::uint64_t kSliceBytes = 4 * kMiB;
 constexpr Duration kShortTransaction = 2ms, kLongTransactionPollMax = 10ms;
 
 }  // namespace
@@ -24,8 +25,12 @@ Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_p
       logger_(std::move(logger)),
       flusher_([this] { FlushLog(); }, on_error_),
       task_([this] { Step(); }, on_error_),
-      backfill_(database, {[this] { CaptureToEnd(); }, [this] { ServeWaitingCommits(); },
-                           [this] { FlushLog(); }, task_.Waker(), on_error_}) {}
+      backfill_(database, {.capture = [this] { CaptureToEnd(); },
+                           .capture_slice = [this] { CaptureSlice(); },
+                           .serve_waiting_commits = [this] { ServeWaitingCommits(); },
+                           .flush_log = [this] { FlushLog(); },
+                           .wake = task_.Waker(),
+                           .on_error = on_error_}) {}
 
 Capture::~Capture() {
   try {
@@ -71,18 +76,23 @@ void Capture::Guarded(const Callback& work) {
   }
 }
 
-void Capture::CaptureToEnd() {
+// In slices, a backlog is shipped as it is captured. An observer must see each pass reach the end.
+bool Capture::CaptureSlice() { return CaptureUpTo(observer_ != nullptr ? UINT64_MAX : kSliceBytes); }
+
+bool Capture::CaptureUpTo(std::uint64_t enough_bytes) {
   if (observer_ != nullptr) observer_->BeforeCapture();
   const WalIndexHeader header = database_.ReadHeader();
   if (header.last_frame != tail_->position().frame) backfill_.CheckNotOverwritten();
   const std::uint64_t commits = tail_->Advance(
-      header, [&](Transition& transition) { logger_->LogTransaction(transition, CommitKind::kCaptured); });
+      header, [&](Transition& transition) { logger_->LogTransaction(transition, CommitKind::kCaptured); },
+      enough_bytes);
   if (commits > 0) {
     commits_ += commits;
     unflushed_ = true;
     last_commit_time_ = Now();
   }
   if (observer_ != nullptr) observer_->AfterCapture(logger_->last_commit().lsa, commits);
+  return tail_->position().frame == header.last_frame;
 }
 
 void Capture::ServeWaitingCommits() {
@@ -107,15 +117,16 @@ void Capture::Step() {
   // Before the header is read: a commit shows there only after its last write, so no event follows it.
   const bool writer_active = database_.index().Holder(WalLock::kWrite).has_value();
   Duration due{};
-  bool flush = false, awaited = false;
+  bool flush = false, awaited = false, behind = false;
   Guarded([&] {
-    CaptureToEnd();
+    behind = !CaptureSlice();
     due = BeatIfDue();
     due = std::min(due, backfill_.Tend(*tail_));
     flush = std::exchange(unflushed_, false);
     awaited = observer_ != nullptr;
   });
-  if (flush) busy_ && !awaited ? flusher_.Wake() : flusher_.RunHere();
+  if (flush) (busy_ || behind) && !awaited ? flusher_.Wake() : flusher_.RunHere();
+  if (behind) task_.Wake();
   Schedule(writer_active, due);
 }
 

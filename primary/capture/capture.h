@@ -58,7 +58,10 @@ class Capture : public LiveDatabase {
  private:
   void Guarded(const Callback& work);
   void Step();
-  void CaptureToEnd();
+  // These two tell whether they reached the end.
+  bool CaptureUpTo(std::uint64_t enough_bytes);
+  bool CaptureSlice();
+  void CaptureToEnd() { CaptureUpTo(UINT64_MAX); }
   void ServeWaitingCommits();
   Duration BeatIfDue();
   void Schedule(bool writer_active, Duration due);

@@ -98,7 +98,8 @@ void WalTail::MendFrames() {
   checksum_.reset();
 }
 
-std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit) {
+std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit,
+                               std::uint64_t enough_bytes) {
   if (header.salts != position_.salts) FollowRestart(header);
   if (header.last_frame == position_.frame) return 0;
   const auto broken = [&](FrameNumber frame) {
@@ -109,6 +110,7 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
 
   const std::size_t frame_bytes = kFrameHeaderBytes + database_->page_size();
   WalChecksum checksum = checksum_ ? *checksum_ : StoredChecksum(*database_, position_.frame);
+  const FrameNumber start = position_.frame;
   std::uint64_t commits = 0;
   std::string window;
   std::string_view unread;
@@ -138,6 +140,7 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
       Commit(frame, page_count, visit);
       checksum_ = checksum;
       ++commits;
+      if ((frame - start) * frame_bytes >= enough_bytes) return commits;
     }
   }
   if (position_.frame != header.last_frame) throw broken(header.last_frame);

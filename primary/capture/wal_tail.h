@@ -39,8 +39,9 @@ class WalTail {
 
   const WalPosition& position() const { return position_; }
 
-  // Visits each commit up to the header's last, and returns how many there were.
-  std::uint64_t Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit);
+  // Visits each commit up to the header's last, or until it has passed `enough_bytes`. Returns their number.
+  std::uint64_t Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit,
+                        std::uint64_t enough_bytes = UINT64_MAX);
   // The first frame that SQLite's recovery would not take, or 0: see wal_repair.h. Advance notices them too.
   FrameNumber first_unsummed() const { return first_unsummed_; }
   void LookForUnsummedFrames(bool from_the_start);

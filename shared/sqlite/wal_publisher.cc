@@ -152,8 +152,8 @@ bool WalPublisher::TryRestart() {
   if (alone) {
     staged_.last_frame = 0;
     staged_.salts = RandomId();
+    index_.ResetBackfill();  // First: left by a crash, the old count would hide new frames from readers.
     index_.WriteHeader(staged_);
-    index_.ResetBackfill();
     header_ = staged_;
     frames_.Clear();
   }

@@ -23,7 +23,7 @@ TEST(Backfill, OldImagesSurviveACommitThatOvertakesTheRound) {
   };
   // The log is flushed after the round's capture, and before its checkpoint.
   const auto flush_log = [&] { application.Execute("UPDATE t SET x = 'third'"); };
-  Backfill backfill(database, {capture, [] {}, flush_log, [] {},
+  Backfill backfill(database, {capture, capture, [] {}, flush_log, [] {},
                                [](const Error& error) { ADD_FAILURE() << error.what(); }});
   application.Execute("UPDATE t SET x = 'second'");
   capture();

@@ -1,12 +1,15 @@
 """Whatever an application does to its database reaches the standby, and the application notices nothing."""
 
+import itertools
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
 
-from harness import BANK, Workload, bank, connect, dump, execute, query, rounds, sample, scalar
+from harness import (BANK, Workload, assert_same_pages, bank, connect, dump, execute, query, rounds, sample,
+                     scalar, wait_until)
 from harness.database import insert_blobs
 
 MIB = 1 << 20
@@ -187,3 +190,36 @@ def test_long_reader_on_the_primary_delays_nothing(cluster, pair):
     cluster.bank_writer(primary, count=1500, pause=0, timeout=0).finish()
     assert_captured(cluster, primary, standby)
     assert reader.execute("SELECT transfers FROM counter") == [(0,)]
+
+
+def test_long_wal_is_restarted_under_long_transactions_and_shrinks_again(cluster):
+    """Back to back, they leave no moment for the brief gate."""
+    primary = cluster.primary(schema=f"""
+        PRAGMA page_size = 65536; CREATE TABLE t(x); {insert_blobs("t", 8, MIB, "zeroblob")}""")
+    standby = cluster.standby(primary)
+    letters = itertools.cycle("ab")
+
+    def salts():
+        with open(primary.wal, "rb") as wal:
+            return wal.read(24)[16:]
+
+    with closing(connect(primary.db, timeout=0)) as db:
+        def rewrite(think):
+            db.execute("BEGIN")
+            db.execute("UPDATE t SET x = ?", (next(letters) * MIB,))
+            time.sleep(think)
+            db.execute("COMMIT")
+
+        db.execute("PRAGMA synchronous = OFF")
+        with closing(connect(primary.db)) as reader:
+            reader.executescript("BEGIN; SELECT count(*) FROM t")
+            while primary.wal.stat().st_size < 512 * MIB:
+                rewrite(think=0)
+        first = salts()
+        while salts() == first:
+            assert primary.wal.stat().st_size < 4096 * MIB
+            rewrite(think=0.2)
+    wait_until(lambda: primary.wal.stat().st_size <= 64 * MIB, "the -wal to shrink")
+    assert_captured(cluster, primary, standby)
+    primary.kill()
+    assert_same_pages(primary.db, standby.db)

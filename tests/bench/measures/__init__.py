@@ -1,3 +1,3 @@
 """Importing this registers every measure. They run in this order, which puts the long ones last."""
 
-from . import machine, latency, application, backlog, roles, copying, idle, large  # noqa: F401
+from . import machine, latency, application, backlog, roles, copying, idle, large, loading  # noqa: F401
