@@ -269,6 +269,7 @@ bool Backfill::ThrottleIfOverflowing(WalTail& tail, FrameNumber head, std::uint6
   const bool growing = Bytes(head - std::min(head, last_throttle_)) >= kGateBacklogMax;
   if (Bytes(head) < kOverflowBytes || !growing || Now() < next_throttle_ || !checkpoint_lock_seen_free_)
     return false;
+  last_throttle_ = head;
   // Holding the application back would achieve nothing.
   if (just_captured_bytes > kThrottledTransactionBytesMax ||
       slots_.HasReaderBefore(head - kThrottledTransactionBytesMax / database_.page_size()))
@@ -276,7 +277,6 @@ bool Backfill::ThrottleIfOverflowing(WalTail& tail, FrameNumber head, std::uint6
   const Duration pause =
       std::min<Duration>(kGateClosedMax * (Bytes(head) / kMiB) / (kOverflowBytes / kMiB), kThrottleMax);
   Gate(tail, {.closing = pause, .in_all = pause, .uncaptured_bytes = UINT64_MAX});
-  last_throttle_ = head;
   next_throttle_ = Now() + kOpenBetweenThrottles;
   return true;
 }
