@@ -24,7 +24,9 @@ void ProgressMeter::Report(std::string_view what, std::uint64_t done, std::uint6
 
 std::string ProgressMeter::Line() const {
   const std::lock_guard lock(mutex_);
-  return done_ < total_ && Now() - reported_ < 3s ? LineLocked() : "";
+  // Work that ends does not say so. Brief work is left out, or it would linger for longer than it took.
+  const bool current = shown_ != started_ && Now() - reported_ < 3s;
+  return done_ < total_ && current ? LineLocked() : "";
 }
 
 std::string ProgressMeter::LineLocked() const {
