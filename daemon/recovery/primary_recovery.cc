@@ -74,6 +74,7 @@ class PrimaryRecovery {
       if (auto tail = Resume({last_.wal_salts, last_.wal_frame, last_.page_count})) return std::move(*tail);
     }
     WalTail head(database_);
+    capture_.MendWalUpTo(head.position());
     const bool mergeable = same_size && last_.lsa != Lsa();
     PageChecksums present;
     const std::uint64_t checksum = ChecksumAt(head, mergeable ? &present : nullptr);
@@ -196,7 +197,6 @@ WalTail RecoverPrimary(Site& site, Capture& capture) {
   const std::optional<Commit> shown = std::exchange(site.shown, std::nullopt);
   const bool just_promoted = shown && shown->lsa == capture.logger().last_commit().lsa;
   WalTail tail = just_promoted ? WalTail(database) : PrimaryRecovery(site, capture).Run();
-  if (!just_promoted) tail.LookForUnsummedFrames(true);
 
   struct stat info {};
   if (::fstat(database.file().fd(), &info) != 0) throw SystemError("examine", database.path().native());

@@ -3,8 +3,9 @@
 #include <sys/stat.h>
 
 #include <thread>
-
 #include <utility>
+
+#include "primary/capture/wal_repair.h"
 #include "shared/base/units.h"
 
 namespace redoubt {
@@ -81,12 +82,7 @@ Duration Backfill::TendRounds(WalTail& tail) {
   }
   if (at != seen_) last_growth_ = Now();
   const std::uint64_t just_captured_bytes = Bytes(at.frame - std::exchange(seen_, at).frame);
-  if (tail.first_unsummed() != 0 && !round_unreaped_ && Now() >= next_mending_) Mend(tail);
-  if (tail.first_unsummed() != 0) {
-    // A crash now loses commits, as it would without a daemon. After a backfill it would corrupt the file.
-    if (!round_unreaped_ && ApplicationAwaitsCheckpoint()) StartRound(tail);
-    return kCheckpointPoll;
-  }
+  if (index_.IsMending(at.salts) && !round_unreaped_ && Now() >= next_mending_) EndMending(tail);
 
   const FrameNumber backfilled = index_.backfilled();
   if (!round_unreaped_ && backfilled >= at.frame) return Duration::max();
@@ -215,11 +211,25 @@ bool Backfill::AwaitRound(Instant deadline) {
   return false;
 }
 
-bool Backfill::CloseGate(const WalTail& tail, Instant deadline) {
-  return slots_.CloseGate(deadline, [&](const WalIndexHeader& header) {
-    // A guarded COMMIT keeps its slot until it is acknowledged.
-    if (header.last_frame - tail.position().frame <= kRoundFrames) hooks_.serve_waiting_commits();
+// A guarded COMMIT keeps its slot until it is acknowledged. If serving it is slow or fails, the timer opens
+// the gate, by when the closing has ended too.
+bool Backfill::CloseGate(Instant deadline) {
+  return slots_.CloseGate(deadline, [&] {
+    if (!StartGateTimer(deadline)) return;
+    hooks_.serve_waiting_commits();
+    const std::lock_guard lock(mutex_);
+    gated_ = false;
   });
+}
+
+bool Backfill::StartGateTimer(Instant deadline) {
+  const std::lock_guard lock(mutex_);
+  if (Now() >= deadline) return false;
+  gated_ = true;
+  gate_opens_after_round_ = false;
+  gate_deadline_ = deadline;
+  gate_timer_.WakeAfter(deadline - Now());
+  return true;
 }
 
 void Backfill::OpenGate() {
@@ -237,20 +247,15 @@ void Backfill::Gate(WalTail& tail, const GateLimits& limits) {
   CheckNotOverwritten();
   if (!round_unreaped_) slots_.DropMark();
   const Instant deadline = Now() + limits.in_all;
-  const bool closed = CloseGate(tail, Now() + limits.closing);
+  const bool closed = CloseGate(Now() + limits.closing);
   const auto header = index_.ReadHeader();
   last_gate_ = header ? header->last_frame : tail.position().frame;
-  {
+  if (!closed || !header || header->salts != tail.position().salts ||
+      Bytes(header->last_frame - tail.position().frame) > limits.uncaptured_bytes ||
+      !StartGateTimer(deadline)) {
     const std::lock_guard lock(mutex_);
-    if (!closed || !header || header->salts != tail.position().salts ||
-        Bytes(header->last_frame - tail.position().frame) > limits.uncaptured_bytes) {
-      return OpenGate();
-    }
-    gated_ = true;
-    gate_opens_after_round_ = false;
-    gate_deadline_ = deadline;
+    return OpenGate();
   }
-  gate_timer_.Wake();
   while (tail.position().frame < header->last_frame && Now() < deadline) hooks_.capture_slice();
   AwaitRound(deadline);
   {
@@ -288,8 +293,8 @@ Duration Backfill::TrimFile(const WalTail& tail) {
   // Until a restart's header is on disk, recovery would lay what is left of the old frames over newer pages.
   if (!oversized_ || at.frame == 0 || round_unreaped_) return Duration::max();
   if (Now() < next_trim_) return next_trim_ - Now();
-  database_.wal().Sync();
-  const bool closed = CloseGate(tail, Now() + kGateClosingMax);
+  hooks_.flush_log();  // And with it the -wal.
+  const bool closed = CloseGate(Now() + kGateClosingMax);
   const std::shared_ptr<void> reopen(nullptr, [this](void*) { slots_.OpenGate(); });
   const auto header = index_.ReadHeader();
   const std::uint64_t size = database_.wal().Size();
@@ -301,27 +306,47 @@ Duration Backfill::TrimFile(const WalTail& tail) {
   return next_trim_ - Now();
 }
 
-void Backfill::Mend(WalTail& tail) {
-  slots_.TakeMark(tail.position().frame);
-  if (const auto header = index_.ReadHeader(); header && slots_.has_mark()) tail.SumFramesAhead(*header);
+void Backfill::MendUpTo(const WalPosition& position) {
+  slots_.TakeMark(0);  // Keeps the WAL from restarting.
+  const std::shared_ptr<void> drop(nullptr, [this](void*) { slots_.DropMark(); });
+  if (!slots_.has_mark()) throw Error(Fault::kFailed, "waiting for another process's checkpoint");
+  const WalIndexHeader header = database_.ReadHeader();
+  if (header.salts == position.salts)
+    MendFrames(database_, header, 1, std::min(position.frame, header.last_frame));
+}
+
+// Needs no mark, since frames past the tail are not backfilled, which keeps the WAL from restarting.
+void Backfill::MendUncaptured(const WalTail& tail, const WalIndexHeader& header) {
+  const FrameNumber captured = header.salts == tail.position().salts ? tail.position().frame : 0;
+  MendFrames(database_, header, captured + 1, header.last_frame);
+}
+
+// An open transaction would fail on finding the index changed.
+void Backfill::EndMending(const WalTail& tail) {
+  MendUncaptured(tail, database_.ReadHeader());  // Most of the work, while the application goes on.
   slots_.DropMark();
-  // With slot 0 as well, no transaction is open.
-  const bool alone =
-      CloseGate(tail, Now() + kGateClosingMax) && index_.TryLock(WalLock::kSlot0, LockMode::kExclusive);
+  // A writer that has just restarted the WAL, or failed to, holds no read slot.
+  const bool alone = CloseGate(Now() + kGateClosingMax) &&
+                     index_.TryLock(WalLock::kSlot0, LockMode::kExclusive) && !index_.Holder(WalLock::kWrite);
   const std::shared_ptr<void> reopen(nullptr, [this](void*) {
     index_.TryLock(WalLock::kSlot0, LockMode::kShared);
     slots_.OpenGate();
   });
-  if (alone) tail.MendFrames();
+  if (const auto header = index_.ReadHeader(); alone && header) {
+    MendUncaptured(tail, *header);
+    MendIndex(database_, *header);
+  }
   mending_pause_ = alone ? Duration() : std::clamp<Duration>(2 * mending_pause_, kCheckpointPoll, 2s);
   next_mending_ = Now() + mending_pause_;
 }
 
-void Backfill::MendBeforeLeaving(WalTail& tail) {
+void Backfill::MendBeforeLeaving(const WalTail& tail) {
   if (!AwaitRound(Now() + 3s)) return;
-  tail.LookForUnsummedFrames(false);
-  if (tail.first_unsummed() == 0) return;
-  Mend(tail);  // If a transaction is in the way, its process outlives this one's connection, and tidies up.
+  const WalIndexHeader header = database_.ReadHeader();
+  MendUncaptured(tail, header);
+  if (!index_.IsMending(header.salts)) return;
+  EndMending(
+      tail);  // If a transaction is in the way, its process outlives this one's connection, and tidies up.
   database_.wal().Sync();
 }
 
@@ -329,10 +354,7 @@ void Backfill::Finish(WalTail& tail) {
   const Instant deadline = Now() + 3s;
   if (!AwaitRound(deadline)) return;
   Reap(tail);
-  if (tail.first_unsummed() != 0) Mend(tail);
-  if (tail.first_unsummed() != 0 || index_.backfilled() >= tail.position().frame ||
-      index_.Holder(WalLock::kCheckpoint))
-    return;
+  if (index_.backfilled() >= tail.position().frame || index_.Holder(WalLock::kCheckpoint)) return;
   StartRound(tail);
   if (AwaitRound(deadline)) Reap(tail);
 }

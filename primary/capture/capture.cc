@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 #include <utility>
+
+#include "primary/capture/wal_repair.h"
 #include "shared/base/logging.h"
 
 namespace redoubt {
@@ -34,7 +36,9 @@ Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_p
 
 Capture::~Capture() {
   try {
-    if (WalTail* const tail = Halt()) backfill_.MendBeforeLeaving(*tail);
+    const WalTail* const tail = Halt();
+    flusher_.Stop();  // Of two flushes of one file, only one would learn of an error.
+    if (tail != nullptr) backfill_.MendBeforeLeaving(*tail);
   } catch (const std::exception& error) {
     Say(Level::kError, database_.path().stem().native(), error.what());
   }
@@ -43,7 +47,7 @@ Capture::~Capture() {
 void Capture::SetFence(WalPublisher& publisher, bool fenced) {
   Guarded([&] {
     CaptureToEnd();
-    tail_->MendFrames();  // Or recovery would stop short of the fence.
+    MendIndex(database_, database_.ReadHeader());  // Or recovery would stop short of the fence.
     publisher.RereadHeader();
     publisher.SetFence(fenced);
   });

@@ -30,7 +30,7 @@ void ReadSlots::TakeMark(FrameNumber frame) {
   }
 }
 
-bool ReadSlots::CloseGate(Instant deadline, const std::function<void(const WalIndexHeader&)>& meanwhile) {
+bool ReadSlots::CloseGate(Instant deadline, const Callback& meanwhile) {
   std::array<bool, kLastMarkSlot + 1> held{};
   for (; Now() < deadline; std::this_thread::sleep_for(20us)) {
     const auto header = index_.ReadHeader();
@@ -42,7 +42,7 @@ bool ReadSlots::CloseGate(Instant deadline, const std::function<void(const WalIn
       count += held[slot] ? 1 : 0;
     }
     if (count == kLastMarkSlot) return true;
-    if (header) meanwhile(*header);
+    if (header) meanwhile();
   }
   return false;
 }

@@ -19,7 +19,7 @@ class ReadSlots {
   void DropMark();
 
   // Waits for running transactions to end. Whether or not they did, the gate must be opened again.
-  bool CloseGate(Instant deadline, const std::function<void(const WalIndexHeader&)>& meanwhile);
+  bool CloseGate(Instant deadline, const Callback& meanwhile);
   // Only inside the gate.
   void MoveMark(FrameNumber frame);
   // Keeps the mark.

@@ -1,11 +1,11 @@
 #include "primary/capture/wal_tail.h"
 
 #include <algorithm>
-
 #include <utility>
+
+#include "primary/capture/wal_repair.h"
 #include "shared/base/bytes.h"
 #include "shared/base/units.h"
-#include "shared/sqlite/wal_repair.h"
 
 namespace redoubt {
 namespace {
@@ -72,41 +72,14 @@ void WalTail::FollowRestart(const WalIndexHeader& header) {
   position_.salts = header.salts;
   position_.frame = revived ? std::min(before_restart_.frame, header.last_frame) : 0;
   checksum_.reset();
-  first_unsummed_ = 0;
   ForgetFrames();
-}
-
-void WalTail::LookForUnsummedFrames(bool from_the_start) {
-  const WalIndexHeader header = database_->ReadHeader();
-  if (header.salts != position_.salts) FollowRestart(header);
-  if (first_unsummed_ == 0)
-    first_unsummed_ = FirstUnsummedFrame(*database_, header, from_the_start ? 1 : position_.frame + 1);
-}
-
-void WalTail::SumFramesAhead(const WalIndexHeader& header) {
-  if (first_unsummed_ == 0 || header.salts != position_.salts) return;
-  SumFrames(*database_, header, first_unsummed_);
-  first_unsummed_ = header.last_frame;
-}
-
-void WalTail::MendFrames() {
-  std::optional<WalIndexHeader> header = database_->index().ReadHeader();
-  if (first_unsummed_ == 0 || !header || header->salts != position_.salts) return;
-  header->frame_checksum = SumFrames(*database_, *header, first_unsummed_);
-  database_->index().WriteHeader(*header);
-  first_unsummed_ = 0;
-  checksum_.reset();
 }
 
 std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit,
                                std::uint64_t enough_bytes) {
   if (header.salts != position_.salts) FollowRestart(header);
   if (header.last_frame == position_.frame) return 0;
-  const auto broken = [&](FrameNumber frame) {
-    return Error(Fault::kFailed, fmt::format("frame {} of {} is not what SQLite committed", frame,
-                                             database_->wal().path().native()));
-  };
-  if (header.last_frame < position_.frame) throw broken(position_.frame);
+  if (header.last_frame < position_.frame) throw DamagedFrame(*database_, position_.frame);
 
   const std::size_t frame_bytes = kFrameHeaderBytes + database_->page_size();
   WalChecksum checksum = checksum_ ? *checksum_ : StoredChecksum(*database_, position_.frame);
@@ -114,24 +87,26 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
   std::uint64_t commits = 0;
   std::string window;
   std::string_view unread;
+  const auto read_window = [&](FrameNumber from) {
+    window.resize(std::min<std::size_t>(header.last_frame - from + 1, kFrameWindowBytes / frame_bytes) *
+                  frame_bytes);
+    if (database_->wal().ReadAt(FrameOffset(from, database_->page_size()), window) != window.size())
+      throw DamagedFrame(*database_, from);
+    unread = window;
+  };
+  const auto next_follows = [&] { return FrameFollows(unread.substr(0, frame_bytes), checksum, header); };
   for (FrameNumber frame = position_.frame + 1; frame <= header.last_frame; ++frame) {
-    if (unread.empty()) {
-      window.resize(std::min<std::size_t>(header.last_frame - frame + 1, kFrameWindowBytes / frame_bytes) *
-                    frame_bytes);
-      if (database_->wal().ReadAt(FrameOffset(frame, database_->page_size()), window) != window.size())
-        throw broken(frame);
-      unread = window;
+    if (unread.empty()) read_window(frame);
+    if (!next_follows()) {
+      MendFrames(*database_, header, frame, frame);
+      read_window(frame);
+      if (!next_follows()) throw DamagedFrame(*database_, frame);
     }
     const std::string_view bytes = unread.substr(0, frame_bytes);
     unread.remove_prefix(frame_bytes);
-    const PageNumber page = LoadBig32(bytes.data());
-    const bool follows = Load<std::uint64_t>(&bytes[kFrameSaltsOffset]) == header.salts &&
-                         LoadWalChecksum(&bytes[kFrameChecksumOffset]) ==
-                             FrameChecksum(checksum, bytes, header.big_endian_checksums != 0);
     checksum = LoadWalChecksum(&bytes[kFrameChecksumOffset]);
-    const bool unsummed = AllZeros(bytes.substr(kFrameSaltsOffset, kFrameHeaderBytes - kFrameSaltsOffset));
-    if (unsummed && first_unsummed_ == 0) first_unsummed_ = frame;
-    if (page == 0 || (!follows && first_unsummed_ == 0)) throw broken(frame);
+    const PageNumber page = LoadBig32(bytes.data());
+    if (page == 0) throw DamagedFrame(*database_, frame);
     if (pending_.Get(page) == 0) pending_pages_.push_back(page);
     pending_.Set(page, frame);
     // Page 1 is left to the reader that hides the fence.
@@ -143,7 +118,7 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
       if ((frame - start) * frame_bytes >= enough_bytes) return commits;
     }
   }
-  if (position_.frame != header.last_frame) throw broken(header.last_frame);
+  if (position_.frame != header.last_frame) throw DamagedFrame(*database_, header.last_frame);
   return commits;
 }
 

@@ -40,15 +40,9 @@ class WalTail {
   const WalPosition& position() const { return position_; }
 
   // Visits each commit up to the header's last, or until it has passed `enough_bytes`. Returns their number.
+  // SQLite's recovery would keep every commit visited: see wal_repair.h.
   std::uint64_t Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit,
                         std::uint64_t enough_bytes = UINT64_MAX);
-  // The first frame that SQLite's recovery would not take, or 0: see wal_repair.h. Advance notices them too.
-  FrameNumber first_unsummed() const { return first_unsummed_; }
-  void LookForUnsummedFrames(bool from_the_start);
-  // Does most of MendFrames while the application goes on. The WAL must not restart meanwhile.
-  void SumFramesAhead(const WalIndexHeader& header);
-  // No transaction may be writing.
-  void MendFrames();
 
   // The database file now holds all up to here, so the -wal may be overwritten at any moment.
   void ForgetFrames();
@@ -71,7 +65,6 @@ class WalTail {
   DatabaseFile* database_;
   WalPosition position_, before_restart_;
   std::optional<WalChecksum> checksum_;
-  FrameNumber first_unsummed_ = 0;
   FrameMap frames_, pending_;
   std::vector<PageNumber> pending_pages_;
   std::unordered_map<std::uint64_t, PageImage> cache_;  // By page and frame.

@@ -119,6 +119,14 @@ void WalIndex::SetMark(int slot, FrameNumber frame) {
   std::atomic_ref(Word(kMarksOffset + slot * 4)).store(frame);
 }
 
+std::uint64_t& WalIndex::MendedSalts() const {
+  return *reinterpret_cast<std::uint64_t*>(memory_ + kLocksOffset);
+}
+bool WalIndex::IsMending(std::uint64_t salts) const {
+  return salts != 0 && std::atomic_ref(MendedSalts()).load() == salts;
+}
+void WalIndex::SetMending(std::uint64_t salts) { std::atomic_ref(MendedSalts()).store(salts); }
+
 void WalIndex::ResetBackfill() {
   std::atomic_ref(Word(kBackfilledOffset)).store(0);
   std::atomic_ref(Word(kAttemptedOffset)).store(0);

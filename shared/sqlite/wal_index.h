@@ -34,6 +34,11 @@ class WalIndex {
   // Adds frames 1 to `last` to the map.
   void MapFrames(FrameNumber last, FrameMap& map) const;
 
+  // Whether the primary is mending the WAL with these salts. It is kept in the bytes that SQLite locks but
+  // never reads or writes, so that it lasts exactly as long as the index. 0 ends it.
+  bool IsMending(std::uint64_t salts) const;
+  void SetMending(std::uint64_t salts);
+
   // Needs the slot's exclusive lock.
   void SetMark(int slot, FrameNumber frame);
   // These need the write lock.
@@ -46,6 +51,7 @@ class WalIndex {
 
  private:
   std::uint32_t& Word(std::size_t offset) const;
+  std::uint64_t& MendedSalts() const;
   bool SetLock(short type, int byte);
 
   PosixFile file_;

@@ -8,12 +8,21 @@
 namespace redoubt {
 namespace {
 
-TEST(Backfill, OldImagesSurviveACommitThatOvertakesTheRound) {
-  const Path folder = Path(testing::TempDir()) / ("redoubt-backfill-" + std::to_string(::getpid()));
-  std::filesystem::create_directory(folder);
-  Connection application(folder / "app.db", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+class BackfillTest : public testing::Test {
+ protected:
+  void SetUp() override { std::filesystem::create_directory(folder_); }
+  void TearDown() override { std::filesystem::remove_all(folder_); }
+  Path path() const { return folder_ / "app.db"; }
+  static void Fail(const Error& error) { ADD_FAILURE() << error.what(); }
+
+ private:
+  const Path folder_ = Path(testing::TempDir()) / ("redoubt-backfill-" + std::to_string(::getpid()));
+};
+
+TEST_F(BackfillTest, OldImagesSurviveACommitThatOvertakesTheRound) {
+  Connection application(path(), SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
   application.Execute("CREATE TABLE t(x); INSERT INTO t VALUES ('first')");
-  DatabaseFile database(folder / "app.db");
+  DatabaseFile database(path());
   WalTail tail(database);
 
   std::string old_image;
@@ -23,8 +32,7 @@ TEST(Backfill, OldImagesSurviveACommitThatOvertakesTheRound) {
   };
   // The log is flushed after the round's capture, and before its checkpoint.
   const auto flush_log = [&] { application.Execute("UPDATE t SET x = 'third'"); };
-  Backfill backfill(database, {capture, capture, [] {}, flush_log, [] {},
-                               [](const Error& error) { ADD_FAILURE() << error.what(); }});
+  Backfill backfill(database, {capture, capture, [] {}, flush_log, [] {}, Fail});
   application.Execute("UPDATE t SET x = 'second'");
   capture();
   backfill.Finish(tail);
@@ -32,7 +40,33 @@ TEST(Backfill, OldImagesSurviveACommitThatOvertakesTheRound) {
 
   capture();
   EXPECT_NE(old_image.find("second"), std::string::npos);
-  std::filesystem::remove_all(folder);
+}
+
+TEST_F(BackfillTest, AHalfClosedGateOpensWhileServingCommitsIsStuck) {
+  Connection application(path(), SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+  application.Execute("CREATE TABLE t(x)");
+  DatabaseFile database(path());
+  WalTail tail(database);
+
+  const auto capture = [&] { tail.Advance(database.ReadHeader(), [](Transition&) {}); };
+  int served = 0;
+  // Returns only once the gate is open, and throws if SQLite gives up waiting.
+  const auto serve = [&] {
+    application.Execute("INSERT INTO t VALUES (1)");
+    ++served;
+  };
+  Backfill backfill(database, {capture, capture, serve, [] {}, [] {}, Fail});
+  Connection reader(path(), SQLITE_OPEN_READWRITE);
+  application.Execute("INSERT INTO t VALUES (0)");
+  reader.Execute("BEGIN; SELECT * FROM t");  // Keeps the gate from closing fully.
+  application.Execute("INSERT INTO t VALUES (zeroblob(22000000))");
+  // A gate may run out of time before it serves anything; the next comes after 2 MiB more.
+  for (int tries = 0; served == 0 && tries < 4; ++tries) {
+    application.Execute("INSERT INTO t VALUES (zeroblob(2200000))");
+    capture();
+    backfill.Tend(tail);
+  }
+  EXPECT_GT(served, 0);
 }
 
 }  // namespace

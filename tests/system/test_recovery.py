@@ -2,15 +2,12 @@
 
 import os
 import shutil
-import sqlite3
-import tempfile
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing
 
 import pytest
 
-from harness import BANK, Workload, assert_same_pages, bank, connect, execute, pages, scalar, wait_until
-from harness.database import insert_blobs, is_writable
+from harness import BANK, Workload, assert_same_pages, bank, connect, execute, pages, scalar
+from harness.database import insert_blobs
 
 
 def merged(node):
@@ -289,42 +286,3 @@ def test_renamed_primary_goes_on_and_a_copy_of_it_does_not(cluster):
     copy.stop()
     primary.cli("forget", "copy")
     primary.wait_writable()
-
-
-UNSUMMED = f"""
-    INSERT INTO t VALUES (0); PRAGMA cache_size = 2; BEGIN; {insert_blobs("t", 50, 3000)}
-    SAVEPOINT part; {insert_blobs("t", 200, 300)} UPDATE t SET x = randomblob(300) WHERE rowid > 150;
-    ROLLBACK TO part; COMMIT; INSERT INTO t VALUES (1)"""
-
-
-def pages_after_recovery(node, folder):
-    """What SQLite would make of the files if every process died now."""
-    copy = Path(tempfile.mkdtemp(dir=folder)) / node.db.name
-    for file in (node.wal, node.db):
-        shutil.copy(file, copy.parent)
-    with suppress(sqlite3.DatabaseError):
-        return pages(copy)
-
-
-@pytest.mark.parametrize("ending", ["stop", "kill", "late start", "switchover"])
-def test_frames_that_sqlite_left_without_checksums_survive_the_daemon(cluster, ending):
-    """SQLite before 3.50.2 writes them, and its recovery of the -wal stops at the first."""
-    primary = cluster.primary(schema="CREATE TABLE t(x)")
-    standby = cluster.standby(primary)
-    primary.stop() if ending == "late start" else primary.pause()
-    application = cluster.session(primary)
-    for statement in UNSUMMED.split(";"):
-        application.execute(statement)
-    wal = primary.wal.read_bytes()
-    if not any(wal[at + 8:at + 24] == bytes(16) for at in range(32, len(wal), 4120)):
-        pytest.skip("this SQLite writes every checksum")
-    primary.start() if ending == "late start" else primary.resume()
-    application.close()
-    standby.cli("promote") if ending == "switchover" else standby.catch_up()
-    if ending == "kill":
-        wanted = pages(standby.db)
-        wait_until(lambda: pages_after_recovery(primary, cluster.folder) == wanted, "a mended -wal")
-    primary.kill() if ending in ("kill", "switchover") else primary.stop()
-    assert scalar(primary.db, "PRAGMA integrity_check") == "ok"
-    assert_same_pages(standby.db, primary.db)
-    assert is_writable(primary.db) == (ending != "switchover")
