@@ -9,12 +9,12 @@
 #include "daemon/roles/primary_role.h"
 #include "daemon/roles/standby_role.h"
 #include "daemon/rows/table_replica_node.h"
+#include "primary/capture/wal_repair.h"
 #include "redoubt/v1/admin.pb.h"
 #include "replica/standby_file.h"
 #include "shared/base/logging.h"
 #include "shared/base/poll.h"
 #include "shared/base/random.h"
-#include "shared/sqlite/wal_publisher.h"
 
 namespace redoubt {
 namespace {
@@ -194,7 +194,8 @@ void Supervisor::WatchForSuccessor(Site& site) {
       if (IdentifyFile(options_.path) != site.store.control().file)
         throw Error(Fault::kRefused, "it is not the logged file");
       DatabaseFile file(options_.path);
-      WalPublisher(file, 1s).SetFence(true);
+      WalPublisher publisher(file, 1s);
+      MendAndFence(file, publisher);
     } catch (const Error& error) {
       outcome = fmt::format("its file cannot be made read-only ({}), so stop the application", error.what());
     }

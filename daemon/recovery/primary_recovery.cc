@@ -74,7 +74,7 @@ class PrimaryRecovery {
       if (auto tail = Resume({last_.wal_salts, last_.wal_frame, last_.page_count})) return std::move(*tail);
     }
     WalTail head(database_);
-    capture_.MendWalUpTo(head.position());
+    capture_.MendWalBehind(head);
     const bool mergeable = same_size && last_.lsa != Lsa();
     PageChecksums present;
     const std::uint64_t checksum = ChecksumAt(head, mergeable ? &present : nullptr);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "daemon/recovery/log_recovery.h"
+#include "primary/capture/wal_repair.h"
 #include "replica/rewind.h"
 #include "replica/standby_file.h"
 #include "shared/base/crash_point.h"
@@ -76,7 +77,7 @@ std::optional<Commit> Examine(Site& site, const LogState& state) {
   const bool was_fenced = publisher.fenced();
   const std::optional<Commit> shown = FindShown(site, publisher, state.end.lsa);
   if (!shown) give_up("shows no commit of the log", was_fenced ? folder.history() : folder.diverged());
-  publisher.SetFence(true);
+  MendAndFence(*site.database, publisher);
   site.store.UpdateControl([&](Control& control) { control.file = identity; });
   return shown;
 }

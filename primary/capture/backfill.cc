@@ -1,5 +1,6 @@
 #include "primary/capture/backfill.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <thread>
@@ -59,6 +60,9 @@ Backfill::FileStamp Backfill::StampFile() {
   if (::fstat(database_.file().fd(), &info) != 0) throw SystemError("examine", database_.path().native());
   return {info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
 }
+
+// Through a descriptor of its own, since each learns of an error only once, and the log's flush must.
+void Backfill::SyncWal() { PosixFile(database_.wal().path(), O_RDONLY).Sync(); }
 
 void Backfill::CheckNotOverwritten() {
   const std::lock_guard lock(mutex_);
@@ -214,12 +218,17 @@ bool Backfill::AwaitRound(Instant deadline) {
 // A guarded COMMIT keeps its slot until it is acknowledged. If serving it is slow or fails, the timer opens
 // the gate, by when the closing has ended too.
 bool Backfill::CloseGate(Instant deadline) {
+  StopGateTimer();  // A failure inside the last gate leaves it running.
   return slots_.CloseGate(deadline, [&] {
     if (!StartGateTimer(deadline)) return;
     hooks_.serve_waiting_commits();
-    const std::lock_guard lock(mutex_);
-    gated_ = false;
+    StopGateTimer();
   });
+}
+
+void Backfill::StopGateTimer() {
+  const std::lock_guard lock(mutex_);
+  gated_ = false;
 }
 
 bool Backfill::StartGateTimer(Instant deadline) {
@@ -293,7 +302,7 @@ Duration Backfill::TrimFile(const WalTail& tail) {
   // Until a restart's header is on disk, recovery would lay what is left of the old frames over newer pages.
   if (!oversized_ || at.frame == 0 || round_unreaped_) return Duration::max();
   if (Now() < next_trim_) return next_trim_ - Now();
-  hooks_.flush_log();  // And with it the -wal.
+  SyncWal();
   const bool closed = CloseGate(Now() + kGateClosingMax);
   const std::shared_ptr<void> reopen(nullptr, [this](void*) { slots_.OpenGate(); });
   const auto header = index_.ReadHeader();
@@ -306,24 +315,17 @@ Duration Backfill::TrimFile(const WalTail& tail) {
   return next_trim_ - Now();
 }
 
-void Backfill::MendUpTo(const WalPosition& position) {
+void Backfill::MendBehind(WalTail& tail) {
   slots_.TakeMark(0);  // Keeps the WAL from restarting.
   const std::shared_ptr<void> drop(nullptr, [this](void*) { slots_.DropMark(); });
   if (!slots_.has_mark()) throw Error(Fault::kFailed, "waiting for another process's checkpoint");
-  const WalIndexHeader header = database_.ReadHeader();
-  if (header.salts == position.salts)
-    MendFrames(database_, header, 1, std::min(position.frame, header.last_frame));
-}
-
-// Needs no mark, since frames past the tail are not backfilled, which keeps the WAL from restarting.
-void Backfill::MendUncaptured(const WalTail& tail, const WalIndexHeader& header) {
-  const FrameNumber captured = header.salts == tail.position().salts ? tail.position().frame : 0;
-  MendFrames(database_, header, captured + 1, header.last_frame);
+  tail.MendBehind(database_.ReadHeader());
 }
 
 // An open transaction would fail on finding the index changed.
-void Backfill::EndMending(const WalTail& tail) {
-  MendUncaptured(tail, database_.ReadHeader());  // Most of the work, while the application goes on.
+void Backfill::EndMending(WalTail& tail) {
+  const WalIndexHeader mended = database_.ReadHeader();
+  tail.MendAhead(mended);
   slots_.DropMark();
   // A writer that has just restarted the WAL, or failed to, holds no read slot.
   const bool alone = CloseGate(Now() + kGateClosingMax) &&
@@ -332,22 +334,21 @@ void Backfill::EndMending(const WalTail& tail) {
     index_.TryLock(WalLock::kSlot0, LockMode::kShared);
     slots_.OpenGate();
   });
-  if (const auto header = index_.ReadHeader(); alone && header) {
-    MendUncaptured(tail, *header);
-    MendIndex(database_, *header);
-  }
-  mending_pause_ = alone ? Duration() : std::clamp<Duration>(2 * mending_pause_, kCheckpointPoll, 2s);
+  // Mending more inside the gate could take any time.
+  const bool done = alone && index_.ReadHeader() == mended;
+  if (done) MendIndex(database_, mended);
+  mending_pause_ = done ? Duration() : std::clamp<Duration>(2 * mending_pause_, kCheckpointPoll, 2s);
   next_mending_ = Now() + mending_pause_;
 }
 
-void Backfill::MendBeforeLeaving(const WalTail& tail) {
+void Backfill::MendBeforeLeaving(WalTail& tail) {
   if (!AwaitRound(Now() + 3s)) return;
   const WalIndexHeader header = database_.ReadHeader();
-  MendUncaptured(tail, header);
+  tail.MendAhead(header);
   if (!index_.IsMending(header.salts)) return;
   EndMending(
       tail);  // If a transaction is in the way, its process outlives this one's connection, and tidies up.
-  database_.wal().Sync();
+  SyncWal();
 }
 
 void Backfill::Finish(WalTail& tail) {

@@ -42,9 +42,9 @@ class Backfill {
   void Finish(WalTail& tail);
 
   // Leaves a -wal that SQLite can recover, whether or not all of it is captured.
-  void MendBeforeLeaving(const WalTail& tail);
-  // Mends the frames that a tail at `position` will never visit. Only before the first Tend.
-  void MendUpTo(const WalPosition& position);
+  void MendBeforeLeaving(WalTail& tail);
+  // Mends the frames that the tail will never visit. Only before the first Tend.
+  void MendBehind(WalTail& tail);
 
   // Thread-safe.
   void CheckNotOverwritten();
@@ -64,13 +64,14 @@ class Backfill {
   bool HasLaterFrames(const WalPosition& position) const;
   bool ApplicationAwaitsCheckpoint();
   void StartRound(WalTail& tail);
-  void MendUncaptured(const WalTail& tail, const WalIndexHeader& header);
-  void EndMending(const WalTail& tail);
+  void EndMending(WalTail& tail);
+  void SyncWal();
   Duration TrimFile(const WalTail& tail);
   bool ThrottleIfOverflowing(WalTail& tail, FrameNumber head, std::uint64_t just_captured_bytes);
   void Gate(WalTail& tail, const GateLimits& limits);
   bool CloseGate(Instant deadline);
   bool StartGateTimer(Instant deadline);
+  void StopGateTimer();
   void OpenGate();
   void OpenGateIfOverdue();
   bool AwaitRound(Instant deadline);

@@ -36,9 +36,7 @@ Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_p
 
 Capture::~Capture() {
   try {
-    const WalTail* const tail = Halt();
-    flusher_.Stop();  // Of two flushes of one file, only one would learn of an error.
-    if (tail != nullptr) backfill_.MendBeforeLeaving(*tail);
+    if (WalTail* const tail = Halt()) backfill_.MendBeforeLeaving(*tail);
   } catch (const std::exception& error) {
     Say(Level::kError, database_.path().stem().native(), error.what());
   }

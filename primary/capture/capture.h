@@ -51,8 +51,8 @@ class Capture : public LiveDatabase {
 
   // For recovery, before Start or after Halt.
   CommitLogger& logger() { return *logger_; }
-  // Before Start, and before the database at `position` is logged.
-  void MendWalUpTo(const WalPosition& position) { backfill_.MendUpTo(position); }
+  // Before Start, and before the database at `tail` is logged.
+  void MendWalBehind(WalTail& tail) { backfill_.MendBehind(tail); }
 
   void ReadRun(std::size_t bytes, PageRun& run) override;
   void FlushLog() override;

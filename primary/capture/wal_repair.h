@@ -4,20 +4,42 @@
 // connection deletes the -wal. Beside a daemon the -wal stays, so frames are mended before they are logged.
 //
 // Later commits continue the checksum in the index, so they too need mending until the index is mended, or
-// the WAL restarts. The index records that state, which tells such a frame from a damaged one.
+// the WAL restarts. The index records that state for the next daemon.
 #pragma once
 
-#include "shared/sqlite/database_file.h"
+#include "shared/sqlite/wal_publisher.h"
 
 namespace redoubt {
 
-// If SQLite's recovery would stop at one of the frames `from` to `to`, writes the salts and checksums from
-// there to the header's last. Throws, and changes nothing, if a frame is damaged. The frames before `from`
-// must be sound, and the WAL must not restart meanwhile.
-void MendFrames(DatabaseFile& database, const WalIndexHeader& header, FrameNumber from, FrameNumber to);
+class WalRepair {
+ public:
+  explicit WalRepair(DatabaseFile& database) : database_(&database) {}
+
+  // If SQLite's recovery would stop at one of the frames `from` to `to`, writes the salts and checksums from
+  // there to the header's last. Throws, and changes no frame, if one is damaged. The frames before `from`
+  // must be sound, and the WAL must not restart meanwhile.
+  void MendFrames(const WalIndexHeader& header, FrameNumber from, FrameNumber to);
+
+ private:
+  // Where the last repair ended. SQLite continues either checksum there, as they were before it.
+  struct Splice {
+    std::uint64_t salts;
+    FrameNumber frame;
+    WalChecksum in_index, in_file;
+  };
+
+  bool FollowsSplice(FrameNumber frame, std::string_view bytes, const WalIndexHeader& header) const;
+  FrameNumber FirstDamaged(const WalIndexHeader& header, FrameNumber misfit) const;
+
+  DatabaseFile* database_;
+  std::optional<Splice> splice_;
+};
 
 // Ends the mending. All frames must be mended, and no other process may be writing.
 void MendIndex(DatabaseFile& database, WalIndexHeader header);
+
+// Fences a file that an application wrote while nothing captured it, so that recovery keeps the fence.
+void MendAndFence(DatabaseFile& database, WalPublisher& publisher);
 
 // What the file has at the end of a frame, or for frame 0 in its header.
 WalChecksum StoredChecksum(DatabaseFile& database, FrameNumber frame);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "primary/capture/wal_repair.h"
 #include "shared/base/bytes.h"
 #include "shared/base/units.h"
 
@@ -36,7 +35,7 @@ class WalTail::View : public PageView {
   const FrameMap* newer_;
 };
 
-WalTail::WalTail(DatabaseFile& database) : database_(&database) {
+WalTail::WalTail(DatabaseFile& database) : database_(&database), repair_(database) {
   do {
     const WalIndexHeader header = database.ReadHeader();
     position_ = {header.salts, header.last_frame, database.PageCount(header)};
@@ -75,6 +74,15 @@ void WalTail::FollowRestart(const WalIndexHeader& header) {
   ForgetFrames();
 }
 
+void WalTail::MendAhead(const WalIndexHeader& header) {
+  repair_.MendFrames(header, (header.salts == position_.salts ? position_.frame : 0) + 1, header.last_frame);
+}
+
+void WalTail::MendBehind(const WalIndexHeader& header) {
+  if (header.salts == position_.salts)
+    repair_.MendFrames(header, 1, std::min(position_.frame, header.last_frame));
+}
+
 std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit,
                                std::uint64_t enough_bytes) {
   if (header.salts != position_.salts) FollowRestart(header);
@@ -98,7 +106,7 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
   for (FrameNumber frame = position_.frame + 1; frame <= header.last_frame; ++frame) {
     if (unread.empty()) read_window(frame);
     if (!next_follows()) {
-      MendFrames(*database_, header, frame, frame);
+      repair_.MendFrames(header, frame, frame);
       read_window(frame);
       if (!next_follows()) throw DamagedFrame(*database_, frame);
     }

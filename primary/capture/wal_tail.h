@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "shared/sqlite/database_file.h"
+#include "primary/capture/wal_repair.h"
 
 namespace redoubt {
 
@@ -43,6 +43,10 @@ class WalTail {
   // SQLite's recovery would keep every commit visited: see wal_repair.h.
   std::uint64_t Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit,
                         std::uint64_t enough_bytes = UINT64_MAX);
+  // Mends the frames that it has yet to visit. They are not backfilled, so the WAL cannot restart meanwhile.
+  void MendAhead(const WalIndexHeader& header);
+  // Mends those that it will never visit. The caller must keep the WAL from restarting.
+  void MendBehind(const WalIndexHeader& header);
 
   // The database file now holds all up to here, so the -wal may be overwritten at any moment.
   void ForgetFrames();
@@ -55,7 +59,8 @@ class WalTail {
  private:
   class View;
 
-  WalTail(DatabaseFile& database, WalPosition position) : database_(&database), position_(position) {}
+  WalTail(DatabaseFile& database, WalPosition position)
+      : database_(&database), repair_(database), position_(position) {}
   bool MapFrames();
   void FollowRestart(const WalIndexHeader& header);
   void Commit(FrameNumber frame, PageNumber page_count, const std::function<void(Transition&)>& visit);
@@ -63,6 +68,7 @@ class WalTail {
   void Remember(PageNumber page, FrameNumber frame, PageImage image);
 
   DatabaseFile* database_;
+  WalRepair repair_;
   WalPosition position_, before_restart_;
   std::optional<WalChecksum> checksum_;
   FrameMap frames_, pending_;

@@ -61,8 +61,8 @@ def test_damaged_archive_is_fetched_from_a_peer(cluster, victim):
     good = archive.read_bytes()
     damage(node, "archive")
     wait_until(lambda: archive.read_bytes() == good, "the archive to be fetched")
+    wait_until(lambda: node.events("repair"), "the repair to be noted")
     node.wait_healthy()
-    assert node.events("repair")
     node.cli("verify")
 
 

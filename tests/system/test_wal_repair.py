@@ -93,15 +93,22 @@ def test_frames_without_checksums_are_mended_in_a_backlog(cluster, primary):
     assert pages_after_recovery(primary, cluster.folder) == pages(standby.db)
 
 
-@pytest.mark.parametrize("after_unsummed", [False, True])
-def test_a_damaged_frame_is_neither_mended_nor_shipped(cluster, primary, after_unsummed):
+@pytest.mark.parametrize("before", ["nothing", "unsummed frames", "a delayed repair"])
+def test_a_damaged_frame_is_neither_mended_nor_shipped(cluster, primary, before):
     standby = cluster.standby(primary)
-    application = cluster.session(primary)
+    application, reader = cluster.session(primary), cluster.session(primary)
+    application.execute("CREATE TABLE small(x)")
+    reader.execute("BEGIN")
+    reader.execute("SELECT * FROM t")
     primary.pause()
-    if after_unsummed:
+    if before != "nothing":
         write_unsummed(application, primary)
         application.execute("INSERT INTO t VALUES (2)")
-    application.execute("INSERT INTO t VALUES ('good value')")
+    if before == "a delayed repair":
+        primary.resume()
+        standby.catch_up()
+        primary.pause()
+    application.execute("INSERT INTO small VALUES ('good value')")
     at = primary.wal.read_bytes().index(b"good value")
     with open(primary.wal, "r+b") as wal:
         wal.seek(at)
@@ -113,7 +120,20 @@ def test_a_damaged_frame_is_neither_mended_nor_shipped(cluster, primary, after_u
     primary.start(wait=False)
     primary.wait_problem("is not what SQLite committed")
     assert primary.wal.read_bytes() == damaged
-    assert scalar(standby.db, "SELECT count(*) FROM t WHERE x = 'evil value'") == 0
+    assert b"evil value" not in pages(standby.db)
+
+
+def test_a_wiped_frame_header_is_not_taken_for_a_missing_checksum(cluster, primary):
+    primary.stop()
+    application = cluster.session(primary)
+    for statement in ("INSERT INTO t VALUES (1)", "PRAGMA wal_checkpoint(TRUNCATE)",
+                      "INSERT INTO t VALUES (2)", "INSERT INTO t VALUES (3)"):
+        application.execute(statement)
+    with open(primary.wal, "r+b") as wal:
+        wal.seek(32)
+        wal.write(bytes(24))
+    primary.start(wait=False)
+    primary.wait_problem("frame 1 ", "is not what SQLite committed")
 
 
 def test_frames_are_mended_under_a_running_application(cluster, primary):
