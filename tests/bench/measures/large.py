@@ -59,6 +59,7 @@ def redo_pool(run: Run) -> None:
             primary.write_backlog(backlog)
             mark = primary.mark()
             primary.node.catch_up()
+            primary.wait_checkpointed()
             if cold:
                 evict(standby.path)
             seconds = standby.seconds_until_visible(mark, standby.node.resume)
@@ -68,7 +69,7 @@ def redo_pool(run: Run) -> None:
     primary.compare(standby)  # Which also reads all of it into the cache.
     for cache in ("warm", "cold"):
         run.interleave({f"{cache}, {counted(workers, 'worker')}": trials(workers, cache == "cold")
-                        for workers in run.sizes.redo_workers})
+                        for workers in run.sizes.redo_workers}, repeats=2 * run.sizes.repeats + 1)
     primary.compare(standby)
 
 

@@ -1,6 +1,7 @@
 """An SQLite file with its redoubt daemon."""
 
 import shutil
+import os
 import struct
 import time
 from typing import Optional
@@ -61,6 +62,7 @@ class Redoubt(Sqlite):
             return bool(frames == backfilled)
 
         wait_until(checkpointed, f"{self.node} to checkpoint")
+        os.sync()
 
     def process(self) -> Process:
         return self.node.process
