@@ -165,12 +165,11 @@ def test_the_checker_notices_when_fencing_is_off(cluster):
 def test_the_checker_notices_when_the_in_sync_rule_is_off(cluster):
     site = Site(cluster, sabotage="no-in-sync-rule")
     old = site.wait_whole()
-    for standby in site.others(old):
-        site.isolate(standby)
+    # The cut outlasts the takeover, or the kernel would deliver what the dead daemon had sent.
+    site.network.cut([site.hosts[old]], [site.hosts[standby] for standby in site.others(old)])
     in_sync(old)
     site.wait_write([old])
     old.kill()
-    site.network.heal()
     site.wait_write(site.others(old))
     with pytest.raises(AssertionError, match="acknowledged commits are missing"):
         site.check()
