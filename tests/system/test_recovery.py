@@ -234,7 +234,7 @@ def test_accident_under_a_running_daemon_is_reported(cluster, pair, accident):
      "moved over": lambda: os.replace(other, primary.db),
      "copied over": lambda: shutil.copyfile(other, primary.db),
      "wal deleted": primary.wal.unlink}[accident]()
-    assert str(primary.db) in primary.wait_problem()
+    primary.wait_problem(str(primary.db))
     assert pages(cluster.restore(primary)) == pages(standby.db) == content
 
 

@@ -103,7 +103,7 @@ def test_standby_leaves_the_set_and_joins_again(cluster, way):
         primary.cli("forget", "b")
     wait_in_sync(primary)
     cluster.bank_writer(primary, guarded=True, count=20).finish()
-    assert "sync" in primary.wait_problem()
+    primary.wait_problem("sync")
     writer = cluster.bank_writer(primary, guarded=True)
     wait_in_sync(primary, standby.start())
     primary.wait_healthy()
