@@ -9,6 +9,8 @@ from .waiting import wait_until
 
 Status = dict[str, Any]
 
+_READ_SLOT_BYTES = range(124, 128)
+
 
 def lsa_key(lsa: str) -> tuple[int, int]:
     """Orders LSAs such as 2/1043:512 by their place in the log."""
@@ -104,7 +106,15 @@ class Node:
         self.start()
 
     def pause(self) -> None:
-        self.process.pause()
+        """Freezes it outside the gate, where it would block applications. `process.pause` stops anywhere."""
+        def frozen_outside() -> bool:
+            self.process.pause()
+            inside = not self.process.write_locks("-shm").isdisjoint(_READ_SLOT_BYTES)
+            if inside:
+                self.process.resume()
+            return not inside
+
+        wait_until(frozen_outside, f"{self} to leave the gate")
 
     def resume(self) -> None:
         self.process.resume()

@@ -80,7 +80,18 @@ class Process:
         self.popen.send_signal(number)
 
     def pause(self) -> None:
+        """Returns once every thread has stopped."""
         self.signal(signal.SIGSTOP)
+        if self.running:
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def write_locks(self, suffix: str) -> set[int]:
+        """The bytes that it has locked exclusively, in files whose names end so."""
+        folder = Path(f"/proc/{self.pid}")
+        lines = (line.split() for fd in (folder / "fd").iterdir() if os.readlink(fd).endswith(suffix)
+                 for line in (folder / "fdinfo" / fd.name).read_text().splitlines())
+        return {byte for words in lines if words[0] == "lock:" and "WRITE" in words
+                for byte in range(int(words[-2]), int(words[-1]) + 1)}
 
     def resume(self) -> None:
         self.signal(signal.SIGCONT)

@@ -18,7 +18,7 @@ def faults_that_depose(site: Site, primary: Node) -> dict[str, Injection]:
     rest = [site.hosts[node] for node in site.others(primary)] + site.etcd_hosts
     return {
         "primary killed": primary.kill,
-        "primary frozen": primary.pause,
+        "primary frozen": primary.process.pause,
         "primary cut off": lambda: site.isolate(primary),
         "primary cannot send": lambda: site.network.drop(host, rest),
         "primary cannot receive": lambda: site.network.drop(rest, host),
@@ -37,7 +37,7 @@ def other_faults(trial: Trial, site: Site, primary: Node) -> dict[str, Injection
                                                                                       5, 40)
     return {
         "standby killed": standby.kill,
-        "standby frozen": standby.pause,
+        "standby frozen": standby.process.pause,
         "standby cut off": lambda: site.isolate(standby),
         "standby cut from the primary": lambda: network.cut([site.hosts[standby]], [site.hosts[primary]]),
         "primary cut from etcd": lambda: network.cut([site.hosts[primary]], site.etcd_hosts),

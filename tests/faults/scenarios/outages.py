@@ -24,7 +24,7 @@ def kills_and_pauses(trial: Trial) -> None:
                 node.start(wait=trial.chance.random() < 0.6)
             case "pause":
                 trial.fault(f"SIGSTOP of a {world.role(node)}", node)
-                node.pause()
+                node.process.pause()
                 trial.linger(0.5)
                 node.resume()
             case "kill writer":
