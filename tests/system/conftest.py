@@ -1,8 +1,24 @@
+import fcntl
 import shutil
 
 import pytest
 
 from harness import BANK, Cluster
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that run alone go first, so that they wait for no long test."""
+    items.sort(key=lambda item: not item.get_closest_marker("alone"))
+
+
+@pytest.fixture(autouse=True)
+def machine(request):
+    """Keeps other workers from running beside a test marked `alone`. Any two files serve as the locks."""
+    with open(__file__) as in_use, open(request.config.inipath) as queue:
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        fcntl.flock(in_use, fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        yield
 
 
 @pytest.fixture

@@ -163,6 +163,7 @@ def test_growth_past_the_lock_byte_page_and_back(cluster):
     assert not standby.events("reseed")
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("standby_is", ["running", "frozen"])
 def test_100000_commits_with_no_busy_timeout(cluster, standby_is):
     primary = cluster.primary(schema="CREATE TABLE t(id INTEGER PRIMARY KEY, x)")
