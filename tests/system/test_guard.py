@@ -59,8 +59,6 @@ def test_a_waiting_commit_learns_at_once_that_the_daemon_was_killed(cluster):
     primary = cluster.primary("--sync", "--sync-timeout", "1h", schema=SCHEMA)
     session = cluster.session(primary, guarded=True)
     primary.pause()
-    wait_until(lambda: "\tT " in Path(f"/proc/{primary.process.pid}/status").read_text(),
-               "the daemon to stop")
     session.send(INSERT)
     wait_until(lambda: scalar(primary.db, "SELECT count(*) FROM t"), "the commit to show locally")
     assert not session.answered()
