@@ -38,7 +38,7 @@ struct DatabaseOptions {
   std::uint64_t segment_size = 16 * kMiB;
   Duration verify_every = 24h;
   bool sync = false, no_sync = false;  // With neither, the mode stays as the log has it.
-  Duration sync_timeout = 10s;
+  Duration sync_timeout{};             // Zero unless given.
   unsigned min_in_sync = 0;
   EtcdOptions etcd;
   bool no_etcd = false;  // Else a node whose log says that etcd is in use will not lead without it.

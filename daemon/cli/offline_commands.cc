@@ -20,8 +20,7 @@ Parameter DataDirParameter(Path& target) {
 Command RestoreEntry() {
   struct State {
     Path data_dir, output;
-    std::optional<WallTime> time;
-    std::optional<EpochLsa> lsa;
+    Moment moment;
   };
   const auto state = std::make_shared<State>();
   return {"restore",
@@ -32,11 +31,13 @@ Command RestoreEntry() {
           {DataDirParameter(state->data_dir),
            parameter::Location("OUTPUT", "FILE", "The file to make", state->output),
            {"--to-time", "TIME", "Stop at the last commit up to this time",
-            [&time = state->time](const std::string& text) { time = ParseTime(text, WallNow()); }},
-           LsaParameter("--to-lsa", "Stop at the last commit up to this position", state->lsa)},
+            [&time = state->moment.time](const std::string& text) { time = ParseTime(text, WallNow()); }},
+           LsaParameter("--to-lsa", "Stop at the last commit up to this position", state->moment.lsa),
+           LsaParameter("--before", "Stop just before the commit at this position", state->moment.before)},
           [state] {
-            if (state->time && state->lsa) throw Error(Fault::kUsage, "give either --to-time or --to-lsa");
-            RestoreCommand(ResolvePath(state->data_dir), state->output, state->time, state->lsa);
+            if (state->moment.choices() > 1)
+              throw Error(Fault::kUsage, "give only one of --to-time, --to-lsa and --before");
+            RestoreCommand(ResolvePath(state->data_dir), state->output, state->moment);
             return 0;
           }};
 }

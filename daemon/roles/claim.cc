@@ -16,8 +16,9 @@ Claim::Claim(Site& site, std::shared_ptr<Log> log, bool sync) : site_(site) {
     GuardHost::Remove(site.options.path);
     return;
   }
-  acknowledger_ = std::make_unique<Acknowledger>(site.options.path, site.options.sync_timeout, std::move(log),
-                                                 site.followers, site.FailureHandler());
+  acknowledger_ = std::make_unique<Acknowledger>(
+      site.options.path, site.options.sync_timeout == Duration() ? 10s : site.options.sync_timeout,
+      std::move(log), site.followers, site.FailureHandler());
 }
 
 void Claim::Update(const std::function<void(Terms&)>& change) {

@@ -1,0 +1,111 @@
+#include "daemon/offline/target_choice.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "shared/log/transaction_reader.h"
+
+namespace redoubt {
+namespace {
+
+// An idle primary logs a heartbeat once a minute.
+constexpr Duration kQuietEnd = 90s;
+
+class TargetChoice {
+ public:
+  explicit TargetChoice(const OpenFolder& source)
+      : source_(source), state_(source.state()), snapshots_(source.folder().snapshots().List()) {
+    const Lsa first = source.folder().log().Segments().front();
+    std::erase_if(snapshots_, [&](const Snapshot& snapshot) {
+      return snapshot.start < first || snapshot.end.lsa > state_.end.lsa;
+    });
+    if (!snapshots_.empty()) return;
+    source.CheckEnd();
+    for (const Path& file : source.folder().snapshots().Files())
+      SnapshotReader(*source.folder().fs, file);  // Names a damaged one.
+    throw Error(Fault::kNotKept, fmt::format("{} has no snapshot yet", source.folder().path.native()),
+                "let its daemon finish one");
+  }
+
+  Chosen At(EpochLsa position) const {
+    if (position.lsa > state_.end.lsa) source_.CheckEnd();
+    if (position.lsa > state_.end.lsa || position.lsa < snapshots_.front().end.lsa)
+      throw OutOfRange(ToString(position));
+    if (position.epoch > state_.lineage->current().number || !state_.lineage->Includes(position)) {
+      throw Error(Fault::kNotKept,
+                  fmt::format("{} is not in this log, where that place belongs to epoch {}",
+                              ToString(position), state_.lineage->Position(position.lsa).epoch),
+                  "commits of an abandoned epoch are under diverged/");
+    }
+    return {LastWhere([&](const Commit& commit) { return commit.lsa <= position.lsa; }, position.lsa).commit};
+  }
+
+  Chosen Before(EpochLsa position) const {
+    if (position.lsa <= snapshots_.front().end.lsa)
+      throw OutOfRange("what came before " + ToString(position));
+    const Commit at = At(position).commit;
+    if (at.lsa < position.lsa) return {at};
+    const Lsa earlier{position.lsa.byte - 1};
+    return {LastWhere([&](const Commit& commit) { return commit.lsa <= earlier; }, earlier).commit};
+  }
+
+  Chosen At(WallTime time) const {
+    if (time > state_.time) source_.CheckEnd();
+    if (time < snapshots_.front().end.time ||
+        time > std::max(state_.time, std::min(WallNow(), state_.time + kQuietEnd)))
+      throw OutOfRange(FormatTime(time));
+    Chosen chosen = LastWhere([&](const Commit& commit) { return commit.time <= time; }, Lsa::Max());
+    if (time > state_.time)
+      chosen.remark = fmt::format(
+          "this log ends at {}: it is complete only if its daemon has been running and current since\n",
+          FormatTime(state_.time));
+    return chosen;
+  }
+
+ private:
+  // Reads no further than `enough`, so that later damage does not matter.
+  Chosen LastWhere(const std::function<bool(const Commit&)>& fits, Lsa enough) const {
+    Chosen chosen{std::find_if(snapshots_.rbegin(), snapshots_.rend(), [&](const Snapshot& each) {
+                    return fits(each.end);
+                  })->end};
+    TransactionReader reader(source_.folder().log(), chosen.commit.lsa);
+    while (const Commit* commit = chosen.commit.lsa == enough ? nullptr : reader.Next(state_.end.lsa)) {
+      if (fits(*commit)) {
+        chosen.commit = *commit;
+        continue;
+      }
+      if (commit->kind != CommitKind::kCaptured) {
+        chosen.remark = fmt::format(
+            "this is the last commit before a gap: what was written while the daemon was down is known only "
+            "as a whole, at {}\n",
+            FormatTime(commit->time));
+      }
+      break;
+    }
+    return chosen;
+  }
+
+  Error OutOfRange(const std::string& asked) const {
+    const Commit& first = snapshots_.front().end;
+    return {
+        Fault::kNotKept, fmt::format("{} cannot be restored", asked),
+        fmt::format("the restorable range is from {} ({}) to {} ({})", FormatTime(first.time),
+                    ToString(first.position()), FormatTime(state_.time), ToString(state_.commit.position()))};
+  }
+
+  const OpenFolder& source_;
+  const LogState& state_;
+  std::vector<Snapshot> snapshots_;
+};
+
+}  // namespace
+
+Chosen ChooseCommit(const OpenFolder& source, const Moment& moment) {
+  const TargetChoice choice(source);
+  if (moment.before) return choice.Before(*moment.before);
+  if (moment.lsa) return choice.At(*moment.lsa);
+  return moment.time ? choice.At(*moment.time) : Chosen{source.state().commit};
+}
+
+}  // namespace redoubt
