@@ -32,6 +32,7 @@ redoubt_folder(replica USES redoubt_shared redoubt_applier)
 redoubt_folder(daemon USES redoubt_primary redoubt_replica EXCEPT "/main\\.cc$"
                PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json absl::strings PkgConfig::toml
                        PkgConfig::httplib PkgConfig::systemd prometheus-cpp::core)
+set_source_files_properties(daemon/election/sabotage.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 embed_dashboard(redoubt_daemon)
 add_executable(redoubt  daemon/main.cc)
 target_link_libraries(redoubt PRIVATE redoubt_daemon)

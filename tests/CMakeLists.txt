@@ -27,5 +27,8 @@ target_link_libraries(sanitized_tests PRIVATE redoubt_primary PkgConfig::lz4 GTe
 gtest_discover_tests(sanitized_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES ENVIRONMENT ASAN_OPTIONS=max_allocation_size_mb=64:detect_leaks=0)
 
+# The daemon, with a switch that makes it lose data. It is never installed.
+add_executable(redoubt_sabotaged ../daemon/main.cc faults/sabotage.cc)
+target_link_libraries(redoubt_sabotaged PRIVATE redoubt_daemon)
 
 add_subdirectory(bench)

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "daemon/election/election_status.h"
+#include "daemon/election/sabotage.h"
 #include "redoubt/v1/admin.pb.h"
 #include "redoubt/v1/election.pb.h"
 #include "shared/base/logging.h"
@@ -47,14 +48,6 @@ PeerReport FromMessage(const v1::ElectionReport& message) {
           .candidate = message.candidate(),
           .standing = message.standing(),
           .promise = Duration(std::min<std::uint64_t>(message.promise_microseconds(), kPromiseMax.count()))};
-}
-
-// The fault campaign breaks a rule on purpose, to show that its checker notices.
-Sabotage ChosenSabotage() {
-  const char* const chosen = std::getenv("REDOUBT_LOSE_DATA_BY");
-  const std::string_view name = chosen == nullptr ? "" : chosen;
-  if (name == "no-fencing") return Sabotage::kNoFencing;
-  return name == "no-in-sync-rule" ? Sabotage::kNoInSyncRule : Sabotage::kNone;
 }
 
 }  // namespace

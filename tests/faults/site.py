@@ -8,6 +8,7 @@ from harness import BANK, GUARD, ROOT, Cluster, Node, Process, bank, wait_until
 from harness.etcd import Etcd
 from harness.network import Network
 from harness.roles import settle
+from harness.settings import REDOUBT, SABOTAGED
 from harness.trouble import Clock
 
 TTL = 2
@@ -22,15 +23,16 @@ class Site:
         self.nodes: list[Node] = []
         self.hosts, self.clocks = {}, {}
         options = [*self.etcd.options(TTL), "--sync-timeout", "4s"]
+        program = SABOTAGED if sabotage else REDOUBT
         for name in "abc":
             host, clock = self.network.host(name), Clock(cluster, name)
             env = {**clock.env, **({"REDOUBT_LOSE_DATA_BY": sabotage} if sabotage else {})}
             if self.nodes:
                 node = cluster.standby(self.nodes[0], *options, name=name, host=host.address,
-                                       wrapper=host.wrapper, env=env)
+                                       wrapper=host.wrapper, env=env, program=program)
             else:
                 node = cluster.primary(*options, schema=BANK, host=host.address, wrapper=host.wrapper,
-                                       env=env)
+                                       env=env, program=program)
             self.nodes.append(node)
             self.hosts[node], self.clocks[node] = host, clock
         self.wait_whole()

@@ -65,12 +65,14 @@ class Cluster:
     # Nodes.
 
     def node(self, name: str, *options: object, db: Optional[Path] = None, http: bool = False,
-             host: str = "127.0.0.1", wrapper: Sequence[object] = (), env: Env = None) -> Node:
+             host: str = "127.0.0.1", wrapper: Sequence[object] = (), env: Env = None,
+             program: Path = REDOUBT) -> Node:
         """A node that is not started yet. Its database is NAME/app.db unless given."""
         db = db or self.folder / name / "app.db"
         db.parent.mkdir(parents=True, exist_ok=True)
         node = Node(name, db, self.address(host), self.address(host) if http else None, self.key,
-                    self.folder / "logs" / f"node-{len(self.nodes)}.log", options, wrapper, env or {})
+                    self.folder / "logs" / f"node-{len(self.nodes)}.log", options, wrapper, env or {},
+                    program)
         self.nodes.append(node)
         return node
 

@@ -22,7 +22,8 @@ class Node:
     """Made by `Cluster`. `options`, `wrapper`, `env` and `key` may be changed between runs."""
 
     def __init__(self, name: str, db: Path, address: str, http: Optional[str], key: Path, log_path: Path,
-                 options: Sequence[object], wrapper: Sequence[object], env: Mapping[str, str]) -> None:
+                 options: Sequence[object], wrapper: Sequence[object], env: Mapping[str, str],
+                 program: Path) -> None:
         self.name = name
         self.db = db
         self.address = address
@@ -32,6 +33,7 @@ class Node:
         self.options = [str(option) for option in options]
         self.wrapper = list(wrapper)  # Such as `ip netns exec NAME`; it must exec its command.
         self.env = dict(env)
+        self.program = program
         self.runs: list[Process] = []
 
     def __repr__(self) -> str:
@@ -68,7 +70,7 @@ class Node:
     # The process.
 
     def command(self) -> list[object]:
-        return [*self.wrapper, REDOUBT, "serve", self.db, "--name", self.name, "--listen", self.address,
+        return [*self.wrapper, self.program, "serve", self.db, "--name", self.name, "--listen", self.address,
                 "--http", self.http or "off", "--key", self.key, *self.options]
 
     @property

@@ -7,6 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("REDOUBT_BUILD", ROOT / "build")).resolve()
 REDOUBT = BUILD / "redoubt"
+SABOTAGED = BUILD / "redoubt_sabotaged"  # The same, but it obeys REDOUBT_LOSE_DATA_BY.
 GUARD = BUILD / "libredoubt_guard.so"
 
 # Seconds. Only a failing test waits this long, so it is set for a heavily loaded machine.

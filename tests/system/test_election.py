@@ -8,6 +8,7 @@ from faults.site import Site
 from harness import BANK, bank, wait_until
 from harness.etcd import Etcd
 from harness.roles import follows, settle
+from harness.settings import REDOUBT, SABOTAGED
 
 
 def in_sync(primary, *standbys):
@@ -148,6 +149,11 @@ def test_an_emptied_node_cannot_take_its_old_place(cluster):
 ])
 def test_bad_options_are_explained(cluster, options, words):
     assert words in cluster.node("a", "--create", *options).refusal(code=2)
+
+
+@pytest.mark.parametrize("word", [b"REDOUBT_LOSE_DATA_BY", b"no-fencing", b"no-in-sync-rule"])
+def test_only_the_tests_own_daemon_can_be_told_to_lose_data(word):
+    assert [program for program in (REDOUBT, SABOTAGED) if word in program.read_bytes()] == [SABOTAGED]
 
 
 def test_the_checker_notices_when_fencing_is_off(cluster):
