@@ -10,6 +10,7 @@
 #include "daemon/roles/standby_role.h"
 #include "daemon/rows/table_replica_node.h"
 #include "primary/capture/wal_repair.h"
+#include "primary/sync/guard_host.h"
 #include "redoubt/v1/admin.pb.h"
 #include "replica/standby_file.h"
 #include "shared/base/logging.h"
@@ -191,6 +192,7 @@ void Supervisor::WatchForSuccessor(Site& site) {
     if (announced_ == "primary") Announce("standby");
     std::string outcome = "its file refuses writes";
     try {
+      GuardHost::Abandon(options_.path);
       if (IdentifyFile(options_.path) != site.store.control().file)
         throw Error(Fault::kRefused, "it is not the logged file");
       DatabaseFile file(options_.path);

@@ -64,6 +64,7 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
     throw Error(Fault::kRefused, fmt::format("{} is a standby's", data_dir.native()),
                 "start it, and run `redoubt promote`");
   }
+  GuardHost::Abandon(database);
   const bool sound = HasSoundLog(store);
   if (!sound) store.SetLogAside(folder.history());
   store.UpdateControl([&](Control& control) { control.file = file.identity(); });

@@ -17,20 +17,27 @@ Claim::Claim(Site& site, std::shared_ptr<Log> log, bool sync) : site_(site) {
     return;
   }
   acknowledger_ = std::make_unique<Acknowledger>(
-      site.options.path, site.options.sync_timeout == Duration() ? 10s : site.options.sync_timeout,
-      std::move(log), site.followers, site.FailureHandler());
+      site.options.path, site.options.sync_timeout, std::move(log), site.followers,
+      [&site] { site.database->CheckStillInPlace(); }, site.FailureHandler());
 }
 
 void Claim::Update(const std::function<void(Terms&)>& change) {
   const std::lock_guard lock(mutex_);
   change(terms_);
   if (!acknowledger_) return;
-  // Until there has been a lease or a confirmation, it is not known whom to wait for.
-  if (terms_.until != BootTime()) acknowledger_->Await(terms_.awaited);
-
+  const Peer self = site_.Self();
   GuardHost& guard = acknowledger_->guard();
-  const bool lapsed = site_.Self().lineage().membership.elects && !terms_.valid();
-  if (lapsed || !terms_.alarm.empty() || terms_.in_sync.size() < site_.options.min_in_sync) {
+  guard.ContinueIn(self.lineage().current().id);
+
+  // Until there has been a lease or a confirmation, it is not known whom to wait for, nor whether the
+  // commits that an earlier run left waiting are still this node's to acknowledge.
+  has_led_ = has_led_ || terms_.valid();
+  const bool too_few = terms_.in_sync.size() < site_.options.min_in_sync;
+  if (has_led_ && terms_.until != BootTime())
+    acknowledger_->Await(too_few ? std::nullopt : std::optional(terms_.awaited));
+
+  const bool lapsed = self.lineage().membership.elects && !terms_.valid();
+  if (lapsed || !terms_.alarm.empty() || too_few) {
     guard.Refuse();
   } else if (!terms_.writable() || !Missing(terms_.awaited).empty()) {
     guard.Pause();

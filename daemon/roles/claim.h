@@ -44,6 +44,7 @@ class Claim {
   std::unique_ptr<Acknowledger> acknowledger_;
   mutable std::mutex mutex_;
   Terms terms_;
+  bool has_led_ = false;
 };
 
 }  // namespace redoubt

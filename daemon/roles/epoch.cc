@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "primary/sync/guard_host.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/random.h"
 
@@ -46,6 +47,7 @@ void OpenEpoch(Site& site, std::uint32_t number, const Intent& intent, const Log
 }
 
 void GiveUpEpoch(Site& site, const Commit& shown) {
+  GuardHost::Abandon(site.options.path);
   site.store.Checkpoint([&](Control& control) {
     control.owned_epoch = control.former_epoch = 0;
     control.applied = shown.lsa;

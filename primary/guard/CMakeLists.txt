@@ -1,6 +1,7 @@
 # It is loaded into other people's programs, so it links nothing but the C and C++ runtimes. SQLite keeps
 # pointers into it, so it is never unloaded.
-add_library(redoubt_guard MODULE daemon_link.cc entry_points.cc guarded_files.cc)
+add_library(redoubt_guard MODULE daemon_link.cc entry_points.cc guarded_database.cc guarded_files.cc
+                                 guarded_wal.cc hooked_file.cc open_files.cc)
 set_target_properties(redoubt_guard PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(redoubt_guard SYSTEM PRIVATE ${SQLite3_INCLUDE_DIRS})
 target_link_options(redoubt_guard PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic-functions)

@@ -8,7 +8,7 @@
 namespace redoubt::guard {
 namespace {
 
-// A killed daemon wakes nobody, so waiters look at its lock this often.
+// Neither a killed daemon nor a deleted file wakes anyone, so waiters look this often.
 constexpr std::chrono::milliseconds kWaitSlice(20);
 
 }  // namespace
@@ -25,6 +25,7 @@ Verdict DaemonLink::Look() {
   if (!DaemonLives()) return Verdict::kRefused;
 
   run_ = page_->run;
+  tenure_ = page_->tenure;
   const Mode mode = page_->mode;
   if (mode == Mode::kPaused) return Verdict::kPaused;
   return mode == Mode::kAllowing && BootNow() < page_->expiry.load() ? Verdict::kAllowed : Verdict::kRefused;
@@ -33,7 +34,7 @@ Verdict DaemonLink::Look() {
 Verdict DaemonLink::LookPastPause() {
   Verdict verdict = Look();
   if (verdict != Verdict::kPaused) return verdict;
-  const BootTime deadline = BootNow() + page_->timeout.load();
+  const BootTime deadline = BootNow() + page_->begin_timeout.load();
   for (; verdict == Verdict::kPaused; verdict = Look()) {
     if (BootNow() >= deadline) return Verdict::kRefused;
     const std::uint32_t seen = page_->changes;
@@ -42,21 +43,29 @@ Verdict DaemonLink::LookPastPause() {
   return verdict;
 }
 
-bool DaemonLink::AwaitAcknowledgement(std::uint64_t ticket) {
-  // If the bell fails, the daemon's next round or the timeout ends the wait.
-  [[maybe_unused]] const ssize_t rung = ::pwrite(fd_, "", 1, kDoorbellByte);
-  const BootTime deadline = BootNow() + page_->timeout.load();
-  while (true) {
+Answer DaemonLink::AwaitAcknowledgement(std::uint64_t ticket, const OpenFiles& files) {
+  const BootTime start = BootNow(), timeout = page_->commit_timeout;
+  BootTime looked = start;
+  for (bool rung = false;;) {
+    rung = rung || Ring();  // Once is enough: a new run looks at the tickets unasked.
     const std::uint32_t seen = page_->changes;
-    // Read first, so that what a daemon acknowledged just before it went still counts.
-    const bool hopeless = page_->mode == Mode::kClosed || BootNow() >= deadline || !DaemonLives();
+    const BootTime now = BootNow();
+    // Read first, so that what was acknowledged just before the end still counts.
+    bool hopeless = page_->epoch == 0 || (timeout != BootTime() && now - start >= timeout);
+    if (now - looked >= kWaitSlice) {
+      looked = now;
+      hopeless = hopeless || InodeAt(path_) != inode_ || !files.InPlace();
+    }
     const bool acknowledged = page_->acknowledged >= ticket;
-    // Read last: a later run may have undone the commit before it acknowledged anything.
-    if (page_->run != run_) return false;
-    if (acknowledged || hopeless) return acknowledged;
+    // Read last: in another tenure, the commit may have been undone before anything was acknowledged.
+    if (page_->tenure != tenure_) return Answer::kNone;
+    if (acknowledged) return page_->run == run_ ? Answer::kFromSameRun : Answer::kFromLaterRun;
+    if (hopeless) return Answer::kNone;
     page_->AwaitChange(seen, kWaitSlice);
   }
 }
+
+bool DaemonLink::Ring() const { return ::pwrite(fd_, "", 1, kDoorbellByte) == 1; }
 
 bool DaemonLink::Map() {
   fd_ = ::open(path_.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "guard_file.h"
+#include "open_files.h"
 
 namespace redoubt::guard {
 
@@ -14,6 +15,9 @@ enum class Verdict {
   kPaused,
   kAllowed,
 };
+
+// Who acknowledged a ticket.
+enum class Answer { kNone, kFromSameRun, kFromLaterRun };
 
 // One connection's view of the guard file. Like the connection, it is used by one thread at a time.
 class DaemonLink {
@@ -33,19 +37,20 @@ class DaemonLink {
   // The rest need the last verdict to have been kAllowed or kPaused.
   std::uint64_t run() const { return run_; }
   Page& page() { return *page_; }
-  // False if the outcome is unknown.
-  bool AwaitAcknowledgement(std::uint64_t ticket);
+  // Outlasts the daemon. Gives up at the timeout, if there is one, or once no acknowledgement can come.
+  Answer AwaitAcknowledgement(std::uint64_t ticket, const OpenFiles& files);
 
  private:
   bool Map();
   void Unmap();
   bool DaemonLives() const;
+  bool Ring() const;
 
   std::string path_;
   int fd_ = -1;
   ino_t inode_ = 0;
   Page* page_ = nullptr;
-  std::uint64_t run_ = 0;
+  std::uint64_t run_ = 0, tenure_ = 0;
 };
 
 }  // namespace redoubt::guard

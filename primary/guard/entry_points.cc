@@ -15,7 +15,7 @@
 namespace redoubt::guard {
 namespace {
 
-constexpr int kOldestSqlite = 3'032'000;  // The first with sqlite3_database_file_object.
+constexpr int kOldestSqlite = 3'032'000;
 
 void* LoadedObjectAt(const void* address) {
   Dl_info info{};
@@ -47,8 +47,7 @@ void GuardLibraryOf(const void* function) {
     return out != nullptr;
   };
   SqliteLibrary library{};
-  if (find(library.find_vfs, "sqlite3_vfs_find") && find(library.print, "sqlite3_mprintf") &&
-      find(library.database_of, "sqlite3_database_file_object")) {
+  if (find(library.find_vfs, "sqlite3_vfs_find") && find(library.print, "sqlite3_mprintf")) {
     GuardNewFiles(library);
   }
 }
@@ -67,8 +66,20 @@ int OpenThrough(int (*ours)(Name, sqlite3**, Rest...), const char* symbol, const
   return reinterpret_cast<decltype(ours)>(real)(name, connection, rest...);
 }
 
+bool IsInWalMode(sqlite3* connection, const char* schema, const sqlite3_api_routines& api) {
+  bool wal = false;
+  const auto note = [](void* out, int /*columns*/, char** values, char** /*names*/) {
+    *static_cast<bool*>(out) = std::strcmp(values[0], "wal") == 0;
+    return 0;
+  };
+  char* const sql = api.mprintf("PRAGMA \"%w\".journal_mode", schema);
+  api.exec(connection, sql, note, &wal, nullptr);
+  api.free(sql);
+  return wal;
+}
+
 int GuardConnection(sqlite3* connection, const sqlite3_api_routines& api) {
-  const SqliteLibrary library{api.vfs_find, api.database_file_object, api.mprintf};
+  const SqliteLibrary library{api.vfs_find, api.mprintf};
   GuardNewFiles(library);
   sqlite3_stmt* list = nullptr;
   if (const int result = api.prepare_v2(connection, "PRAGMA database_list", -1, &list, nullptr))
@@ -80,8 +91,10 @@ int GuardConnection(sqlite3* connection, const sqlite3_api_routines& api) {
     api.file_control(connection, schema, SQLITE_FCNTL_FILE_POINTER, &database);
     api.file_control(connection, schema, SQLITE_FCNTL_JOURNAL_POINTER, &journal);
     if (path == nullptr || *path == '\0' || database == nullptr || database->pMethods == nullptr) continue;
-    // A rollback journal that is open never sees a write of a frame header's size.
-    GuardOpenFiles(library, path, database, journal != nullptr && journal->pMethods ? journal : nullptr);
+    // An open rollback journal must not be taken for a -wal.
+    const bool has_wal =
+        journal != nullptr && journal->pMethods != nullptr && IsInWalMode(connection, schema, api);
+    GuardOpenFiles(library, path, database, has_wal ? journal : nullptr);
   }
   return api.finalize(list);
 }

@@ -27,7 +27,8 @@ inline BootTime BootNow() {
 namespace guard {
 
 inline constexpr const char* kSuffix = "-guard";
-inline constexpr std::uint64_t kMagic = 0x3164726175676472;  // "rdguard1"
+// A guard refuses writes beside a file of another version, and a daemon replaces such a file.
+inline constexpr std::uint64_t kMagic = 0x3264726175676472;  // "rdguard2"
 inline constexpr off_t kFileBytes = 4096;
 // A connection writes this byte to wake the daemon, since inotify does not see stores to a mapping.
 inline constexpr off_t kDoorbellByte = kFileBytes - 1;
@@ -36,7 +37,6 @@ inline constexpr off_t kDoorbellByte = kFileBytes - 1;
 inline constexpr off_t kOwnerByte = 0, kAliveByte = 1;
 
 enum class Mode : std::uint32_t {
-  kClosed,  // As kRefusing, and no acknowledgement will come.
   kRefusing,
   kPaused,
   kAllowing,
@@ -46,11 +46,15 @@ struct Page {
   std::uint64_t magic;
 
   // Written by the daemon.
-  std::atomic<std::uint64_t> run;  // Tickets are good only for the run that admitted their transaction.
+  std::atomic<std::uint64_t> run;  // A transaction may commit only in the run that admitted it.
+  // Runs share a tenure for as long as this node stays the primary, so that no commit is undone. A ticket is
+  // good throughout the tenure that admitted its transaction, and in no other.
+  std::atomic<std::uint64_t> tenure;
+  std::atomic<std::uint64_t> epoch;  // The id of the tenure's latest epoch; 0 once the tenure is over.
   std::atomic<Mode> mode;
   std::atomic<std::uint32_t> changes;  // The futex on which connections wait.
   std::atomic<BootTime> expiry;
-  std::atomic<std::chrono::microseconds> timeout;
+  std::atomic<std::chrono::microseconds> begin_timeout, commit_timeout;  // The latter is zero for none.
   std::atomic<std::uint64_t> acknowledged;
 
   // Written by connections.

@@ -5,15 +5,16 @@
 namespace redoubt {
 
 Acknowledger::Acknowledger(const Path& database, Duration timeout, std::shared_ptr<Log> log,
-                           Followers& followers, ErrorHandler on_error)
-    : guard_(database, timeout),
+                           Followers& followers, Callback check_files, ErrorHandler on_error)
+    : guard_(database, log->flushed().lineage->current().id, timeout),
       log_(std::move(log)),
       followers_(followers),
+      check_files_(std::move(check_files)),
       task_([this] { Release(); }, std::move(on_error)),
       flushes_(log_->OnFlush(task_.Runner())),
       acknowledgements_(followers.OnAcknowledgement(task_.Runner())) {}
 
-void Acknowledger::Await(std::vector<Member> standbys) {
+void Acknowledger::Await(std::optional<std::vector<Member>> standbys) {
   {
     const std::lock_guard lock(mutex_);
     awaited_ = std::move(standbys);
@@ -32,6 +33,7 @@ void Acknowledger::AfterCapture(Lsa last_commit, std::uint64_t commits) {
     last_unguarded_commit_ = Now();
   }
   if (ticket_.number == last_queued_) return;
+  check_files_();  // Or the ticket may stand for a commit to some other file.
   last_queued_ = ticket_.number;
   {
     constexpr std::size_t kWaitingMax = 1024;  // Past this, the latest ticket stands for the one before too.

@@ -11,12 +11,14 @@ namespace redoubt {
 // Lets guarded COMMITs return once this node and every awaited standby have flushed them. Thread-safe.
 class Acknowledger : public CaptureObserver {
  public:
+  // `check_files` throws if the files that are captured are no longer those that an application would open.
   Acknowledger(const Path& database, Duration timeout, std::shared_ptr<Log> log, Followers& followers,
-               ErrorHandler on_error);
+               Callback check_files, ErrorHandler on_error);
 
   GuardHost& guard() { return guard_; }
-  // Until the first call, nothing is acknowledged. A standby counts only in the incarnation given.
-  void Await(std::vector<Member> standbys);
+  // Until the first call, and while given no list, nothing is acknowledged.
+  // A standby counts only in the incarnation given.
+  void Await(std::optional<std::vector<Member>> standbys);
   bool HasWaiters() const;
 
   std::uint64_t unguarded_commits() const { return unguarded_commits_; }
@@ -32,6 +34,7 @@ class Acknowledger : public CaptureObserver {
   GuardHost guard_;
   const std::shared_ptr<Log> log_;
   Followers& followers_;
+  const Callback check_files_;
   GuardHost::Ticket ticket_;  // The capturing thread's, like the next.
   std::uint64_t last_queued_ = 0;
   std::atomic<std::uint64_t> unguarded_commits_ = 0;

@@ -11,35 +11,46 @@
 namespace redoubt {
 namespace {
 
+constexpr Duration kDefaultBeginTimeout = 10s;
+
 Path GuardPath(const Path& database) { return database.native() + guard::kSuffix; }
 
 // Whoever may write the database must be able to write its guard file, and nobody else.
-void CopyAccess(const Path& database, const Path& to) {
+void CopyAccess(const Path& database, const PosixFile& to) {
   struct stat info {};
   if (::stat(database.c_str(), &info) != 0) throw SystemError("examine", database.native());
   // Only root can give a file away; others can at most match the group.
   const uid_t owner = ::geteuid() == 0 ? info.st_uid : static_cast<uid_t>(-1);
-  const bool same_group = ::lchown(to.c_str(), owner, info.st_gid) == 0;
-  if (::chmod(to.c_str(), info.st_mode & (same_group ? 0666 : 0606)) != 0 && errno != EPERM) {
-    throw SystemError("set the mode of", to.native());
+  const bool same_group = ::fchown(to.fd(), owner, info.st_gid) == 0;
+  if (::fchmod(to.fd(), info.st_mode & (same_group ? 0666 : 0606)) != 0 && errno != EPERM) {
+    throw SystemError("set the mode of", to.path().native());
   }
 }
 
-bool IsGuardFile(const Path& path) {
-  if (!IdentifyFile(path)) return false;
-  PosixFile file(path, O_RDONLY | O_NOFOLLOW);
-  return file.Size() == guard::kFileBytes &&
-         Load<std::uint64_t>(ReadBytes(file, 0, sizeof guard::kMagic).data()) == guard::kMagic;
+// Null if it is missing, damaged or of another version.
+std::unique_ptr<PosixFile> OpenGuardFile(const Path& database) {
+  if (!IdentifyFile(GuardPath(database))) return nullptr;
+  auto file = std::make_unique<PosixFile>(GuardPath(database), O_RDWR | O_NOFOLLOW);
+  const bool valid = file->Size() == guard::kFileBytes &&
+                     Load<std::uint64_t>(ReadBytes(*file, 0, sizeof guard::kMagic).data()) == guard::kMagic;
+  return valid ? std::move(file) : nullptr;
 }
 
 // Durably, so that writes are still refused after a power cut.
-void CreateGuardFile(const Path& database) {
+std::unique_ptr<PosixFile> CreateGuardFile(const Path& database) {
   std::string page(guard::kFileBytes, '\0');
   StoreAt(page.data(), guard::kMagic);
-  PendingFile file(RealFileSystem(), GuardPath(database));
-  file.Append(page);
-  CopyAccess(database, file.partial_path());
-  file.Commit();
+  const Path path = GuardPath(database);
+  WriteFileAtomically(RealFileSystem(), path, page);
+  if (auto file = OpenGuardFile(database)) return file;
+  throw Error(Fault::kFailed, fmt::format("{} was replaced as soon as it was made", path.native()),
+              "stop whatever else writes it");
+}
+
+std::shared_ptr<guard::Page> MapPage(const PosixFile& file) {
+  void* mapping = ::mmap(nullptr, guard::kFileBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.fd(), 0);
+  if (mapping == MAP_FAILED) throw SystemError("map", file.path().native());
+  return {static_cast<guard::Page*>(mapping), [](guard::Page* page) { ::munmap(page, guard::kFileBytes); }};
 }
 
 void LockGuardByte(const PosixFile& file, off_t byte) {
@@ -51,32 +62,27 @@ void LockGuardByte(const PosixFile& file, off_t byte) {
 
 }  // namespace
 
-GuardHost::GuardHost(const Path& database, Duration timeout) {
-  const Path path = GuardPath(database);
-  if (!IsGuardFile(path)) CreateGuardFile(database);
-  file_ = std::make_unique<PosixFile>(path, O_RDWR | O_NOFOLLOW);
+GuardHost::GuardHost(const Path& database, std::uint64_t epoch, Duration timeout)
+    : file_(OpenGuardFile(database)) {
+  if (!file_) file_ = CreateGuardFile(database);
   LockGuardByte(*file_, guard::kOwnerByte);
-  CopyAccess(database, path);
+  CopyAccess(database, *file_);
 
-  void* mapping = ::mmap(nullptr, guard::kFileBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_->fd(), 0);
-  if (mapping == MAP_FAILED) throw SystemError("map", path.native());
-  page_ = static_cast<guard::Page*>(mapping);
+  page_ = MapPage(*file_);
   page_->mode = guard::Mode::kRefusing;
   page_->run = RandomId();
-  page_->timeout = timeout;
-  page_->acknowledged = 0;
+  if (page_->epoch != epoch) page_->tenure = RandomId();
+  page_->epoch = epoch;
+  page_->begin_timeout = timeout == Duration() ? kDefaultBeginTimeout : timeout;
+  page_->commit_timeout = timeout;
+  // After a power cut, the page may be any mixture of its earlier states.
+  page_->acknowledged = std::min(page_->acknowledged.load(), page_->tickets.load());
   page_->Announce();
-  try {
-    LockGuardByte(*file_, guard::kAliveByte);
-  } catch (const Error&) {
-    ::munmap(page_, guard::kFileBytes);
-    throw;
-  }
+  LockGuardByte(*file_, guard::kAliveByte);
 }
 
 GuardHost::~GuardHost() {
-  SetMode(guard::Mode::kClosed);
-  ::munmap(page_, guard::kFileBytes);
+  Refuse();
   // A child between fork and exec shares the descriptor, so closing it might not release the locks.
   struct flock all = {.l_type = F_UNLCK, .l_whence = SEEK_SET};
   ::fcntl(file_->fd(), F_OFD_SETLK, &all);
@@ -88,6 +94,16 @@ void GuardHost::Remove(const Path& database) {
   fs.Remove(GuardPath(database));
   fs.SyncFolder(database.parent_path());
 }
+
+void GuardHost::Abandon(const Path& database) {
+  const std::unique_ptr<PosixFile> file = OpenGuardFile(database);
+  if (!file) return;
+  const std::shared_ptr<guard::Page> page = MapPage(*file);
+  page->epoch = 0;
+  page->Announce();
+}
+
+void GuardHost::ContinueIn(std::uint64_t epoch) { page_->epoch = epoch; }
 
 void GuardHost::Allow(BootTime expiry) {
   page_->expiry = expiry;

@@ -10,7 +10,7 @@
 
 namespace redoubt {
 
-// The daemon's side of the guard, for one epoch of one primary. Thread-safe.
+// The daemon's side of the guard, for one run of one primary. Thread-safe.
 //
 // On each IN_MODIFY of path(): read Tickets(), THEN capture to the end of the WAL, and once the in-sync set
 // has flushed the log that far, Acknowledge(). Do so even if the capture found nothing.
@@ -22,15 +22,25 @@ class GuardHost {
     std::uint64_t commits_ended = 0;
   };
 
-  // Creates or takes over the guard file, refusing writes. `timeout` bounds each wait of the application.
-  GuardHost(const Path& database, Duration timeout);
+  // Creates or takes over the guard file, refusing writes. Commits that an earlier run left waiting are
+  // taken over too if it led the epoch with this id, and otherwise fail.
+  //
+  // `timeout` bounds each wait of the application. If it is zero, only the wait to begin has a bound.
+  GuardHost(const Path& database, std::uint64_t epoch, Duration timeout);
   GuardHost(const GuardHost&) = delete;
   GuardHost& operator=(const GuardHost&) = delete;
-  // The file stays, and refuses writes. Commits not yet acknowledged fail at once, as unknown outcomes.
+  // The file stays, and refuses writes. Commits not yet acknowledged wait for the next run.
   ~GuardHost();
 
   // Switches the guard off. No host may exist.
   static void Remove(const Path& database);
+
+  // Fails the commits that are waiting. Call it when this node can no longer acknowledge them, and before
+  // anything may undo them. No host may exist.
+  static void Abandon(const Path& database);
+
+  // The primary has followed its own epoch with another, which undoes nothing.
+  void ContinueIn(std::uint64_t epoch);
 
   void Allow(BootTime expiry = BootTime::max());
   // New transactions wait, up to the timeout, for Allow or Refuse. A running one may still commit.
@@ -54,7 +64,7 @@ class GuardHost {
   void SetMode(guard::Mode mode);
 
   std::unique_ptr<PosixFile> file_;
-  guard::Page* page_ = nullptr;
+  std::shared_ptr<guard::Page> page_;
   std::mutex mutex_;
   std::optional<std::uint64_t> commits_matched_;  // Guarded commits that a capture has accounted for.
 };

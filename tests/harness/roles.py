@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from .bank import BANK
 from .cluster import Cluster
 from .database import is_writable
 from .node import Node
@@ -30,3 +31,16 @@ def saved_scripts(node: Node) -> list[Path]:
 def replay(script: Path, database: Path) -> None:
     """Runs saved SQL as the runbook says to."""
     run(["sqlite3", "-bail", "-cmd", ".dbconfig enable_trigger off", database, f".read '{script}'"]).expect(0)
+
+
+def wait_in_sync(primary: Node, *standbys: Node) -> None:
+    names = {standby.name for standby in standbys}
+    primary.wait_for(lambda status: status["writable"] and names == {
+        entry["node"] for entry in status["followers"] if entry["in_sync"]}, f"to have {names} in sync")
+
+
+def sync_pair(cluster: Cluster, *options: object, schema: str = BANK) -> tuple[Node, Node]:
+    primary = cluster.primary("--sync", *options, schema=schema)
+    standby = cluster.standby(primary, *options)
+    wait_in_sync(primary, standby)
+    return primary, standby

@@ -1,101 +1,15 @@
-// The built library in real SQLite connections, against a GuardHost that the test works by hand.
-#include <gtest/gtest.h>
-#include <sqlite3.h>
-
+// What the guard admits, refuses and waits for.
 #include <fstream>
-#include <future>
-#include <thread>
 
-#include "primary/sync/guard_host.h"
-#include "shared/base/error.h"
+#include "primary/guard_fixture.h"
 
 namespace redoubt {
 namespace {
 
-class GuardTest : public testing::Test {
- protected:
-  class Client {
-   public:
-    Client(const Path& path, bool guarded, const std::string& before_loading = "") {
-      EXPECT_EQ(sqlite3_open(path.c_str(), &db_), SQLITE_OK);
-      sqlite3_extended_result_codes(db_, 1);
-      sqlite3_busy_timeout(db_, 60'000);
-      EXPECT_EQ(Run(before_loading), SQLITE_OK);
-      if (!guarded) return;
-      const Path library =
-          std::filesystem::read_symlink("/proc/self/exe").parent_path() / "libredoubt_guard.so";
-      sqlite3_enable_load_extension(db_, 1);
-      EXPECT_EQ(sqlite3_load_extension(db_, library.c_str(), nullptr, nullptr), SQLITE_OK);
-    }
-    Client(const Client&) = delete;
-    Client& operator=(const Client&) = delete;
-    ~Client() { sqlite3_close(db_); }
-
-    int Run(const std::string& sql) {
-      const auto keep = [](void* last, int, char** values, char**) {
-        *static_cast<std::string*>(last) = values[0];
-        return 0;
-      };
-      last_.clear();
-      return sqlite3_exec(db_, sql.c_str(), keep, &last_, nullptr);
-    }
-    std::string Ask(const std::string& sql) {
-      EXPECT_EQ(Run(sql), SQLITE_OK) << sql;
-      return last_;
-    }
-    std::string Rows() { return Ask("SELECT count(*) FROM t"); }
-    std::future<int> Start(const std::string& sql) {
-      return std::async(std::launch::async, [this, sql] { return Run(sql); });
-    }
-    bool InTransaction() { return sqlite3_get_autocommit(db_) == 0; }
-
-   private:
-    sqlite3* db_ = nullptr;
-    std::string last_;
-  };
-
-  static constexpr const char* kInsert = "INSERT INTO t VALUES (1)";
-
-  void SetUp() override {
-    std::string folder = testing::TempDir() + "guard-XXXXXX";
-    path_ = Path(::mkdtemp(folder.data())) / "app.db";
-    client_.emplace(path_, true, "PRAGMA journal_mode=WAL; CREATE TABLE t(x)");
-  }
-  void TearDown() override {
-    client_.reset();
-    std::filesystem::remove_all(path_.parent_path());
-  }
-
-  void Serve(Duration timeout = 60s) {
-    host_.reset();
-    host_.emplace(path_, timeout);
-    host_->Allow();
-  }
-
-  // Starts `sql`, and returns once it waits for an acknowledgement.
-  std::future<int> Commit(Client& client, const std::string& sql = kInsert) {
-    const std::uint64_t before = host_->Tickets().number;
-    std::future<int> result = client.Start(sql);
-    while (host_->Tickets().number == before && result.wait_for(1ms) != std::future_status::ready) {
-    }
-    return result;
-  }
-  int CommitAcknowledged(const std::string& sql = kInsert) {
-    std::future<int> result = Commit(*client_, sql);
-    host_->Acknowledge(host_->Tickets());
-    return result.get();
-  }
-  static bool Waits(std::future<int>& result) { return result.wait_for(50ms) == std::future_status::timeout; }
-
-  Path path_;
-  std::optional<Client> client_;
-  std::optional<GuardHost> host_;
-};
-
 TEST_F(GuardTest, ActsOnlyWhileTheGuardFileExists) {
   EXPECT_EQ(client_->Ask("PRAGMA redoubt_guard"), "off");
   EXPECT_EQ(client_->Run(kInsert), SQLITE_OK);
-  host_.emplace(path_, 60s);
+  host_.emplace(path_, kEpoch, 60s);
   EXPECT_EQ(client_->Run(kInsert), SQLITE_READONLY);
   host_->Allow();
   EXPECT_EQ(client_->Ask("PRAGMA redoubt_guard"), "writable");
@@ -132,13 +46,130 @@ TEST_F(GuardTest, ATimeoutIsAnUnknownOutcomeAndSoIsItsRetry) {
   EXPECT_EQ(client_->Run(insert), SQLITE_IOERR_FSYNC);
 }
 
-TEST_F(GuardTest, ALaterRunCannotAcknowledgeAnEarlierOnesCommit) {
+TEST_F(GuardTest, ACommitOutlastsTheDaemonAndALaterRunAcknowledgesIt) {
+  for (const char* sql : {"BEGIN IMMEDIATE; COMMIT", kInsert, "BEGIN IMMEDIATE; COMMIT"}) {
+    Serve();
+    auto result = Commit(*client_, sql);
+    for (int restart = 0; restart < 2; ++restart) {
+      host_.reset();
+      EXPECT_TRUE(Waits(result)) << sql;
+      Serve();
+      EXPECT_TRUE(Waits(result)) << sql;
+    }
+    host_->Acknowledge(host_->Tickets());
+    EXPECT_EQ(result.get(), SQLITE_OK) << sql;
+  }
+}
+
+TEST_F(GuardTest, ACommitOutlastsAnEpochThatItsOwnPrimaryEnds) {
   Serve();
   auto result = Commit(*client_);
-  Serve();
+  host_->ContinueIn(kEpoch + 1);
+  Serve({}, kEpoch + 1);
   host_->Acknowledge(host_->Tickets());
+  EXPECT_EQ(result.get(), SQLITE_OK);
+}
+
+TEST_F(GuardTest, AGivenTimeoutEndsTheWaitWithNoDaemon) {
+  Serve(200ms);
+  auto result = Commit(*client_);
+  host_.reset();
   EXPECT_EQ(result.get(), SQLITE_IOERR_FSYNC);
+}
+
+TEST_F(GuardTest, WhatWasAcknowledgedSucceedsThoughTheNodeStepsDownAtOnce) {
+  Serve();
+  auto result = Commit(*client_);
+  host_->Acknowledge(host_->Tickets());
+  host_.reset();
+  GuardHost::Abandon(path_);
+  EXPECT_EQ(result.get(), SQLITE_OK);
+}
+
+// Something that happens while a commit waits and the daemon is down.
+struct Mishap {
+  friend void PrintTo(const Mishap& mishap, std::ostream* out) { *out << mishap.name; }
+
+  const char* name;
+  void (*happen)(const std::string& database);
+  bool ends_the_wait;  // Otherwise that takes the next run.
+  std::uint64_t later_epochs = 0;
+};
+
+void ReplaceWithCopy(const std::string& path) {
+  std::filesystem::copy_file(path, path + ".copy");
+  std::filesystem::rename(path + ".copy", path);
+}
+
+const Mishap kMishaps[] = {
+    {"SteppedDown", [](const std::string& db) { GuardHost::Abandon(db); }, true},
+    {"GuardSwitchedOff", [](const std::string& db) { GuardHost::Remove(db); }, true},
+    {"GuardFileReplaced", [](const std::string& db) { ReplaceWithCopy(db + "-guard"); }, true},
+    {"DatabaseReplaced", ReplaceWithCopy, true},
+    {"WalDeleted", [](const std::string& db) { std::filesystem::remove(db + "-wal"); }, true},
+    {"IndexDeleted", [](const std::string& db) { std::filesystem::remove(db + "-shm"); }, true},
+    {"WalEmptied", [](const std::string& db) { std::filesystem::resize_file(db + "-wal", 0); }, false},
+    {"AnotherEpoch", [](const std::string&) {}, false, 1},
+};
+
+class GuardMishapTest : public GuardTest, public testing::WithParamInterface<Mishap> {
+ protected:
+  std::future<int> CommitIntoMishap() {
+    Serve();
+    auto result = Commit(*client_);
+    host_.reset();
+    GetParam().happen(path_);
+    return result;
+  }
+  void AcknowledgeInNextRun() {
+    Serve({}, kEpoch + GetParam().later_epochs);
+    host_->Acknowledge(host_->Tickets());
+  }
+};
+
+TEST_P(GuardMishapTest, FailsTheCommit) {
+  auto result = CommitIntoMishap();
+  if (!GetParam().ends_the_wait) AcknowledgeInNextRun();
+  EXPECT_EQ(result.get(), SQLITE_IOERR_FSYNC);
+}
+
+TEST_P(GuardMishapTest, IsNotHiddenByAQuickRestart) {
+  auto result = CommitIntoMishap();
+  AcknowledgeInNextRun();
+  EXPECT_EQ(result.get(), SQLITE_IOERR_FSYNC);
+}
+
+INSTANTIATE_TEST_SUITE_P(, GuardMishapTest, testing::ValuesIn(kMishaps), testing::PrintToStringParamName());
+
+TEST_F(GuardTest, AConnectionToAReplacedFileIsRefused) {
+  Serve();
+  ReplaceWithCopy(path_);
+  EXPECT_EQ(client_->Ask("PRAGMA redoubt_guard"), "stale");
+  EXPECT_EQ(client_->Run(kInsert), SQLITE_READONLY);
+}
+
+TEST_F(GuardTest, AGuardFileOfAnotherVersionRefusesUntilTheDaemonReplacesIt) {
+  Serve();
+  const Path file = host_->path();
+  std::fstream(file) << "rdguard1";
+  client_.emplace(path_, true);
+  EXPECT_EQ(client_->Ask("PRAGMA redoubt_guard"), "refusing");
+  EXPECT_EQ(client_->Run(kInsert), SQLITE_READONLY);
+
+  // A guard of that version may have it mapped, and must not see it come to life.
+  const PosixFile old(file, O_RDONLY);
+  Serve();
+  EXPECT_NE(IdentifyFile(file), old.Identity());
   EXPECT_EQ(CommitAcknowledged(), SQLITE_OK);
+}
+
+TEST_F(GuardTest, ALinkInPlaceOfTheGuardFileIsNotFollowed) {
+  const Path target = path_.parent_path() / "other";
+  std::ofstream(target) << "private";
+  std::filesystem::permissions(target, std::filesystem::perms(0600));
+  std::filesystem::create_symlink(target, path_.native() + "-guard");
+  EXPECT_THROW(Serve(), Error);
+  EXPECT_EQ(std::filesystem::status(target).permissions(), std::filesystem::perms(0600));
 }
 
 TEST_F(GuardTest, ARunningTransactionIsRefusedAtItsCommitFrame) {
@@ -180,15 +211,25 @@ TEST_F(GuardTest, APauseHoldsNewWritesButLetsARunningOneFinish) {
 }
 
 TEST_F(GuardTest, ReadsRecoveryAndCheckpointsNeedNoDaemon) {
-  host_.emplace(path_, 60s);
+  host_.emplace(path_, kEpoch, 60s);
   host_.reset();
   EXPECT_EQ(client_->Ask("PRAGMA wal_checkpoint(TRUNCATE)"), "0");
   client_.emplace(path_, true);
   EXPECT_EQ(client_->Rows(), "0");
+
+  // As a writer leaves the index if it dies halfway through the header.
+  sqlite3_file* const file = client_->File();
+  for (const char* sql :
+       {"SELECT count(*) FROM t", "PRAGMA wal_checkpoint", "PRAGMA wal_checkpoint(RESTART)"}) {
+    void volatile* index = nullptr;
+    ASSERT_EQ(file->pMethods->xShmMap(file, 0, 32768, 0, &index), SQLITE_OK);
+    static_cast<volatile char*>(index)[0] = 0x7f;
+    EXPECT_EQ(client_->Run(sql), SQLITE_OK) << sql;
+  }
 }
 
 TEST_F(GuardTest, NoWayOfWritingGetsPastARefusal) {
-  host_.emplace(path_, 60s);
+  host_.emplace(path_, kEpoch, 60s);
   const std::string insert = std::string(";") + kInsert;
   for (const std::string& sql :
        {"PRAGMA journal_mode=DELETE" + insert, "PRAGMA locking_mode=EXCLUSIVE" + insert,
@@ -224,7 +265,7 @@ TEST_F(GuardTest, ADamagedFileRefusesUntilTheDaemonReplacesIt) {
   Serve();
   EXPECT_EQ(CommitAcknowledged(), SQLITE_OK);
   EXPECT_EQ(std::filesystem::status(host_->path()).permissions(), std::filesystem::perms(0640));
-  EXPECT_THROW(GuardHost(path_, 1s), Error);
+  EXPECT_THROW(GuardHost(path_, kEpoch, 1s), Error);
   EXPECT_EQ(CommitAcknowledged(), SQLITE_OK);
 }
 

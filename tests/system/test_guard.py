@@ -10,18 +10,20 @@ import pytest
 
 from harness import BUILD, GUARD, REDOUBT, scalar, wait_until
 from harness.processes import run
+from harness.roles import sync_pair
 
 SCHEMA = "CREATE TABLE t(id INTEGER PRIMARY KEY, x)"
 INSERT = "INSERT INTO t(x) VALUES (1)"
 SOURCES, BUILT = Path(__file__).parent / "languages", BUILD / "languages"
 OPTIONAL = pytest.mark.skipif(not os.environ.get("REDOUBT_LANGUAGES"), reason="run ./dev languages")
+NODE = ["env", f"NODE_PATH={BUILT}/node_modules", "node"]
 PROGRAMS = {
     "python": [sys.executable, SOURCES / "insert.py"],
     "shell": ["sh", "-c", f'sqlite3 -bail "$0" ${{1:+".load $1"}} "{INSERT}"'],
     "django": [sys.executable, SOURCES / "insert_django.py"],
     "rails": ["ruby", SOURCES / "insert.rb"],
     "php": ["php", "-d", f"sqlite3.extension_dir={BUILD}", SOURCES / "insert.php"],
-    "node": ["env", f"NODE_PATH={BUILT}/node_modules", "node", SOURCES / "insert.js"],
+    "node": [*NODE, SOURCES / "insert.js"],
     "go": [BUILT / "insert_go"],
 }
 
@@ -55,17 +57,60 @@ def test_it_links_only_the_runtimes():
     assert set(needed) <= {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64", "ld-linux-aarch64"}
 
 
-def test_a_waiting_commit_learns_at_once_that_the_daemon_was_killed(cluster):
-    primary = cluster.primary("--sync", "--sync-timeout", "1h", schema=SCHEMA)
-    session = cluster.session(primary, guarded=True)
-    primary.pause()
-    session.send(INSERT)
-    wait_until(lambda: scalar(primary.db, "SELECT count(*) FROM t"), "the commit to show locally")
-    assert not session.answered()
+@pytest.mark.parametrize("blocking_locks", [False, pytest.param(True, marks=OPTIONAL)])
+def test_no_retry_succeeds_without_an_acknowledgement(cluster, blocking_locks):
+    primary, standby = sync_pair(cluster, "--sync-timeout", "1s", schema=SCHEMA)
+    wrapper = ["env", f"LD_LIBRARY_PATH={BUILT}/blocking-locks"] if blocking_locks else []
+    session = cluster.session(primary, guarded=True, wrapper=wrapper)
+    assert session.execute("SELECT sqlite_compileoption_used('ENABLE_SETLK_TIMEOUT')") == [(blocking_locks,)]
+    insert = "INSERT OR IGNORE INTO t VALUES (7, 'once')"
+
+    def fails(code, *statements):
+        with pytest.raises(sqlite3.OperationalError) as failure:
+            for statement in statements:
+                session.execute(statement)
+        assert failure.value.sqlite_errorcode == code
+
+    standby.pause()
+    for attempt in ([insert], [insert], ["BEGIN IMMEDIATE", "SELECT * FROM t", "COMMIT"]):
+        fails(sqlite3.SQLITE_IOERR_FSYNC, *attempt)
+    standby.kill()
+    primary.wait_problem("waiting for b")
+    fails(sqlite3.SQLITE_READONLY, insert)
+    fails(sqlite3.SQLITE_READONLY, "BEGIN IMMEDIATE")
+    standby.start()
+    primary.wait_healthy()
+    session.execute(insert)
     primary.kill()
-    with pytest.raises(sqlite3.OperationalError) as failure:
-        session.receive()
-    assert failure.value.sqlite_errorcode == sqlite3.SQLITE_IOERR_FSYNC
+    standby.cli("promote", "--force")
+    assert scalar(standby.db, "SELECT x FROM t") == "once"
+
+
+@OPTIONAL
+def test_a_binding_that_drops_errors_returns_only_once_the_commit_is_safe(cluster):
+    primary, standby = sync_pair(cluster, schema=SCHEMA)
+    standby.pause()
+    program = cluster.spawn([*NODE, SOURCES / "returning.js", primary.db, GUARD])
+    wait_until(lambda: scalar(primary.db, "SELECT count(*) FROM t"), "the commit to show locally")
+    primary.kill()
+    standby.kill()
+    primary.start(wait=False).wait_problem("confirmed")
+    assert program.running
+    standby.start()
+    assert program.wait() == 0
+    standby.kill()
+    assert scalar(cluster.restore(standby), "SELECT count(*) FROM t") == 1
+
+
+@pytest.mark.parametrize("page_size", [512, 4096, 65536])
+def test_commits_padded_without_powersafe_overwrite_count_as_guarded(cluster, page_size):
+    primary, standby = sync_pair(cluster, schema=f"PRAGMA page_size={page_size}; VACUUM; {SCHEMA}")
+    assert scalar(primary.db, "PRAGMA page_size") == page_size
+    inserts = [f"INSERT INTO t(x) VALUES (randomblob({size * 37}))" for size in range(200)]
+    run([REDOUBT, "run", "--", "sqlite3", "-bail", f"file:{primary.db}?psow=0", ".timeout 60000",
+         "PRAGMA synchronous=FULL", *inserts]).expect(0)
+    cluster.converge(primary, standby)
+    assert primary.status()["unguarded_commits"] == 0
 
 
 def test_run_passes_on_arguments_and_the_exit_status(cluster):

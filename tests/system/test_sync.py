@@ -4,23 +4,10 @@ import sqlite3
 
 import pytest
 
-from harness import BANK, bank, wait_until
-from harness.roles import follows, settle
+from harness import bank, wait_until
+from harness.roles import follows, settle, sync_pair, wait_in_sync
 
 INSERT = "INSERT INTO transfer(token) VALUES (?)"
-
-
-def wait_in_sync(primary, *standbys):
-    names = {standby.name for standby in standbys}
-    primary.wait_for(lambda status: status["writable"] and names == {
-        entry["node"] for entry in status["followers"] if entry["in_sync"]}, f"to have {names} in sync")
-
-
-def sync_pair(cluster, *options):
-    primary = cluster.primary("--sync", *options, schema=BANK)
-    standby = cluster.standby(primary, *options)
-    wait_in_sync(primary, standby)
-    return primary, standby
 
 
 def test_100_forced_promotions_lose_no_acknowledged_commit(cluster):
