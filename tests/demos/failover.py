@@ -10,7 +10,8 @@ from harness.roles import settle
 def main() -> None:
     with Cluster() as cluster:
         print(f"Starting etcd and two nodes in {cluster.folder}, with a lease of 2 s.", flush=True)
-        options = Etcd(cluster).options(2)
+        # One writer stands for the application on both nodes, so it must not wait for the killed daemon.
+        options = [*Etcd(cluster).options(2), "--sync-timeout", "1s"]
         old = cluster.primary(*options, schema=BANK)
         new = cluster.standby(old, *options)
         old.wait_healthy()

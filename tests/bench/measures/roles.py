@@ -73,7 +73,8 @@ def switchover(run: Run) -> None:
 def failover(run: Run) -> None:
     """from kill -9 of the leader to the first write on the next"""
     def redoubt() -> Case:
-        options = Etcd(run.cluster).options(2)
+        # One writer stands for the application on both nodes, so it must not wait for the killed daemon.
+        options = [*Etcd(run.cluster).options(2), "--sync-timeout", "1s"]
         primary = Redoubt.primary(run, *options)
         standby = primary.standby(*options)
         while True:
