@@ -17,6 +17,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 include(CTest)
+include(cmake/tsan.cmake)
 include(cmake/libraries.cmake)
 include(cmake/folders.cmake)
 include(cmake/dashboard.cmake)
@@ -27,6 +28,7 @@ redoubt_folder(shared USES redoubt_proto fmt::fmt SQLite::SQLite3 PkgConfig::xxh
                        nlohmann_json::nlohmann_json)
 redoubt_folder(primary USES redoubt_shared EXCEPT "/primary/guard/")
 add_subdirectory(primary/guard)
+set_target_properties(redoubt_guard PROPERTIES WITHOUT_TSAN ON)  # It is loaded into uninstrumented programs.
 redoubt_folder(applier USES redoubt_shared)
 redoubt_folder(replica USES redoubt_shared redoubt_applier)
 redoubt_folder(daemon USES redoubt_primary redoubt_replica EXCEPT "/main\\.cc$"

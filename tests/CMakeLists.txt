@@ -14,21 +14,29 @@ foreach(folder shared primary applier replica daemon)
 endforeach()
 add_dependencies(primary_tests redoubt_guard)
 
-# The readers of stored bytes once more, under the sanitizers.
-file(GLOB readers CONFIGURE_DEPENDS ../shared/log/*.cc ../shared/snapshot/*.cc)
-add_executable(sanitized_tests sanitized/mutation_test.cc ${readers} ../shared/base/compression.cc
-                               ../shared/store/control.cc ../shared/rows/codec.cc ../shared/rows/cursor.cc
-                               ../primary/rows/btree.cc ../primary/rows/page_map.cc ../primary/rows/table_differ.cc)
-set_target_properties(sanitized_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_include_directories(sanitized_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_options(sanitized_tests PRIVATE -O0 -fsanitize=address,undefined -fno-sanitize-recover=all)
-target_link_options(sanitized_tests PRIVATE -fsanitize=address,undefined)
-target_link_libraries(sanitized_tests PRIVATE redoubt_primary PkgConfig::lz4 GTest::gtest_main)
-gtest_discover_tests(sanitized_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                     PROPERTIES ENVIRONMENT ASAN_OPTIONS=max_allocation_size_mb=64:detect_leaks=0)
+# The readers of stored bytes once more, under ASan and UBSan. ASan and TSan exclude each other.
+if(NOT REDOUBT_TSAN)
+  file(GLOB readers CONFIGURE_DEPENDS ../shared/log/*.cc ../shared/snapshot/*.cc)
+  add_executable(sanitized_tests sanitized/mutation_test.cc ${readers} ../shared/base/compression.cc
+                                 ../shared/store/control.cc ../shared/rows/codec.cc ../shared/rows/cursor.cc
+                                 ../primary/rows/btree.cc ../primary/rows/page_map.cc ../primary/rows/table_differ.cc)
+  set_target_properties(sanitized_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_include_directories(sanitized_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(sanitized_tests PRIVATE -O0 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(sanitized_tests PRIVATE -fsanitize=address,undefined)
+  target_link_libraries(sanitized_tests PRIVATE redoubt_primary PkgConfig::lz4 GTest::gtest_main)
+  gtest_discover_tests(sanitized_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES ENVIRONMENT ASAN_OPTIONS=max_allocation_size_mb=64:detect_leaks=0)
+endif()
+
+if(REDOUBT_TSAN)
+  add_executable(tsan_race tsan/race.cc)
+  target_compile_options(tsan_race PRIVATE -fno-builtin)
+endif()
 
 # The daemon, with a switch that makes it lose data. It is never installed.
 add_executable(redoubt_sabotaged ../daemon/main.cc faults/sabotage.cc)
 target_link_libraries(redoubt_sabotaged PRIVATE redoubt_daemon)
 
 add_subdirectory(bench)
+set_target_properties(bench_driver PROPERTIES WITHOUT_TSAN ON)  # It stands for the application.

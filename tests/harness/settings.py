@@ -9,6 +9,8 @@ BUILD = Path(os.environ.get("REDOUBT_BUILD", ROOT / "build")).resolve()
 REDOUBT = BUILD / "redoubt"
 SABOTAGED = BUILD / "redoubt_sabotaged"  # The same, but it obeys REDOUBT_LOSE_DATA_BY.
 GUARD = BUILD / "libredoubt_guard.so"
+_CACHE = BUILD / "CMakeCache.txt"
+TSAN = _CACHE.exists() and "REDOUBT_TSAN:BOOL=ON" in _CACHE.read_text()
 
 # Seconds. Only a failing test waits this long, so it is set for a heavily loaded machine.
 PATIENCE = float(os.environ.get("REDOUBT_PATIENCE", 90))

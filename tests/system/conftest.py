@@ -1,9 +1,13 @@
 import fcntl
+import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from harness import BANK, Cluster
+from harness.settings import TSAN
 
 
 def pytest_collection_modifyitems(items):
@@ -19,6 +23,17 @@ def machine(request):
         fcntl.flock(in_use, fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH)
         fcntl.flock(queue, fcntl.LOCK_UN)
         yield
+
+
+@pytest.fixture(autouse=TSAN)
+def tsan_reports():
+    """Fails the test if ThreadSanitizer reported in any process under it, however that process ended."""
+    with tempfile.TemporaryDirectory(prefix="redoubt-tsan-") as folder, pytest.MonkeyPatch.context() as patch:
+        os.chmod(folder, 0o1777)  # Some tests run the daemon as another user.
+        patch.setenv("TSAN_OPTIONS", f"{os.environ.get('TSAN_OPTIONS', '')} log_path={folder}/report")
+        yield
+        if reports := [path.read_text(errors="replace") for path in Path(folder).iterdir()]:
+            pytest.fail("\n".join(reports), pytrace=False)
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import pytest
 from harness import (BANK, Workload, assert_same_pages, bank, connect, dump, execute, query, rounds, sample,
                      scalar, wait_until)
 from harness.database import insert_blobs
+from harness.settings import TSAN
 
 MIB = 1 << 20
 
@@ -177,7 +178,8 @@ def test_100000_commits_with_no_busy_timeout(cluster, standby_is):
             db.execute("INSERT INTO t(x) VALUES (?)", (f"row {number}",))
             if number % 100 == 99:
                 largest_wal = max(largest_wal, primary.wal.stat().st_size)
-    assert largest_wal < 32 * MIB
+    if not TSAN:  # The bound needs a daemon that is faster than the writer, which is not instrumented.
+        assert largest_wal < 32 * MIB
     standby.resume()
     assert_captured(cluster, primary, standby)
     assert standby.wal.stat().st_size < 32 * MIB
@@ -193,6 +195,7 @@ def test_long_reader_on_the_primary_delays_nothing(cluster, pair):
     assert reader.execute("SELECT transfers FROM counter") == [(0,)]
 
 
+@pytest.mark.skipif(TSAN, reason="it needs 8 MiB captured and backfilled within the gate's half second")
 def test_long_wal_is_restarted_under_long_transactions_and_shrinks_again(cluster):
     """Back to back, they leave no moment for the brief gate."""
     primary = cluster.primary(schema=f"""

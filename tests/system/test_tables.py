@@ -7,6 +7,7 @@ import pytest
 from harness import BANK, bank, dump, execute, query, scalar, wait_until
 from harness.roles import settle
 from harness.rows import INFO, assert_same_rows, audit_files, changes, replay_audit
+from harness.settings import TSAN
 
 SHOP = """
 CREATE TABLE orders(id INTEGER PRIMARY KEY, item); CREATE TABLE "Order Items"(x); CREATE TABLE secrets(s);
@@ -178,7 +179,7 @@ def test_path_that_holds_another_database(cluster, shop):
 
 def test_copy_is_consistent_under_a_writer_and_from_a_standby(cluster, pair):
     primary, standby = pair
-    writer = cluster.bank_writer(primary, pause=0)
+    writer = cluster.bank_writer(primary, pause=0.002 if TSAN else 0)  # The daemons must be able to catch up.
     writer.advance(50)
     replica = cluster.standby(standby, "--tables", name="r")
     reader = cluster.bank_reader(replica)
