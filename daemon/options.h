@@ -34,7 +34,7 @@ struct DatabaseOptions {
   Duration delay{};
   unsigned redo_workers = 2;
   Duration retain = 72h;
-  std::uint64_t max_log_size = 10 * kGiB;
+  std::uint64_t max_log_size = 0;  // Zero unless given.
   std::uint64_t segment_size = 16 * kMiB;
   Duration verify_every = 24h;
   bool sync = false, no_sync = false;  // With neither, the mode stays as the log has it.

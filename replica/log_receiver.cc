@@ -6,6 +6,7 @@ namespace redoubt {
 namespace {
 
 constexpr std::size_t kFlushAfterBytes = 4 * kMiB;
+constexpr std::uint64_t kAgeMicrosecondsMax = 1ULL << 52;  // Over a century, and far from overflowing.
 constexpr Duration kReconnectAfter = 2 * kSilenceMax;
 constexpr Duration kAcknowledgeEvery = 20ms;  // When no COMMIT waits for it.
 
@@ -83,6 +84,10 @@ void LogReceiver::Step() {
       }
       if (chunk.records().empty()) continue;
       log_->AppendCopied({chunk.from()}, chunk.records());
+      for (const v1::LogChunk::Age& age : chunk.ages()) {
+        const Lsa lsa{std::min(age.lsa(), chunk.from() + chunk.records().size())};
+        options_.ages->Learn({lsa, Duration(std::min(age.microseconds(), kAgeMicrosecondsMax))});
+      }
       received += chunk.records().size();
     }
   } catch (const Error& error) {

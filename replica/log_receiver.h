@@ -5,6 +5,7 @@
 #include "shared/log/log.h"
 #include "shared/peers/peer.h"
 #include "shared/rpc/rpc.h"
+#include "shared/store/ages.h"
 
 namespace redoubt {
 
@@ -26,6 +27,7 @@ class LogReceiver {
     std::function<Lsa()> applied;
     std::function<void(Lsa upstream_end, bool in_a_hurry)> flushed;  // In a hurry, it must not block.
     Callback on_news;                                                // It has connected, or ended.
+    Ages* ages = nullptr;
   };
 
   LogReceiver(Channel& upstream, std::shared_ptr<Log> log, Options options);

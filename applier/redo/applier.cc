@@ -16,6 +16,7 @@ Applier::Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit
                  ApplierOptions options)
     : log_(std::move(log)),
       publisher_(publisher),
+      age_(std::move(options.age)),
       delay_(options.delay),
       pool_(publisher, options.workers, Direction::kRedo),
       reader_(log_->folder(), shown.lsa),
@@ -65,8 +66,8 @@ const Commit* Applier::NextDue(Lsa limit) {
   if (next_ == nullptr) next_ = reader_.Next(limit);
   if (next_ == nullptr) return nullptr;
   const Duration delay = delay_;
-  if (const Duration early = next_->time + delay - WallNow(); delay > Duration() && early > Duration()) {
-    task_.WakeAfter(std::min<Duration>(early, 1s));  // The wall clock may jump.
+  if (const Duration early = delay > Duration() ? delay - age_(next_->lsa) : delay; early > Duration()) {
+    task_.WakeAfter(early);
     return nullptr;
   }
   return std::exchange(next_, nullptr);

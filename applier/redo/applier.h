@@ -12,6 +12,7 @@ struct ApplierOptions {
   unsigned workers = 2;
   Duration delay{};
   ErrorHandler on_error;  // Fault::kNotKept if it meets a commit that only a new snapshot leads to.
+  std::function<Duration(Lsa)> age;  // Of the commit that ends there. A delay needs it.
 };
 
 struct AppliedState {
@@ -57,6 +58,7 @@ class Applier : public LiveDatabase {
 
   const std::shared_ptr<Log> log_;
   WalPublisher& publisher_;
+  const std::function<Duration(Lsa)> age_;
   std::atomic<Duration> delay_;
   std::atomic<bool> stopping_ = false;
 

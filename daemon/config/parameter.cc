@@ -101,7 +101,7 @@ Parameter Span(std::string name, const std::string& help, Duration& target, Dura
 
 Parameter Size(std::string name, const std::string& help, std::uint64_t& target, std::uint64_t least,
                std::uint64_t most) {
-  return {std::move(name), "SIZE", WithDefault(help, Unspaced(FormatSize(target))),
+  return {std::move(name), "SIZE", WithDefault(help, target == 0 ? "" : Unspaced(FormatSize(target))),
           [=, &target](const std::string& value) {
             target = ParseSize(value);
             if (target >= least && target <= most) return;

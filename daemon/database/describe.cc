@@ -32,7 +32,10 @@ void DescribeStorage(const Site& site, const LogState& state, v1::StorageStatus&
     if (!storage.restorable_from().empty() || snapshot.start < segments.front() ||
         snapshot.end.lsa > state.end.lsa)
       continue;
-    storage.set_restorable_from(FormatTime(snapshot.end.time));
+    WallTime from = snapshot.end.time;
+    // The clock has gone back since, so that time is not where the range begins.
+    if (from > state.time) from = std::min(state.time, TrueTime(site, snapshot.end.lsa, from, WallNow()));
+    storage.set_restorable_from(FormatTime(from));
     storage.set_restorable_to(FormatTime(state.time));
   }
 }
@@ -45,18 +48,18 @@ void DescribeFollower(const Site& site, const LogState& state, const Follower& f
   described.set_address(follower.address);
   described.set_connected(follower.connected());
   described.set_problem(follower.problem);
-  const LogFolder log = site.store.folder().log();
+  const WallTime now = WallNow() + site.clock_offset.load();
   // One that is being seeded has applied nothing, but will not need the log before its snapshot.
   const Lsa applied = follower.applied == Lsa() ? follower.flushed : follower.applied;
   described.set_flushed_lsa(ToString(state.lineage->Position(follower.flushed)));
   if (follower.applied != Lsa()) described.set_applied_lsa(ToString(state.lineage->Position(applied)));
-  DescribeLag(
-      {.unshipped_since = TimeOfCommitAfter(log, state, follower.flushed),
-       .unapplied_since = applied == follower.flushed ? std::nullopt : TimeOfCommitAfter(log, state, applied),
-       .unshipped_bytes = BytesBetween(follower.flushed, state.end.lsa),
-       .unapplied_bytes = BytesBetween(applied, follower.flushed),
-       .silence = follower.connected() ? Duration() : Now() - follower.heard},
-      WallNow() + site.clock_offset.load(), described);
+  DescribeLag({.unshipped_since = WaitingSince(site, state, follower.flushed, now),
+               .unapplied_since =
+                   applied == follower.flushed ? std::nullopt : WaitingSince(site, state, applied, now),
+               .unshipped_bytes = BytesBetween(follower.flushed, state.end.lsa),
+               .unapplied_bytes = BytesBetween(applied, follower.flushed),
+               .silence = follower.connected() ? Duration() : Now() - follower.heard},
+              now, described);
 }
 
 void DescribeFollowers(Site& site, const Peer& self, v1::DatabaseStatus& status) {
@@ -78,6 +81,15 @@ void DescribeFollowers(Site& site, const Peer& self, v1::DatabaseStatus& status)
 }
 
 }  // namespace
+
+WallTime TrueTime(const Site& site, Lsa lsa, WallTime logged, WallTime now) {
+  return now - site.store.ages().Checked(lsa, now - logged);
+}
+
+std::optional<WallTime> WaitingSince(const Site& site, const LogState& state, Lsa lsa, WallTime now) {
+  const std::optional<Commit> next = CommitAfter(site.store.folder().log(), state, lsa);
+  return next ? std::optional(TrueTime(site, next->lsa, next->time, now)) : std::nullopt;
+}
 
 void DescribeSite(Site& site, const Peer& self, v1::DatabaseStatus& status) {
   const Lineage& lineage = self.lineage();

@@ -11,6 +11,12 @@ struct Backlog {
   Duration silence{};
 };
 
+// When the record at `lsa` was logged, by the clock that now shows `now`. That is `logged`, unless the clock
+// has been set since.
+WallTime TrueTime(const Site& site, Lsa lsa, WallTime logged, WallTime now);
+// The same for the first commit after `lsa`, if there is one.
+std::optional<WallTime> WaitingSince(const Site& site, const LogState& state, Lsa lsa, WallTime now);
+
 // Sets the lag of a DatabaseStatus or a FollowerStatus. `now` is by the primary's clock.
 void DescribeLag(const Backlog& backlog, WallTime now, auto& status) {
   const auto age = [&](std::optional<WallTime> time) {

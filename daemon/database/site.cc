@@ -1,6 +1,7 @@
 #include "daemon/database/site.h"
 
 #include "applier/redo/rebuild.h"
+#include "daemon/database/window.h"
 #include "shared/base/logging.h"
 
 namespace redoubt {
@@ -13,7 +14,8 @@ Site::Site(const DatabaseOptions& options, const NodeContext& node, Journal& jou
       wake(std::move(wake)),
       // A daemon that is restarted daily is still inspected.
       next_inspection(Now() + std::min<Duration>(options.verify_every, 1h)),
-      store(RealFileSystem(), options.data_dir, options.segment_size),
+      disk(options.data_dir, WalPath(options.path)),
+      store(disk, options.data_dir, SegmentBytesFor(options, disk.Measure())),
       followers(store, node.name,
                 {[this] { return CurrentFreshness(); }, this->wake,
                  [this](const Error&) { damage_found.Notify(); }}),
@@ -21,6 +23,7 @@ Site::Site(const DatabaseOptions& options, const NodeContext& node, Journal& jou
                       std::move(live_database), [this](const Error&) { damage_found.Notify(); }}),
       peers(
           node.connect, [this] { return Self(); }, this->wake) {
+  store.ages().SetDelay(options.delay);
   const std::uint64_t stood_on = elects() ? store.control().stood_on : 0;
   intent.Exchange({.stand_on = stood_on, .stood_on = stood_on});
 }

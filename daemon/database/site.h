@@ -12,6 +12,7 @@
 #include "shared/base/cancellation.h"
 #include "shared/base/guarded.h"
 #include "shared/sqlite/database_file.h"
+#include "shared/store/sparing_disk.h"
 
 namespace redoubt {
 
@@ -83,6 +84,7 @@ class Site {
   Guarded<std::shared_ptr<Cancellation>> cancellation_{std::make_shared<Cancellation>()};
 
  public:
+  SparingDisk disk;
   Store store;
   Followers followers;
   ChangeService changes;

@@ -5,6 +5,7 @@
 #include "daemon/database/describe.h"
 #include "daemon/database/first_start.h"
 #include "daemon/database/running.h"
+#include "daemon/database/window.h"
 #include "daemon/recovery/log_recovery.h"
 #include "daemon/roles/primary_role.h"
 #include "daemon/roles/standby_role.h"
@@ -22,12 +23,6 @@ namespace {
 
 // Sorts before the journal's other subjects.
 const std::string kFailureSubject = "!", kDeposedSubject = "!deposed";
-
-// Without this, a full disk would have recovery scan the database over and over.
-void CheckForSpace(Store& store) {
-  PendingFile probe(store.fs(), store.NewScratchPath("probe"));
-  probe.Append(std::string(kMiB / 2, '\0'));
-}
 
 template <typename T>
 void DestroyOnceUnshared(std::shared_ptr<T> shared) {
@@ -129,7 +124,7 @@ void Supervisor::StartRole() {
   Site& site = running_.Get()->site;
   site.RenewCancellation();
   stopping_.ThrowIfCancelled();
-  if (backoff_ > Duration()) CheckForSpace(site.store);
+  MakeRoomForRole(site, backoff_ > Duration());
   if (site.state() == RoleState::kToBeStandby)
     site.Apply(RoleEvent::kAbandoned);  // The log has the last word.
   const RoleEvent event = RecoverOwnLog(site) ? RoleEvent::kOpenedHere : RoleEvent::kOpenedElsewhere;

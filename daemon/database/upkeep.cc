@@ -5,37 +5,44 @@
 #include <thread>
 
 #include "daemon/database/inspection.h"
+#include "daemon/database/window.h"
 #include "shared/base/logging.h"
 #include "shared/base/poll.h"
+#include "shared/log/log_queries.h"
 
 namespace redoubt {
 
 Upkeep::Upkeep(Site& site, LiveDatabase& database, std::shared_ptr<Log> log, std::function<Commit()> shown,
-               File* standby_wal)
+               File* standby_wal, Callback seal)
     : site_(site),
       database_(database),
       log_(std::move(log)),
       shown_(std::move(shown)),
       standby_wal_(standby_wal),
-      policy_{site.options.retain, site.options.max_log_size, site.options.segment_size},
+      seal_(std::move(seal)),
+      policy_(RetentionOf(site.options)),
       snapshots_([this] { TakeSnapshotIfDue(); }, site.FailureHandler()),
       inspections_([this] { InspectIfDue(); }, site.FailureHandler()),
       chores_([this] { DoChores(); }, site.FailureHandler()),
       flushes_(log_->OnFlush(chores_.WakerAfter(1s))),
+      growth_(site.disk.OnAlert(chores_.Waker())),
       suspicions_(site.damage_found.Subscribe([&next = site.next_inspection, wake = inspections_.Waker()] {
         next = Instant::min();
         wake();
       })) {
   snapshots_.Wake();
   inspections_.Wake();
-  chores_.WakeAfter(1s);
+  site.disk.AlertAfter(kMiB);
+  // A node whose window is short must not seem healthy at first.
+  chores_.WakeAfter(site.store.ages().shortening().cause == Shortening::kNone ? 1s : 0s);
 }
 
 void Upkeep::Quiet() {
-  quiet_ = true;
+  const bool was_quiet = quiet_.exchange(true);
   chores_.Stop();
   inspections_.Stop();
   snapshots_.Stop();
+  if (!was_quiet) site_.store.ages().Save();
 }
 
 Progress Upkeep::Interruptible(Progress progress) const {
@@ -50,38 +57,50 @@ void Upkeep::DoChores() {
   const Commit shown = shown_();
   if (standby_wal_ != nullptr && site_.store.control().applied != shown.lsa) standby_wal_->Sync();
   site_.store.Checkpoint([&](Control& control) { control.applied = shown.lsa; });
-  for (const std::string& name : ApplyRetention(site_.store, policy_, shown.lsa)) {
-    site_.journal.Note(
-        "dropped", fmt::format("the log has passed --max-log-size, so it is no longer kept for {}", name));
-  }
-  if (Now() >= next_expiry_) ExpireHistory();
+  const RetentionPlan plan = KeepWindow(site_, shown.lsa);
+  room_ = plan.room;
+  // A fast writer must not cross the floor between two chores.
+  site_.disk.AlertAfter(std::max(std::min(plan.room / 8, plan.headroom / 4), kMiB / 2));
   snapshots_.Wake();
-  chores_.WakeAfter(shown.lsa < log_->flushed().commit.lsa ? 1s : 1min);
+  const bool unsettled = shown.lsa < log_->flushed().commit.lsa || plan.shortened_by != Shortening::kNone;
+  const bool watchful = plan.short_of_space || site_.store.ages().shortening().cause == Shortening::kSpace;
+  chores_.WakeAfter(unsettled ? 1s : std::clamp<Duration>(policy_.window / 10, 1s, watchful ? 5s : 1min));
 }
 
-void Upkeep::ExpireHistory() {
-  next_expiry_ = Now() + std::min<Duration>(policy_.window, 10min);
-  FileSystem& fs = site_.store.fs();
-  const Path history = site_.store.folder().history();
-  const std::string oldest_kept = FolderNameFor(WallNow() - policy_.window);
-  for (const std::string& name : fs.List(history)) {
-    const Path log = DataFolder{&fs, history / name}.log().path;
-    if (name < oldest_kept && (!fs.Exists(log) || fs.TryLock(log, LockMode::kExclusive)))
-      fs.Remove(history / name);
+SnapshotNeed Upkeep::AskForSnapshot(const Commit& shown) {
+  SnapshotFacts facts{.shown = shown, .base = log_->flushed().base, .room = room_};
+  if (const std::vector<Snapshot> all = site_.store.folder().snapshots().List(); !all.empty())
+    facts.newest = {all.back(), site_.store.ages().Of(all.back().end.lsa)};
+  if (seal_ && unsealed_changes_.first != shown.lsa) {
+    unsealed_changes_ = {shown.lsa, true};
+    try {
+      unsealed_changes_.second = SegmentHasChanges(log_->folder(), shown.lsa);
+    } catch (const Error&) {
+      // Inspections report damage, and a damaged segment is best sealed.
+    }
   }
+  facts.unsealed_changes = unsealed_changes_.second;
+  const SnapshotNeed need = NeedForSnapshot(policy_, facts);
+  return need == SnapshotNeed::kNone && snapshot_wanted_ ? SnapshotNeed::kPlain : need;
 }
 
 void Upkeep::TakeSnapshotIfDue() {
   if (Now() < next_snapshot_try_) return;
   const SnapshotFolder folder = site_.store.folder().snapshots();
   const Commit shown = shown_();
-  const Lsa base = log_->flushed().base;
-  if (shown.lsa < base) return;  // This copy is about to be replaced.
-  if (!snapshot_wanted_ && !SnapshotIsDue(policy_, folder.List(), shown, base, WallNow())) return;
+  if (shown.lsa < log_->flushed().base) return;  // This copy is about to be replaced.
+  const SnapshotNeed need = AskForSnapshot(shown);
+  if (need == SnapshotNeed::kNone) return site_.journal.SetProblem("snapshot", "");
 
   const Instant start = Now();
   try {
     const Store::Pin pin = site_.store.PinLog(shown.lsa);
+    RequireRoomForSnapshot(site_);
+    if (need == SnapshotNeed::kSealFirst) seal_();
+    // It may not have been free to seal.
+    if (need == SnapshotNeed::kSealFirst && !snapshot_wanted_ &&
+        folder.fs->Exists(folder.PathFor(shown_().lsa)))
+      return;
     snapshot_wanted_ = false;
     const Snapshot snapshot = TakeSnapshot(database_, folder, *log_, Interruptible(site_.progress()));
     site_.journal.SetProblem("snapshot", "");

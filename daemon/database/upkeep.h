@@ -10,8 +10,9 @@ namespace redoubt {
 class Upkeep {
  public:
   // `shown` gives the database's latest commit. A standby passes its -wal, which it syncs at each checkpoint.
+  // A primary passes `seal`, which starts a new segment if it may write.
   Upkeep(Site& site, LiveDatabase& database, std::shared_ptr<Log> log, std::function<Commit()> shown,
-         File* standby_wal = nullptr);
+         File* standby_wal = nullptr, Callback seal = {});
   ~Upkeep() { Quiet(); }
 
   // Interrupts the work, and waits for it. None starts afterwards.
@@ -19,7 +20,7 @@ class Upkeep {
 
  private:
   void DoChores();
-  void ExpireHistory();
+  SnapshotNeed AskForSnapshot(const Commit& shown);
   void TakeSnapshotIfDue();
   void InspectIfDue();
   // Sleeps so that the work takes a small share of the time, unless damage is suspected.
@@ -31,12 +32,15 @@ class Upkeep {
   const std::shared_ptr<Log> log_;
   const std::function<Commit()> shown_;
   File* const standby_wal_;
+  const Callback seal_;
   const RetentionPolicy policy_;
 
   std::atomic<bool> quiet_ = false, snapshot_wanted_ = false, suspicious_ = false;
-  Instant next_snapshot_try_, last_inspection_ = Instant::min(), next_expiry_;
+  std::atomic<std::uint64_t> room_ = UINT64_MAX;
+  std::pair<Lsa, bool> unsealed_changes_;  // The last commit that was looked at, and the answer.
+  Instant next_snapshot_try_, last_inspection_ = Instant::min();
   Task snapshots_, inspections_, chores_;
-  Subscription flushes_, suspicions_;
+  Subscription flushes_, growth_, suspicions_;
 };
 
 }  // namespace redoubt

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "daemon/database/keepsakes.h"
+#include "shared/log/moments.h"
 #include "shared/log/transaction_reader.h"
 
 namespace redoubt {
@@ -52,12 +54,28 @@ class TargetChoice {
 
   Chosen At(WallTime time) const {
     if (time > state_.time) source_.CheckEnd();
-    if (time < snapshots_.front().end.time ||
-        time > std::max(state_.time, std::min(WallNow(), state_.time + kQuietEnd)))
-      throw OutOfRange(FormatTime(time));
-    Chosen chosen = LastWhere([&](const Commit& commit) { return commit.time <= time; }, Lsa::Max());
-    if (time > state_.time)
-      chosen.remark = fmt::format(
+    std::vector<Commit> snapshot_ends;
+    for (const Snapshot& snapshot : snapshots_) snapshot_ends.push_back(snapshot.end);
+    MomentMatches matches =
+        FindMoment(source_.folder().log(), state_, time, snapshot_ends.front(), snapshot_ends);
+    std::vector<Commit>& commits = matches.commits;
+    const bool at_end =
+        matches.at_end && time <= std::max(state_.time, std::min(WallNow(), state_.time + kQuietEnd));
+    if (at_end && (commits.empty() || commits.back().lsa != state_.commit.lsa))
+      commits.push_back(state_.commit);
+    if (commits.empty()) throw OutOfRange(FormatTime(time));
+    if (commits.size() > 1) throw Ambiguous(time, commits);
+
+    // A moment that is the commit's own lies in no gap.
+    const Commit& match = commits.front();
+    Chosen chosen =
+        match.time == time
+            ? Chosen{match}
+            : LastWhere([&](const Commit& commit) { return commit.lsa <= match.lsa; }, Lsa::Max());
+    if (matches.clock_went_back)
+      chosen.remark += "the primary's clock was set back in this log: `redoubt log` shows where\n";
+    if (at_end && time > state_.time)
+      chosen.remark += fmt::format(
           "this log ends at {}: it is complete only if its daemon has been running and current since\n",
           FormatTime(state_.time));
     return chosen;
@@ -86,12 +104,29 @@ class TargetChoice {
     return chosen;
   }
 
+  static Error Ambiguous(WallTime time, const std::vector<Commit>& commits) {
+    std::vector<std::string> named;
+    for (const Commit& commit : commits)
+      named.push_back(fmt::format("{} (logged as {})", ToString(commit.position()), FormatTime(commit.time)));
+    return {Fault::kRefused,
+            fmt::format("{} is ambiguous, as the primary's clock was wrong for a time: the last commit by "
+                        "then may be {}, or one between them",
+                        FormatTime(time), fmt::join(named, " or ")),
+            "choose one with --to-lsa; `redoubt log` lists them"};
+  }
+
   Error OutOfRange(const std::string& asked) const {
     const Commit& first = snapshots_.front().end;
-    return {
-        Fault::kNotKept, fmt::format("{} cannot be restored", asked),
-        fmt::format("the restorable range is from {} ({}) to {} ({})", FormatTime(first.time),
-                    ToString(first.position()), FormatTime(state_.time), ToString(state_.commit.position()))};
+    const DataFolder& folder = source_.folder();
+    std::string elsewhere;
+    for (const std::string& name : folder.fs->List(folder.history())) {
+      if (IsKeepsake(name))
+        elsewhere += fmt::format("; {} holds earlier commits", (folder.history() / name).native());
+    }
+    return {Fault::kNotKept, fmt::format("{} cannot be restored", asked),
+            fmt::format("the restorable range is from {} ({}) to {} ({}){}", FormatTime(first.time),
+                        ToString(first.position()), FormatTime(state_.time),
+                        ToString(state_.commit.position()), elsewhere)};
   }
 
   const OpenFolder& source_;

@@ -18,7 +18,8 @@ struct Chosen {
   std::string remark;  // Whole lines, for the operator.
 };
 
-// Throws Fault::kNotKept, naming the restorable range, if the moment lies outside it.
+// Throws Fault::kNotKept, naming the restorable range, if the moment lies outside it, and
+// Fault::kRefused, naming the commits, if a wrong clock has made it ambiguous.
 Chosen ChooseCommit(const OpenFolder& source, const Moment& moment);
 
 }  // namespace redoubt

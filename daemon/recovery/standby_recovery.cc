@@ -124,13 +124,14 @@ std::optional<Reseed> InstallDatabase(Site& site, const LogState& state) {
     const std::vector<Snapshot> snapshots = site.store.folder().SnapshotsFor(target.lsa);
     if (site.options.delay > Duration() && !snapshots.empty()) {
       // The last commit that is due, or else the first that it can show.
-      const WallTime due = WallNow() - site.options.delay;
+      const auto due = [&](const Commit& each) {
+        return site.store.ages().Of(each.lsa) >= site.options.delay;
+      };
       const auto start = std::find_if(snapshots.begin(), snapshots.end() - 1,
-                                      [&](const Snapshot& each) { return each.end.time <= due; });
+                                      [&](const Snapshot& each) { return due(each.end); });
       target = start->end;
       TransactionReader reader(site.store.folder().log(), target.lsa);
-      for (const Commit* next = nullptr;
-           (next = reader.Next(state.commit.lsa)) != nullptr && next->time <= due;)
+      for (const Commit* next = nullptr; (next = reader.Next(state.commit.lsa)) != nullptr && due(*next);)
         target = *next;
     }
     Install(site.store, site.options.path, target, {site.options.redo_workers, site.progress()});

@@ -42,7 +42,11 @@ PrimaryRole::PrimaryRole(Site& site)
   if (!fenced) capture_.Observe(claim_.acknowledger());
   claim_.Update([&](Terms& terms) { terms.fenced = fenced; });
   capture_.Write([](CommitLogger& logger) { logger.LogHeartbeat(Beat::kAlive); });
-  upkeep_.emplace(site, capture_, log_, [this] { return log_->flushed().commit; });
+  upkeep_.emplace(
+      site, capture_, log_, [this] { return log_->flushed().commit; }, nullptr,
+      [this] {
+        if (writable()) capture_.Write([](CommitLogger& logger) { logger.SealSegment(); });
+      });
 }
 
 PrimaryRole::~PrimaryRole() {

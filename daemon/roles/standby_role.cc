@@ -9,7 +9,6 @@
 #include "redoubt/v1/replication.pb.h"
 #include "replica/seed.h"
 #include "shared/base/poll.h"
-#include "shared/log/log_queries.h"
 
 namespace redoubt {
 
@@ -34,8 +33,10 @@ void StandbyRole::StartApplying(const Commit& shown) {
     redo_error_.Exchange(error);
     site_.wake();
   };
-  applier_ = std::make_unique<Applier>(
-      log_, *publisher_, shown, ApplierOptions{site_.options.redo_workers, site_.options.delay, on_error});
+  applier_ =
+      std::make_unique<Applier>(log_, *publisher_, shown,
+                                ApplierOptions{site_.options.redo_workers, site_.options.delay, on_error,
+                                               std::bind_front(&Ages::Of, &site_.store.ages())});
   applies_ = applier_->OnApply([this] { upstream_.Nudge(); });
   upkeep_.emplace(
       site_, *applier_, log_, [this] { return applier_->state().commit; }, &site_.database->wal());
@@ -184,7 +185,8 @@ Sequel StandbyRole::TurnTo(const Sighting& upstream) {
                           applier_->Expect(upstream_end);
                           in_a_hurry ? applier_->ApplySoon() : applier_->ApplyHere();
                         },
-                    .on_news = site_.wake});
+                    .on_news = site_.wake,
+                    .ages = &site_.store.ages()});
   return std::nullopt;
 }
 
@@ -290,11 +292,13 @@ void StandbyRole::Describe(v1::DatabaseStatus& status) const {
   const WallTime now = WallNow() + upstream.news.clock_offset;
   // The first commit that has not arrived was made after the last record that has.
   const bool unshipped = upstream.news.last_commit > state.end.lsa && state.time != WallTime();
-  const Backlog backlog{.unshipped_since = unshipped ? std::optional(state.time) : std::nullopt,
-                        .unapplied_since = TimeOfCommitAfter(log_->folder(), state, applied.commit.lsa),
-                        .unshipped_bytes = BytesBetween(state.end.lsa, upstream.news.end),
-                        .unapplied_bytes = applier_ ? BytesBetween(applied.position, state.end.lsa) : 0,
-                        .silence = upstream.silence};
+  const Backlog backlog{
+      .unshipped_since =
+          unshipped ? std::optional(TrueTime(site_, state.end.lsa, state.time, now)) : std::nullopt,
+      .unapplied_since = WaitingSince(site_, state, applied.commit.lsa, now),
+      .unshipped_bytes = BytesBetween(state.end.lsa, upstream.news.end),
+      .unapplied_bytes = applier_ ? BytesBetween(applied.position, state.end.lsa) : 0,
+      .silence = upstream.silence};
   DescribeLag(backlog, now, status);
   if (!applier_) return;
 

@@ -10,7 +10,6 @@
 namespace redoubt {
 namespace {
 
-constexpr Duration kBeatInterval = 1s, kIdleBeatInterval = 1min;
 // From this rate on, commits are taken in batches: each wake and flush would cost the writer too much.
 constexpr std::uint64_t kBusyCommitsPerSecond = 1500;
 constexpr Duration kRateWindow = 20ms, kBusyPoll = 5ms;

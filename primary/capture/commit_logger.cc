@@ -1,5 +1,6 @@
 #include "primary/capture/commit_logger.h"
 
+#include "shared/log/moments.h"
 #include "shared/log/page_change.h"
 
 namespace redoubt {
@@ -18,8 +19,7 @@ CommitLogger::CommitLogger(Log& log, std::string node, std::string address, Path
   last_ = state.commit;
 }
 
-// The log's times never go back, whatever the clock does.
-WallTime CommitLogger::NextTime() { return time_ = std::max(time_, WallNow()); }
+WallTime CommitLogger::NextTime() { return time_ = NextLogTime(time_, WallNow()); }
 
 void CommitLogger::LogTransaction(Transition& transition, CommitKind kind, const Progress& progress) {
   const std::uint32_t page_size = transition.after.page_size();
@@ -71,6 +71,13 @@ void CommitLogger::LogCommit(CommitKind kind, std::uint32_t page_size, const Wal
 
 void CommitLogger::AbortUnfinished() {
   if (log_.appended().in_transaction) log_.Append(RecordType::kAbort, "");
+}
+
+void CommitLogger::SealSegment() {
+  log_.Seal();
+  LogCommit(CommitKind::kCaptured, last_.page_size,
+            {.salts = last_.wal_salts, .frame = last_.wal_frame, .page_count = last_.page_count},
+            last_.checksum);
 }
 
 void CommitLogger::OpenEpoch(std::uint32_t number, std::uint64_t id) {

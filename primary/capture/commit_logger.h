@@ -23,6 +23,8 @@ class CommitLogger {
   void LogRebase(std::uint32_t page_size, const WalPosition& position, std::uint64_t checksum);
   // Aborts a transaction that a crash or the last primary left unfinished.
   void AbortUnfinished();
+  // Starts a segment, with a commit that changes nothing. A snapshot of that one needs no earlier log.
+  void SealSegment();
   void OpenEpoch(std::uint32_t number, std::uint64_t id);
   void LogHeartbeat(Beat beat, const std::string& successor = {});
   void LogMembership(const Membership& membership);

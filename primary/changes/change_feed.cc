@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include "shared/log/log_queries.h"
+#include "shared/log/moments.h"
 #include "shared/rows/text.h"
 
 namespace redoubt {
@@ -151,26 +152,26 @@ void ChangeFeed::StartAfter(EpochLsa position) {
 void ChangeFeed::StartAt(std::optional<WallTime> since) {
   const LogFolder& folder = log_->folder();
   const std::vector<Lsa> segments = folder.Segments();
-  const auto state_at = [&](Lsa segment) {
-    PackedRecord first;
-    LogReader(folder, segment).Next(Lsa::Max(), first);
-    return DecodeLogState(Unpack(first).payload);
-  };
   Lsa from = segments.front();
   if (since) {
-    const Commit gone = state_at(from).commit;
-    if (gone.lsa != Lsa() && gone.time >= *since) {
+    const LogState flushed = log_->flushed();
+    const MomentMatches matches = FindMoment(folder, flushed, *since - 1us);
+    const Commit gone = StateAtSegment(folder, from).commit;
+    if (!matches.commits.empty()) {
+      skip_through_ = matches.commits.front().lsa;  // Of several, the one that leaves out least.
+    } else if (matches.at_end) {
+      skip_through_ = matches.at_end->lsa;
+      since_ = *since;
+    } else if (gone.lsa != Lsa() && gone.time >= *since) {
       throw Error(Fault::kNotKept,
                   fmt::format("the commits up to {} are no longer kept", FormatTime(gone.time)),
                   "choose a later time");
     }
-    for (const Lsa segment : segments) {
-      if (segment >= log_->flushed().end.lsa) break;
-      const LogState state = state_at(segment);
-      if (state.time >= *since) break;
-      if (!state.in_transaction) from = segment;
+    for (auto segment = segments.rbegin(); segment != segments.rend(); ++segment) {
+      if (*segment > skip_through_ || StateAtSegment(folder, *segment).in_transaction) continue;
+      from = *segment;
+      break;
     }
-    since_ = *since;
     LearnRenames({}, from);
   }
   reader_.emplace(folder, from);
@@ -234,7 +235,7 @@ bool ChangeFeed::Pump() {
   const Instant deadline = Now() + kPumpTime;
   if (copy_) return MakePendingCopy();
   for (unsigned count = 1; const Commit* commit = reader_->Next(end); ++count) {
-    if (commit->kind == CommitKind::kRebased && last_.position.lsa != Lsa() && commit->time >= since_) {
+    if (commit->kind == CommitKind::kRebased && last_.position.lsa != Lsa() && !IsTooEarly(*commit)) {
       copy_ = {commit->lsa};
       return true;
     }
@@ -252,7 +253,7 @@ void ChangeFeed::Deliver(const Commit& commit) {
       parser_.Feed(record.payload, sink);
     });
   };
-  if (commit.time < since_) {
+  if (IsTooEarly(commit)) {
     IgnoringSink nowhere;
     FilteredSink learner(filtered_->filter(), nowhere);
     read({RecordType::kSchemaChange}, learner);
@@ -261,6 +262,7 @@ void ChangeFeed::Deliver(const Commit& commit) {
     return;
   }
 
+  since_ = {};
   sink_.Begin(last_);
   read({RecordType::kRowChange, RecordType::kSchemaChange}, *filtered_);
   if (const std::set<std::string> arrived = filtered_->EndCommit(); !arrived.empty()) {

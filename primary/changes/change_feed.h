@@ -52,6 +52,7 @@ class ChangeFeed {
   void Seek(EpochLsa position, std::uint64_t chain);
   void LearnRenames(Lsa after, Lsa until);
   void CheckExclusions(const std::map<std::string, std::string>& tables);
+  bool IsTooEarly(const Commit& commit) const { return commit.lsa <= skip_through_ || commit.time < since_; }
   void Deliver(const Commit& commit);
   // False if there is no snapshot for it yet.
   bool MakePendingCopy();
@@ -67,6 +68,8 @@ class ChangeFeed {
   std::optional<TransactionReader> reader_;
   ChangeParser parser_;
   CommitMark last_;
+  // Commits up to this one are left out, and later ones until one has that time.
+  Lsa skip_through_;
   WallTime since_;
   std::optional<PendingCopy> copy_;
   SubjectTest reload_;

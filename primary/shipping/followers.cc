@@ -82,7 +82,7 @@ void Followers::ServeFollow(const std::string& request, const std::shared_ptr<Ca
                          [this, name](const Acknowledgement& ack) { Acknowledged(name, ack); },
                          [this, name](Lsa lsa) { store_.Hold(name, lsa); },
                          [this](std::uint64_t bytes) { shipped_bytes_ += bytes; },
-                         [this, name](const Error& error) { Ended(name, error); }});
+                         [this, name](const Error& error) { Ended(name, error); }, &store_.ages()});
     const std::lock_guard lock(mutex_);
     entries_[name].sender = std::move(sender);
   } catch (const Error& error) {

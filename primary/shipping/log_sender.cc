@@ -83,6 +83,11 @@ void LogSender::Step() {
     chunk.set_from(reader_->position().lsa.byte);
     chunk.set_records(ReadChunk(*reader_, state.end.lsa));
     sent_ = reader_->position().lsa;
+    for (const AgedLsa& aged : hooks_.ages->Between({chunk.from()}, sent_)) {
+      v1::LogChunk::Age& age = *chunk.add_ages();
+      age.set_lsa(aged.lsa.byte);
+      age.set_microseconds(aged.age.count());
+    }
   }
   const bool more = !chunk.records().empty() && reader_->position().lsa < state.end.lsa;
   if (more || Now() >= next_keep_alive_) {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include "shared/base/guarded.h"
 #include "shared/rpc/rpc.h"
+#include "shared/store/ages.h"
 #include "shared/store/store.h"
 
 namespace redoubt {
@@ -28,6 +29,7 @@ class LogSender {
     std::function<void(Lsa)> needs_log_from;
     std::function<void(std::uint64_t bytes)> sent;
     ErrorHandler ended;
+    const Ages* ages = nullptr;
   };
 
   LogSender(std::shared_ptr<Log> log, Lsa from, std::shared_ptr<Call> call, Hooks hooks);

@@ -80,22 +80,31 @@ Lsa Log::Append(RecordType type, std::string_view payload) {
   PackedRecord record = Pack(type, payload);
   Lsa end;
   Locked([&] {
-    const auto start_segment = [&] {
-      StartSegment(appended_.end.lsa);
-      Add(Pack(RecordType::kSegmentStart, EncodeLogState(appended_)));
-    };
-    if (appended_.sealed) start_segment();
+    if (appended_.sealed) AddSegmentStart();
     Add(std::move(record));
     end = appended_.end.lsa;
     // Sealing after a record, never before, keeps an epoch's first record exactly at its fork.
-    if (BytesBetween(segment_, end) >= segment_bytes_) {
-      Add(PackSeal(end));
-      FinishSegment();
-      start_segment();
-    }
+    if (BytesBetween(segment_, end) >= segment_bytes_) AddSeal();
     if (buffer_.size() >= kBufferBytesMax) WriteBuffer();
   });
   return end;
+}
+
+void Log::Seal() {
+  Locked([&] {
+    if (!appended_.sealed) AddSeal();
+  });
+}
+
+void Log::AddSegmentStart() {
+  StartSegment(appended_.end.lsa);
+  Add(Pack(RecordType::kSegmentStart, EncodeLogState(appended_)));
+}
+
+void Log::AddSeal() {
+  Add(PackSeal(appended_.end.lsa));
+  FinishSegment();
+  AddSegmentStart();
 }
 
 void Log::Add(PackedRecord record) {

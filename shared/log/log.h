@@ -18,6 +18,8 @@ class Log {
 
   // A primary's way to write. Returns where the record ends.
   Lsa Append(RecordType type, std::string_view payload);
+  // Ends the active segment before it is full. For a primary.
+  void Seal();
   // A standby's way: whole records from another node's log, which continue this one at `from`. If any is
   // invalid it throws Fault::kDamaged and appends nothing.
   void AppendCopied(Lsa from, std::string_view bytes);
@@ -36,6 +38,8 @@ class Log {
   void ThrowIfClosed() const;
   void Locked(const Callback& change);
   void Add(PackedRecord record);
+  void AddSegmentStart();
+  void AddSeal();
   void StartSegment(Lsa start);
   void FinishSegment();
   void WriteBuffer();

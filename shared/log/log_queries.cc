@@ -12,21 +12,38 @@ bool LogContains(const LogFolder& folder, LogPoint end, LogPoint point) {
   }
 }
 
-std::optional<WallTime> TimeOfCommitAfter(const LogFolder& folder, const LogState& flushed, Lsa lsa) {
+std::optional<Commit> CommitAfter(const LogFolder& folder, const LogState& flushed, Lsa lsa) {
   constexpr std::uint64_t kSearchBytes = 2 * kMiB;
   if (lsa >= flushed.commit.lsa) return std::nullopt;
   try {
     const std::vector<Lsa> segments = folder.Segments();
-    if (segments.empty()) return flushed.commit.time;
+    if (segments.empty()) return flushed.commit;
     LogReader reader(folder, std::max(lsa, segments.front()));
     const Lsa limit = std::min(flushed.end.lsa, Lsa{reader.position().lsa.byte + kSearchBytes});
     for (PackedRecord record; reader.TryNext(limit, record);) {
-      if (record.type() == RecordType::kCommit) return DecodeCommit(Unpack(record)).time;
+      if (record.type() == RecordType::kCommit) return DecodeCommit(Unpack(record));
     }
   } catch (const Error&) {
     // This only refines a figure. Whoever needs that part of the log reports what is wrong with it.
   }
-  return flushed.commit.time;
+  return flushed.commit;
+}
+
+LogState StateAtSegment(const LogFolder& folder, Lsa segment) {
+  PackedRecord first;
+  LogReader(folder, segment).Next(Lsa::Max(), first);
+  return DecodeLogState(Unpack(first).payload);
+}
+
+bool SegmentHasChanges(const LogFolder& folder, Lsa commit) {
+  LogReader reader(folder, folder.SegmentOf(commit));
+  for (PackedRecord record; reader.Next(commit, record);) {
+    const RecordType type = record.type();
+    if (type == RecordType::kPageChange || type == RecordType::kRowChange ||
+        type == RecordType::kSchemaChange)
+      return true;
+  }
+  return false;
 }
 
 }  // namespace redoubt

@@ -8,8 +8,14 @@ namespace redoubt {
 // Whether the log, flushed up to `end`, passes through `point`. Throws Fault::kNotKept if it starts later.
 bool LogContains(const LogFolder& folder, LogPoint end, LogPoint point);
 
-// When the first commit after `lsa` was made, or nothing if there is none. It reads only a little: if that
-// does not tell, the time is that of the last commit.
-std::optional<WallTime> TimeOfCommitAfter(const LogFolder& folder, const LogState& flushed, Lsa lsa);
+// The first commit after `lsa`, or nothing if there is none. It reads only a little: if that does not tell,
+// it gives the last commit.
+std::optional<Commit> CommitAfter(const LogFolder& folder, const LogState& flushed, Lsa lsa);
+
+// What the log had said before the segment that starts at `segment`.
+LogState StateAtSegment(const LogFolder& folder, Lsa segment);
+
+// Whether any page, row or schema change lies in the segment of the commit at `commit`, before it.
+bool SegmentHasChanges(const LogFolder& folder, Lsa commit);
 
 }  // namespace redoubt

@@ -143,6 +143,7 @@ bool LogReader::Next(Lsa limit, PackedRecord& record) {
 std::optional<LogState> AnalyzeLog(const LogFolder& folder, Lsa limit) {
   const std::vector<Lsa> starts = folder.Segments();
   for (auto start = starts.rbegin(); start != starts.rend(); ++start) {
+    if (*start >= limit) continue;
     const std::string header =
         ReadBytes(*folder.fs->Open(folder.SegmentPath(*start), OpenMode::kRead), 0, kLogPageHeaderBytes);
     const auto first = FirstRecordOfPage(start->page(), header);

@@ -7,7 +7,7 @@ namespace {
 
 void AdvanceByHeartbeat(LogState& state, const Record& record) {
   const Heartbeat heartbeat = DecodeHeartbeat(record);
-  state.time = std::max(state.time, heartbeat.time);
+  state.time = heartbeat.time;
   if (heartbeat.beat == Beat::kAlive) return;
   auto lineage = std::make_shared<Lineage>(*state.lineage);
   lineage->successor = heartbeat.successor;
@@ -17,6 +17,29 @@ void AdvanceByHeartbeat(LogState& state, const Record& record) {
         {heartbeat.epoch, heartbeat.epoch_id, record.lsa, heartbeat.node, heartbeat.address});
   }
   state.lineage = std::move(lineage);
+}
+
+void AdvanceByCommit(LogState& state, const Commit& commit) {
+  const Upheaval upheaval{state.commit.lsa, commit.lsa};
+  const std::uint64_t bytes =
+      state.in_transaction ? BytesBetween(std::max(state.transaction_start, state.commit.lsa), commit.lsa)
+                           : 0;
+  if (commit.kind != CommitKind::kCaptured) {
+    state.upheavals[kGap] = upheaval;
+  } else if (bytes >= std::clamp(state.commit.database_bytes() / 10, 256 * kKiB, kGiB)) {
+    state.upheavals[kLargeChange] = upheaval;
+  }
+  state.commit = commit;
+  state.time = commit.time;
+  if (commit.kind == CommitKind::kRebased) state.base = commit.lsa;
+  state.in_transaction = false;
+}
+
+void AdvanceBySegmentStart(LogState& state, const Record& record) {
+  LogState stored = DecodeLogState(record.payload);
+  stored.upheavals = state.upheavals;
+  stored.transaction_start = state.transaction_start;
+  state = std::move(stored);
 }
 
 void AdvanceByMembership(LogState& state, const Record& record) {
@@ -58,20 +81,18 @@ void LogState::Advance(const PackedRecord& record) {
   }
   switch (type) {
     case RecordType::kSegmentStart:
-      *this = DecodeLogState(Unpack(record).payload);
+      AdvanceBySegmentStart(*this, Unpack(record));
       break;
     case RecordType::kSeal:
       break;
     case RecordType::kPageChange:
     case RecordType::kRowChange:
     case RecordType::kSchemaChange:
+      if (!in_transaction) transaction_start = record.lsa;
       in_transaction = true;
       break;
     case RecordType::kCommit:
-      commit = DecodeCommit(Unpack(record));
-      time = std::max(time, commit.time);
-      if (commit.kind == CommitKind::kRebased) base = commit.lsa;
-      in_transaction = false;
+      AdvanceByCommit(*this, DecodeCommit(Unpack(record)));
       break;
     case RecordType::kAbort:
       in_transaction = false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <vector>
 
@@ -38,23 +39,34 @@ struct Lineage {
   std::optional<Lsa> EndOfEpoch(std::uint32_t number) const;
 };
 
+// A commit that an operator may well want to go back from, and the commit before it.
+struct Upheaval {
+  Lsa before, commit;
+};
+// The latest of each kind.
+using Upheavals = std::array<Upheaval, 2>;
+inline constexpr std::size_t kLargeChange = 0, kGap = 1;
+
 // All that the log up to some point says about itself. Each segment starts with it, so recovery reads only
 // the last one. Cheap to copy.
 struct LogState {
   LogPoint end;
   Commit commit;  // The last; its LSA is 0 before the first.
   Lsa base;       // The last commit of kind kRebased.
-  WallTime time;  // The latest in any record.
+  WallTime time;  // Of the last record that has one. It goes back if the clock did.
   bool in_transaction = false;
   bool sealed = true;  // The next record must start a segment.
   std::shared_ptr<const Lineage> lineage = std::make_shared<Lineage>();
+  // These two are not stored, so they know only of the records that this state has advanced over.
+  Upheavals upheavals{};
+  Lsa transaction_start;
 
   // Throws Fault::kDamaged if the record cannot come next.
   void Advance(const PackedRecord& record);
   EpochLsa position() const { return lineage->Position(end.lsa); }
 };
 
-// All but `end` and `sealed`. This is the payload of a segment's first record.
+// Without `end` and `sealed`. This is the payload of a segment's first record.
 std::string EncodeLogState(const LogState& state);
 LogState DecodeLogState(std::string_view bytes);
 

@@ -44,6 +44,9 @@ enum class Beat : std::uint8_t {
   kStepDown = 2,  // The last: its primary is fenced, and `successor` may open the next.
 };
 
+// A primary beats once in as long as it has been idle, within these bounds.
+inline constexpr Duration kBeatInterval = 1s, kIdleBeatInterval = 1min;
+
 struct Heartbeat {
   Beat beat = Beat::kAlive;
   WallTime time;

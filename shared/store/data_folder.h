@@ -11,6 +11,7 @@ struct DataFolder {
   Path path;
 
   Path control_file() const { return path / "control"; }
+  Path ages_file() const { return path / "ages"; }
   LogFolder log() const { return {fs, path / "log"}; }
   SnapshotFolder snapshots() const { return {fs, path / "snapshots"}; }
   Path scratch() const { return path / "scratch"; }  // Emptied at each start.

@@ -25,6 +25,7 @@ Store::Store(FileSystem& fs, const Path& path, std::uint64_t segment_bytes)
     throw Error(Fault::kRefused, fmt::format("another redoubt process is using {}", path.native()),
                 "stop it first: a database has one daemon");
   }
+  ages_ = std::make_shared<Ages>(fs, folder_.ages_file());
   if (const auto control = folder_.ReadControl()) {
     saved_ = control_ = *control;
   } else if (!folder_.log().Segments().empty()) {
@@ -110,13 +111,24 @@ std::shared_ptr<Log> Store::OpenLog() {
     throw Error(Fault::kRefused, fmt::format("the log in {} is another database's", folder_.path.native()),
                 "put back the folder that belongs there");
   }
-  const std::lock_guard lock(mutex_);
-  return log_ = std::move(log);
+  return UseLog(log, log->flushed());
 }
 
 std::shared_ptr<Log> Store::CreateLog(const LogState& first) {
-  auto log = std::make_shared<Log>(folder_.log(), first, segment_bytes_);
+  return UseLog(std::make_shared<Log>(folder_.log(), first, segment_bytes_), {});
+}
+
+std::shared_ptr<Log> Store::UseLog(std::shared_ptr<Log> log, const LogState& known) {
+  ages_->Begin(known);
+  Subscription flushes = log->OnFlush([ages = ages_, &log = *log] {
+    try {
+      ages->Note(log.flushed());
+    } catch (const Error&) {
+      // It has been closed.
+    }
+  });
   const std::lock_guard lock(mutex_);
+  flushes_ = std::move(flushes);
   return log_ = std::move(log);
 }
 

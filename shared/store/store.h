@@ -3,6 +3,7 @@
 #include <functional>
 #include <mutex>
 
+#include "shared/store/ages.h"
 #include "shared/store/data_folder.h"
 
 namespace redoubt {
@@ -18,6 +19,7 @@ class Store {
 
   const DataFolder& folder() const { return folder_; }
   FileSystem& fs() const { return *folder_.fs; }
+  Ages& ages() const { return *ages_; }
   // A path in scratch/ that no one else has.
   Path NewScratchPath(std::string_view purpose);
 
@@ -38,8 +40,8 @@ class Store {
   // Closes the log, and moves it with its snapshots into a new folder under `parent`.
   void SetLogAside(const Path& parent);
 
-  // Keeps the log from `lsa` on for a follower or a named consumer, across restarts, until the log passes
-  // its size cap. Only a new hold, or one that moves back, is written to disk at once.
+  // Keeps the log from `lsa` on for a follower or a named consumer, across restarts, within retention's
+  // limits. Only a new hold, or one that moves back, is written to disk at once.
   void Hold(const std::string& name, Lsa lsa);
   // False if there was none.
   bool ReleaseHold(const std::string& name);
@@ -51,10 +53,12 @@ class Store {
  private:
   void SaveControl(const std::function<void(Control&)>& change);
   void FinishSettingAside();
+  std::shared_ptr<Log> UseLog(std::shared_ptr<Log> log, const LogState& known);
 
   const DataFolder folder_;
   const std::uint64_t segment_bytes_;
   std::unique_ptr<File> lock_;
+  std::shared_ptr<Ages> ages_;
 
   std::mutex save_mutex_;  // Taken before `mutex_`.
   Control saved_;
@@ -64,6 +68,7 @@ class Store {
   mutable std::mutex mutex_;
   Control control_;
   std::shared_ptr<Log> log_;
+  Subscription flushes_;
   std::uint64_t scratch_count_ = 0;
 };
 

@@ -128,19 +128,6 @@ def test_moment_outside_the_range_names_the_range(cluster, history):
     assert not list(cluster.folder.glob("no.db*"))
 
 
-def test_commit_times_never_decrease(cluster):
-    clock = Clock(cluster, "a")
-    primary = cluster.primary(schema=BANK, env=clock.env)
-    for number, offset in enumerate((HOUR, -HOUR, 0, -48 * HOUR)):
-        clock.set(offset)
-        if number == 3:
-            primary.restart()
-        bank.transfer(primary.db, f"t{number}")
-        primary.catch_up()
-    times = [datetime.fromisoformat(commit["time"]) for commit in primary.commits()]
-    assert len(times) >= 4 and times == sorted(times)
-
-
 @pytest.mark.parametrize("existing", ["out.db", "out.db-wal", "out.db-journal"])
 def test_existing_files_are_left_alone(cluster, existing):
     primary = cluster.primary(schema=BANK)
