@@ -168,11 +168,11 @@ std::vector<AgedLsa> Ages::Between(Lsa from, Lsa to) const {
   const std::lock_guard lock(mutex_);
   const Duration now = Uptime();
   std::vector<AgedLsa> ages;
-  for (auto mark = timeline_.FirstFrom({from.byte + 1});
-       mark != timeline_.marks().end() && now - mark->time >= 100ms; ++mark) {
-    ages.push_back({std::min(mark->lsa, to), now - mark->time});
-    if (mark->lsa >= to) break;
-  }
+  auto mark = timeline_.FirstFrom({from.byte + 1});
+  const auto end = timeline_.marks().end();
+  for (; mark != end && mark->lsa < to; ++mark) ages.push_back({mark->lsa, now - mark->time});
+  // A follower that keeps up is sent nothing, as its own clock tells it as much.
+  if (mark != end && now - mark->time >= 100ms) ages.push_back({to, now - mark->time});
   return ages;
 }
 

@@ -181,7 +181,7 @@ def test_delayed_seed_and_lag_go_by_true_ages(cluster, offset):
         await_chores(primary)
         least = time.monotonic() - made - 1
         lags = standby.status()["lag_seconds"], primary.follower("b")["lag_seconds"]
-        assert all(least <= lag <= time.monotonic() - began + 5 for lag in lags)
+        assert all(least <= lag <= time.monotonic() - began + 5 for lag in lags), (ahead, least, lags)
 
 
 def test_delay_counts_from_the_commit_and_not_from_its_arrival(cluster):
