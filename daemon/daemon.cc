@@ -12,6 +12,7 @@
 #include "daemon/monitoring/http_server.h"
 #include "daemon/node.h"
 #include "daemon/version.h"
+#include "shared/sqlite/wal_keeper.h"
 
 namespace redoubt {
 namespace {
@@ -161,6 +162,7 @@ int RunDaemon(const std::function<ServeOptions()>& load, bool reconfigurable) {
   ::mallopt(M_ARENA_MAX, 2);
   const ServeOptions options = load();
   ConfigureLogging(options.node.log_level, options.node.log_format);
+  StartWalKeeper();
   // Never destroyed: once its databases have stopped, no slow client should hold up the exit.
   static auto* const daemon = new Daemon(options, reconfigurable);
   return daemon->Run(signals, load);

@@ -21,40 +21,41 @@ std::vector<DamagedSegment> FindDamagedSegments(const LogFolder& log, Lsa flushe
   return damaged;
 }
 
+LogState FetchLog(Channel& peer, const std::string& database, std::uint64_t database_id, Lsa from, Lsa to,
+                  const LogFolder& into, Cancellation& cancellation) {
+  v1::FetchLogRequest request;
+  request.set_database(database);
+  request.set_from(from.byte);
+  request.set_to(to.byte);
+  const std::shared_ptr<Call> call = peer.Start(kFetchLogMethod, request);
+  const Subscription interrupt = cancellation.OnCancel([call] { call->Cancel(); });
+
+  std::optional<Log> copy;
+  for (v1::LogChunk chunk; call->Read(chunk, kSilenceMax);) {
+    if (!copy) {
+      const auto first = FirstRecordOfPage(from.page(), chunk.records());
+      if (!first || first->lsa != from) break;
+      copy.emplace(into, LogState{.end = *first, .lineage = std::make_shared<Lineage>(Lineage{database_id})},
+                   0);
+    }
+    copy->AppendCopied({chunk.from()}, chunk.records());
+    if (copy->appended().end.lsa > to) break;
+  }
+  if (!copy) return {};
+  copy->Flush();
+  return copy->flushed();
+}
+
 void RepairSegment(Store& store, const DamagedSegment& damaged, LogPoint flushed, Channel& peer,
                    const std::string& database, Cancellation& cancellation) {
   const LogFolder log = store.folder().log();
   const Store::Pin pin = store.PinLog(damaged.start);
   const LogPoint anchor = damaged.end == flushed.lsa ? flushed : LogReader(log, damaged.end).position();
-
-  v1::FetchLogRequest request;
-  request.set_database(database);
-  request.set_from(damaged.start.byte);
-  request.set_to(damaged.end.byte);
-  const std::shared_ptr<Call> call = peer.Start(kFetchLogMethod, request);
-  const Subscription interrupt = cancellation.OnCancel([call] { call->Cancel(); });
-
-  const LogFolder fetched{log.fs, store.NewScratchPath("repair")};
-  const std::shared_ptr<void> cleanup(nullptr, [&](void*) {
-    std::error_code ignored;  // The next start empties scratch/.
-    std::filesystem::remove_all(fetched.path, ignored);
-  });
-  std::optional<Log> copy;
-  for (v1::LogChunk chunk; call->Read(chunk, kSilenceMax);) {
-    if (!copy) {
-      const auto first = FirstRecordOfPage(damaged.start.page(), chunk.records());
-      if (!first || first->lsa != damaged.start) break;
-      copy.emplace(
-          fetched,
-          LogState{.end = *first, .lineage = std::make_shared<Lineage>(Lineage{store.control().database_id})},
-          0);
-    }
-    copy->AppendCopied({chunk.from()}, chunk.records());
-    if (copy->appended().end.lsa > damaged.end) break;
-  }
-  if (!copy || copy->appended().end != anchor)
+  const ScratchFolder scratch(store, "repair");
+  const LogFolder fetched = scratch->log();
+  if (FetchLog(peer, database, store.control().database_id, damaged.start, damaged.end, fetched, cancellation)
+          .end != anchor)
     throw Error(Fault::kRefused, "the peer's log differs from this one");
-  copy->Flush();
 
   // In place, so that open readers and the active log's writer see the repair.
   const std::vector<Lsa> starts = fetched.Segments();

@@ -15,6 +15,10 @@ struct DamagedSegment {
 // Reads the whole log up to `flushed`. A missing segment counts as damage to the one before it.
 std::vector<DamagedSegment> FindDamagedSegments(const LogFolder& log, Lsa flushed, const Progress& progress);
 
+// Copies a peer's log, from the start of a segment, into an empty folder. Returns how far it came.
+LogState FetchLog(Channel& peer, const std::string& database, std::uint64_t database_id, Lsa from, Lsa to,
+                  const LogFolder& into, Cancellation& cancellation);
+
 // Fetches that stretch from a peer, and writes it over ours, but only if it ends in the checksum that our own
 // log goes on from. Throws if the peer does not have it.
 void RepairSegment(Store& store, const DamagedSegment& damaged, LogPoint flushed, Channel& peer,

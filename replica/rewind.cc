@@ -46,7 +46,11 @@ SavedCommits BeginRewind(Store& store, const LogState& state, Lsa fork) {
     const LogFolder kept{log.fs, partial / "log"};
     log.fs->Remove(partial);
     log.fs->MakeFolder(kept.path);
-    saved.count = ExportSql(log, common.lsa, state.commit.lsa, partial / "commits.sql");
+    try {
+      saved.count = ExportSql(log, common.lsa, state.commit.lsa, partial / "commits.sql");
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kDamaged) throw;  // The log is kept all the same.
+    }
     for (const Lsa start : log.Segments()) {
       if (start < log.SegmentOf(common.lsa)) continue;
       PendingFile copy(*log.fs, kept.SegmentPath(start));

@@ -1,27 +1,36 @@
 #include "replica/seed.h"
 
 #include "redoubt/v1/replication.pb.h"
+#include "replica/log_repair.h"
 #include "shared/base/crash_point.h"
 
 namespace redoubt {
 
-void Seed(Store& store, Channel& channel, const Peer& self, const Peer& upstream, Cancellation& cancellation,
-          const Progress& progress) {
-  const SnapshotFolder folder = store.folder().snapshots();
-  store.fs().Remove(folder.path);  // What an interrupted seed left.
-  store.fs().MakeFolder(folder.path);
+namespace {
+
+struct FetchedSnapshot {
+  Snapshot snapshot;
+  Lsa log_start;
+  std::function<void(Control&)> note;
+};
+
+FetchedSnapshot FetchSnapshot(const SnapshotFolder& folder, const SeedSource& source,
+                              const Progress& progress) {
+  const Peer &self = source.self, &upstream = source.upstream;
+  folder.fs->Remove(folder.path);  // What an interrupted seed left.
+  folder.fs->MakeFolder(folder.path);
 
   v1::SeedRequest request;
   request.set_database(self.database);
   request.set_node(self.name);
   request.set_database_id(upstream.lineage().database_id);
-  const std::shared_ptr<Call> call = channel.Start(kSeedMethod, request);
-  const Subscription interrupt = cancellation.OnCancel([call] { call->Cancel(); });
+  const std::shared_ptr<Call> call = source.channel.Start(kSeedMethod, request);
+  const Subscription interrupt = source.cancellation.OnCancel([call] { call->Cancel(); });
   const auto malformed = [&] {
     return Error(Fault::kUnreachable, fmt::format("{} sent a malformed snapshot", upstream.name));
   };
 
-  PendingFile file(store.fs(), folder.path / "seed");
+  PendingFile file(*folder.fs, folder.path / "seed");
   v1::SeedChunk::Header header;
   std::uint64_t received = 0;
   for (v1::SeedChunk chunk; call->Read(chunk, 10 * kSilenceMax);) {
@@ -31,7 +40,7 @@ void Seed(Store& store, Channel& channel, const Peer& self, const Peer& upstream
     file.Append(chunk.data());
     progress("seeding", received, header.snapshot_bytes());
   }
-  const Snapshot snapshot = SnapshotReader(store.fs(), file.partial_path()).snapshot();
+  const Snapshot snapshot = SnapshotReader(*folder.fs, file.partial_path()).snapshot();
   const Lsa log_start{header.log_start()};
   if (snapshot.database_id != request.database_id() || log_start == Lsa() || log_start.offset() != 0 ||
       log_start > snapshot.start) {
@@ -39,14 +48,46 @@ void Seed(Store& store, Channel& channel, const Peer& self, const Peer& upstream
   }
   file.CommitAs(folder.PathFor(snapshot.end.lsa));
   CrashPoint("seed-snapshot-fetched");
-  store.UpdateControl([&](Control& control) {
+  const auto note = [snapshot, header, log_start, upstream](Control& control) {
     control.database_id = snapshot.database_id;
     control.log_state = EncodeLogState(upstream.log);
     control.log_start = {log_start, header.log_start_chain()};
     control.file_mode = header.file_mode();
     // Readers of an earlier copy must not be taken back.
     control.install_from = std::max(snapshot.end.lsa, upstream.log.commit.lsa);
-  });
+  };
+  return {snapshot, log_start, note};
+}
+
+}  // namespace
+
+void Seed(Store& store, const SeedSource& source, const Progress& progress) {
+  store.UpdateControl(FetchSnapshot(store.folder().snapshots(), source, progress).note);
+}
+
+Replacement::Replacement(Store& store, const SeedSource& source, const RebuildOptions& options)
+    : store_(store), scratch_(store, "reseed") {
+  const FetchedSnapshot fetched = FetchSnapshot(scratch_->snapshots(), source, options.progress);
+  const Lsa end = std::max(fetched.snapshot.end.lsa, source.upstream.log.end.lsa);
+  const LogState state = FetchLog(source.channel, source.self.database, fetched.snapshot.database_id,
+                                  fetched.log_start, end, scratch_->log(), source.cancellation);
+  if (state.end.lsa != end)
+    throw Error(Fault::kUnreachable,
+                fmt::format("the log of {} has changed meanwhile", source.upstream.name));
+  PendingFile proof(store.fs(), scratch_->path / "database");
+  Rebuild(*scratch_, state.commit, proof.file(), options);
+  note_seed_ = fetched.note;
+}
+
+// In this order, a crash leaves what an ordinary seed would have.
+void Replacement::MoveIn() {
+  const DataFolder& folder = store_.folder();
+  folder.fs->Rename(scratch_->snapshots().path, folder.snapshots().path);
+  folder.fs->SyncFolder(folder.path);
+  store_.UpdateControl(note_seed_);
+  CrashPoint("reseed-noted");
+  folder.fs->Rename(scratch_->log().path, folder.log().path);
+  folder.fs->SyncFolder(folder.path);
 }
 
 }  // namespace redoubt

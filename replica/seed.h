@@ -1,5 +1,6 @@
 #pragma once
 
+#include "applier/redo/rebuild.h"
 #include "shared/base/cancellation.h"
 #include "shared/peers/peer.h"
 #include "shared/rpc/rpc.h"
@@ -7,9 +8,30 @@
 
 namespace redoubt {
 
+struct SeedSource {
+  Channel& channel;
+  const Peer &self, &upstream;
+  Cancellation& cancellation;
+};
+
 // Fetches the upstream's newest snapshot into a store that has no log, and notes in the control file where
 // the log is to begin and that the database is to be installed.
-void Seed(Store& store, Channel& channel, const Peer& self, const Peer& upstream, Cancellation& cancellation,
-          const Progress& progress);
+void Seed(Store& store, const SeedSource& source, const Progress& progress);
+
+// A snapshot and its log, in scratch/, that are known to give a sound database. So a node gives up the copy
+// that it has only for one that works.
+class Replacement {
+ public:
+  // Throws Fault::kDamaged if the upstream's own history does not lead to its last commit.
+  Replacement(Store& store, const SeedSource& source, const RebuildOptions& options);
+
+  // Does what Seed does, once the store's own log is set aside.
+  void MoveIn();
+
+ private:
+  Store& store_;
+  const ScratchFolder scratch_;
+  std::function<void(Control&)> note_seed_;
+};
 
 }  // namespace redoubt

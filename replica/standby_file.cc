@@ -4,6 +4,8 @@
 
 #include "shared/base/bytes.h"
 #include "shared/base/crash_point.h"
+#include "shared/fs/access.h"
+#include "shared/sqlite/header.h"
 #include "shared/sqlite/wal_publisher.h"
 
 namespace redoubt {
@@ -13,12 +15,14 @@ std::uint64_t SizeOrZero(const Path& path) {
   return IdentifyFile(path) ? PosixFile(path, O_RDONLY).Size() : 0;
 }
 
+Path JournalPath(const Path& database) { return database.native() + "-journal"; }
+
 // No bytes, or the single page of a database that never had a table.
 bool HoldsNothing(const Path& path) {
   if (SizeOrZero(WalPath(path)) != 0) return false;
   const std::uint64_t size = SizeOrZero(path);
   if (size == 0) return true;
-  constexpr std::size_t kPageCountOffset = 28, kSchemaCellsOffset = 103;
+  constexpr std::size_t kSchemaCellsOffset = 103;
   PosixFile file(path, O_RDONLY);
   const std::string header = ReadBytes(file, 0, kPageSizeMin);
   return size <= kPageSizeMax && header.size() == kPageSizeMin && header.starts_with("SQLite format 3") &&
@@ -29,12 +33,10 @@ void PlaceNewFile(Store& store, const Path& path, const Commit& target, const Re
   PendingFile pending(store.fs(), path.native() + "-seed");
   Rebuild(store.folder(), target, pending.file(), options);
   pending.file().WriteAt(kFenceOffset, std::string(1, kFenced));
-  AdoptPermissions(pending.partial_path(), path, store.control().file_mode);
+  AdoptPermissions(pending, path, store.control().file_mode);
   // SQLite would lay an old -wal over the new file.
   if (!HoldsNothing(path)) store.fs().Remove(path);
-  store.fs().Remove(WalPath(path));
-  store.fs().Remove(ShmPath(path));
-  store.fs().SyncFolder(path.parent_path());
+  RemoveCompanions(store.fs(), path);
   pending.CommitAs(path);
 }
 
@@ -110,8 +112,13 @@ void Install(Store& store, const Path& path, const Commit& target, const Rebuild
   });
 }
 
+void RemoveCompanions(FileSystem& fs, const Path& path) {
+  for (const Path& companion : {WalPath(path), ShmPath(path), JournalPath(path)}) fs.Remove(companion);
+  fs.SyncFolder(path.parent_path());
+}
+
 void KeepDatabaseAside(FileSystem& fs, const Path& path, const Path& folder) {
-  for (const Path& original : {path, WalPath(path)}) {
+  for (const Path& original : {path, WalPath(path), JournalPath(path)}) {
     if (SizeOrZero(original) == 0) continue;
     fs.MakeFolder(folder);
     PosixFile file(original, O_RDONLY);

@@ -14,6 +14,9 @@ void CheckVacant(const Path& path);
 // replaced as a file. Throws Fault::kRefused if the file is not a standby's.
 void Install(Store& store, const Path& path, const Commit& target, const RebuildOptions& options);
 
+// Removes the -wal and the other files that SQLite would lay over a new database at `path`.
+void RemoveCompanions(FileSystem& fs, const Path& path);
+
 // Copies the database and its -wal, if there are any, into `folder`. Nothing may be writing to them.
 void KeepDatabaseAside(FileSystem& fs, const Path& path, const Path& folder);
 

@@ -8,7 +8,7 @@ namespace redoubt {
 namespace {
 
 constexpr Duration kBatchTimeMax = 250ms;  // Readers see progress this often while it catches up.
-constexpr Duration kIdleBeforeBackfill = 2s, kGatheringTime = 3ms;
+constexpr Duration kIdleBeforeBackfill = 2s, kGatheringTime = 3ms, kReaderPoll = 2ms;
 
 }  // namespace
 
@@ -18,6 +18,8 @@ Applier::Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit
       publisher_(publisher),
       age_(std::move(options.age)),
       delay_(options.delay),
+      singly_until_(options.singly_until),
+      checksums_(options.checksums),
       pool_(publisher, options.workers, Direction::kRedo),
       reader_(log_->folder(), shown.lsa),
       state_{.commit = shown, .position = shown.lsa},
@@ -49,12 +51,14 @@ AppliedState Applier::state() const {
   const std::lock_guard lock(state_mutex_);
   AppliedState state = state_;
   state.min_unapplied = std::max(min_unapplied, state.position);
+  state.dispatched = dispatched;
   return state;
 }
 
 void Applier::Step() {
   while (scans_waiting_ > 0) std::this_thread::yield();  // A mutex alone would starve them.
   const std::lock_guard lock(database_mutex_);
+  if (!urgent_ && trimmer_.AwaitsReaders()) return task_.WakeAfter(kReaderPoll);
   spent_ = true;
   const bool more = ApplyBatch();
   spent_ = false;
@@ -97,9 +101,9 @@ bool Applier::ApplyBatch() {
       break;
     }
     Dispatch(*commit, last);
-    last = *commit;
+    more = std::exchange(last, *commit).lsa <= singly_until_;
     ++commits;
-    more = pool_.Full() || (commits % 64 == 0 && Now() > deadline);
+    more = more || pool_.Full() || (commits % 64 == 0 && Now() > deadline);
   }
   if (commits > 0) {
     pool_.Publish(last.page_count);
@@ -130,20 +134,20 @@ void Applier::Dispatch(const Commit& commit, const Commit& previous) {
       const PageChange change = TakePageChange(changes);
       checksum ^= change.checksum_delta;
       pool_.Add(change, record.lsa);
+      if (checksums_ != nullptr) AdvanceChecksum(*checksums_, change);
     }
   });
   if (checksum != commit.checksum || commit.page_size != previous.page_size) {
     throw Error(Fault::kDamaged, fmt::format("the commit at {} does not follow from the one before",
                                              ToString(commit.position())));
   }
+  if (checksums_ != nullptr) checksums_->resize(std::size_t{commit.page_count} + 1);
   dispatched_ = commit.lsa;
 }
 
 void Applier::TendWal() {
-  if (publisher_.wal_bytes() == 0) return;
   const bool idle = Now() - last_batch_.load() >= kIdleBeforeBackfill;
-  trimmer_.Tend(idle);
-  if (publisher_.wal_bytes() != 0) task_.WakeAfter(idle ? 15 * kIdleBeforeBackfill : kIdleBeforeBackfill);
+  if (!trimmer_.Tend(idle)) task_.WakeAfter(idle ? 15 * kIdleBeforeBackfill : kIdleBeforeBackfill);
 }
 
 void Applier::ReadRun(std::size_t bytes, PageRun& run) {

@@ -13,12 +13,15 @@ struct ApplierOptions {
   Duration delay{};
   ErrorHandler on_error;  // Fault::kNotKept if it meets a commit that only a new snapshot leads to.
   std::function<Duration(Lsa)> age;  // Of the commit that ends there. A delay needs it.
+  // Commits that begin by here are shown one by one, so that one which fails takes no other with it.
+  Lsa singly_until;
+  PageChecksums* checksums = nullptr;  // Kept current, if given.
 };
 
 struct AppliedState {
   Commit commit;  // What readers see.
   Lsa position;   // No commit before this is unapplied; it also moves over heartbeats.
-  Lsa min_unapplied;
+  Lsa min_unapplied, dispatched;
   std::uint64_t commits = 0;
 };
 
@@ -34,6 +37,8 @@ class Applier : public LiveDatabase {
   // For a caller with more urgent work. Commits that come close together are then applied together.
   void ApplySoon();
   void SetDelay(Duration delay);
+  // While set, redo never pauses for readers to let the -wal restart.
+  void SetUrgent(bool urgent) { urgent_ = urgent; }
 
   // The log is about to reach this far. While it is far from there, fewer and larger batches are published.
   void Expect(Lsa end) { expected_ = end; }
@@ -60,7 +65,9 @@ class Applier : public LiveDatabase {
   WalPublisher& publisher_;
   const std::function<Duration(Lsa)> age_;
   std::atomic<Duration> delay_;
-  std::atomic<bool> stopping_ = false;
+  const Lsa singly_until_;
+  PageChecksums* const checksums_;
+  std::atomic<bool> stopping_ = false, urgent_ = false;
 
   std::mutex database_mutex_;  // Held for each batch.
   std::atomic<int> scans_waiting_ = 0;

@@ -42,8 +42,9 @@ class PlainFileTarget : public PageTarget {
   std::uint32_t page_size_;
 };
 
+// With `last_good` it checks each commit by itself, which is slow, and notes how far it came.
 void RebuildFrom(const Snapshot& snapshot, const LogFolder& log, const Commit& target, File& output,
-                 const RebuildOptions& options) {
+                 const RebuildOptions& options, std::optional<Commit>* last_good = nullptr) {
   constexpr std::uint64_t kWriteBehindBytes = 16 * kMiB;
   const auto wanted = [&](PageNumber page) { return !options.wanted || options.wanted(page); };
   const std::uint32_t page_size = snapshot.end.page_size;
@@ -66,6 +67,15 @@ void RebuildFrom(const Snapshot& snapshot, const LogFolder& log, const Commit& t
   }
 
   RedoPool pool(file, options.workers, Direction::kRedo);
+  const auto finish = [&](const Commit& commit) {
+    pool.Publish(commit.page_count);
+    if (checksum != commit.checksum || page_size != commit.page_size) {
+      throw Error(Fault::kDamaged, fmt::format("the snapshot {} and the log do not lead to the commit at {}",
+                                               snapshot.path.native(), ToString(commit.position())));
+    }
+    if (last_good != nullptr) *last_good = commit;
+  };
+  if (last_good != nullptr && snapshot.start == snapshot.end.lsa) finish(snapshot.end);
   TransactionReader reader(log, snapshot.start);
   while (const Commit* commit = reader.Next(target.lsa)) {
     reader.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
@@ -78,12 +88,9 @@ void RebuildFrom(const Snapshot& snapshot, const LogFolder& log, const Commit& t
       options.progress("redoing the log", BytesBetween(snapshot.start, record.lsa),
                        BytesBetween(snapshot.start, target.lsa));
     });
+    if (last_good != nullptr && commit->lsa >= snapshot.end.lsa) finish(*commit);
   }
-  pool.Publish(target.page_count);
-  if (checksum != target.checksum || page_size != target.page_size) {
-    throw Error(Fault::kDamaged, fmt::format("the snapshot {} and the log do not lead to the commit at {}",
-                                             snapshot.path.native(), ToString(target.position())));
-  }
+  finish(target);
 }
 
 }  // namespace
@@ -92,6 +99,21 @@ void Rebuild(const DataFolder& folder, const Commit& target, File& output, const
   folder.WithSnapshotFor(target, [&](const Snapshot& snapshot) {
     RebuildFrom(snapshot, folder.log(), target, output, options);
   });
+}
+
+std::optional<Commit> FindLastGoodCommit(const DataFolder& folder, const Commit& limit, File& scratch,
+                                         const RebuildOptions& options) {
+  std::vector<Snapshot> snapshots = folder.snapshots().List();
+  std::optional<Commit> good;
+  for (; !snapshots.empty() && !good; snapshots.pop_back()) {
+    try {
+      if (snapshots.back().end.lsa <= limit.lsa)
+        RebuildFrom(snapshots.back(), folder.log(), limit, scratch, options, &good);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
+    }
+  }
+  return good;
 }
 
 }  // namespace redoubt

@@ -19,4 +19,8 @@ struct RebuildOptions {
 // Throws Fault::kNotKept if none fits. The caller keeps retention away meanwhile.
 void Rebuild(const DataFolder& folder, const Commit& target, File& output, const RebuildOptions& options);
 
+// The latest commit up to `limit` that Rebuild can give, where the log or a snapshot is damaged.
+std::optional<Commit> FindLastGoodCommit(const DataFolder& folder, const Commit& limit, File& scratch,
+                                         const RebuildOptions& options);
+
 }  // namespace redoubt

@@ -9,6 +9,9 @@ constexpr std::uint64_t kBytesBetweenRestarts = 4 * kMiB;
 constexpr std::uint64_t kOverdueBytesMax = 12 * kMiB;  // From here on, redo waits for the disk.
 constexpr FrameNumber kFramesWorthARound = 32;
 constexpr int kRoundsMax = 4;
+// A restart takes two generations of readers: those behind the last commit, and those at it.
+constexpr std::uint64_t kPauseFromBytes = 16 * kMiB;
+constexpr Duration kPauseForEachStep = 1s, kPauseMax = 5s;
 
 }  // namespace
 
@@ -18,20 +21,45 @@ WalTrimmer::WalTrimmer(WalPublisher& publisher, Callback round_over, ErrorHandle
       on_error_(std::move(on_error)),
       due_at_bytes_(kBytesBetweenRestarts) {}
 
-void WalTrimmer::Tend(bool idle) {
+bool WalTrimmer::Tend(bool idle) {
   const bool overdue = publisher_.wal_bytes() >= due_at_bytes_ + kOverdueBytesMax;
   if (round_.valid()) {
-    if (!overdue && round_.wait_for(0s) != std::future_status::ready) return;
+    if (!overdue && round_.wait_for(0s) != std::future_status::ready) return false;
     round_.get();
   } else if (!idle && publisher_.wal_bytes() < due_at_bytes_) {
-    return;
+    return false;
   }
-  if (!overdue && rounds_ < kRoundsMax && publisher_.frames_to_backfill() > kFramesWorthARound)
-    return StartRound();
+  if (!overdue && rounds_ < kRoundsMax && publisher_.frames_to_backfill() > kFramesWorthARound) {
+    StartRound();
+    return false;
+  }
+  Restart();
+  return idle && publisher_.wal_bytes() == 0 && (!publisher_.has_wal_file() || publisher_.EmptyWal());
+}
+
+void WalTrimmer::Restart() {
   rounds_ = 0;
-  publisher_.RestartWal();
+  if (publisher_.RestartWal()) stuck_at_.reset();
   // Behind a long reader it waits for as much WAL again, so that redo is seldom held up.
-  due_at_bytes_ = publisher_.wal_bytes() + kBytesBetweenRestarts;
+  const std::uint64_t bytes = publisher_.wal_bytes();
+  due_at_bytes_ = bytes + kBytesBetweenRestarts;
+  if (bytes < kPauseFromBytes || stuck_at_ == publisher_.backfilled()) return;
+  pause_until_ = Now() + std::min<Duration>(kPauseForEachStep * (bytes / kPauseFromBytes), kPauseMax);
+  round_over_();
+}
+
+bool WalTrimmer::AwaitsReaders() {
+  if (pause_until_ == Instant()) return false;
+  if (publisher_.RestartWal({})) {
+    due_at_bytes_ = kBytesBetweenRestarts;
+    stuck_at_.reset();
+  } else if (Now() < pause_until_) {
+    return true;
+  } else {
+    stuck_at_ = publisher_.backfilled();
+  }
+  pause_until_ = {};
+  return false;
 }
 
 void WalTrimmer::StartRound() {

@@ -15,18 +15,24 @@ class WalTrimmer {
   WalTrimmer(WalPublisher& publisher, Callback round_over, ErrorHandler on_error);
   ~WalTrimmer() { AwaitRound(); }
 
-  // Only between batches. With `idle` set it trims a -wal of any length.
-  void Tend(bool idle);
+  // Only between batches. With `idle` set it empties a -wal of any length, and tells whether it has.
+  bool Tend(bool idle);
+  // Readers that overlap never all see the last commit, unless redo pauses for them. While this is true it
+  // should, and ask again soon.
+  bool AwaitsReaders();
   void AwaitRound();
 
  private:
   void StartRound();
+  void Restart();
 
   WalPublisher& publisher_;
   const Callback round_over_;
   const ErrorHandler on_error_;
   std::uint64_t due_at_bytes_;
   int rounds_ = 0;
+  Instant pause_until_;
+  std::optional<FrameNumber> stuck_at_;  // How far backfill had come when a pause was in vain.
   std::future<void> round_;
 };
 

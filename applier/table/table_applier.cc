@@ -10,6 +10,7 @@
 #include "shared/base/crash_point.h"
 #include "shared/base/logging.h"
 #include "shared/base/units.h"
+#include "shared/fs/access.h"
 #include "shared/rows/text.h"
 #include "shared/sqlite/database_file.h"
 
@@ -73,28 +74,51 @@ void TableApplier::Load() {
                row.Integer(5),   row.Integer(6), row.Integer(7), row.Integer(8), cursor_.objects.Subjects()};
     }
   }
+  if (connection_) NoteFiles();
   locked_since_ = Instant::max();
   stored_.Exchange(info_);
+}
+
+// SQLite makes the -wal and the -shm when it first needs them, and then keeps them open.
+void TableApplier::NoteFiles() {
+  files_.Update([&](std::map<Path, FileIdentity>& files) {
+    for (const Path& path : {path_, WalPath(path_), ShmPath(path_)}) {
+      if (files.contains(path)) continue;
+      if (const auto identity = IdentifyFile(path)) files[path] = *identity;
+    }
+  });
+}
+
+std::string TableApplier::MissingFile() const {
+  return files_.Update([](const std::map<Path, FileIdentity>& files) {
+    for (const auto& [path, identity] : files) {
+      if (IdentifyFile(path) != identity) {
+        return fmt::format(
+            "{} was deleted or replaced while in use, so readers may see old rows; stop them, and restart "
+            "the daemon",
+            path.native());
+      }
+    }
+    return std::string();
+  });
 }
 
 void TableApplier::BeginTransaction(TextEncoding encoding) {
   if (!connection_) {
     PendingFile empty(RealFileSystem(), path_);
-    AdoptPermissions(empty.partial_path(), path_, file_mode_);
+    AdoptPermissions(empty, path_, file_mode_);
     empty.Commit();
     Open();
   }
   if (sqlite3_get_autocommit(connection_->get()) == 0) return;
-  if (IdentifyFile(path_) != lock_->Identity()) {
-    throw Error(Fault::kFailed, fmt::format("{} was deleted or replaced while in use", path_.native()),
-                "restart the daemon");
-  }
+  if (const std::string problem = MissingFile(); !problem.empty()) throw Error(Fault::kFailed, problem);
   const bool first = stored_.Update([](const ApplyInfo& stored) { return stored.position.lsa == Lsa(); });
   if (first) {
     SetEncoding(*connection_, encoding);
     connection_->Execute("PRAGMA journal_mode = WAL");
   }
   connection_->Execute("BEGIN IMMEDIATE");
+  NoteFiles();
   locked_since_ = Instant::max();
   if (!first) return;
   connection_->Execute(
@@ -277,6 +301,7 @@ void TableApplier::Rollback(const Error* failure) {
 }
 
 std::string TableApplier::Problem() const {
+  if (std::string problem = MissingFile(); !problem.empty()) return problem;
   if (Now() - 3s > locked_since_.load())
     return fmt::format("another process keeps {} locked; let it commit, or end it", path_.native());
   for (const auto& [table, problem] : incomplete_.Get()) {

@@ -40,12 +40,15 @@ class TableApplier final : public ChangeTarget {
   ApplyInfo info() const { return stored_.Get(); }
   // A lock that it has long waited for, or rows that the source could not read.
   std::string Problem() const;
+  // Says so if the database, its -wal or its -shm is no longer the one that is written.
+  std::string MissingFile() const;
   // Makes it give up waiting for locks.
   void Interrupt() { interrupted_ = true; }
 
  private:
   void Open();
   void Load();
+  void NoteFiles();
   void BeginTransaction(TextEncoding encoding);
   void RunSchemaChange(const SchemaChange& change);
   bool Owns(const SchemaChange& change);
@@ -70,6 +73,7 @@ class TableApplier final : public ChangeTarget {
   std::string last_failure_;
 
   Guarded<ApplyInfo> stored_;
+  mutable Guarded<std::map<Path, FileIdentity>> files_;
   Guarded<std::map<std::string, std::string>> incomplete_;
   std::atomic<Instant> locked_since_ = Instant::max();
   std::atomic<bool> interrupted_ = false;

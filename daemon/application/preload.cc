@@ -9,7 +9,6 @@
 #include "shared/fs/file_system.h"
 
 namespace redoubt {
-namespace {
 
 // Beside the program in a build, and under lib/ once installed.
 Path FindGuardLibrary() {
@@ -22,8 +21,6 @@ Path FindGuardLibrary() {
   throw Error(Fault::kFailed, fmt::format("cannot find {}", kName),
               fmt::format("put it in {} or {}", folder.native(), installed.parent_path().native()));
 }
-
-}  // namespace
 
 std::string PreloadWithGuard() {
   const std::string library = FindGuardLibrary();

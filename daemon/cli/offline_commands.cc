@@ -19,27 +19,46 @@ Parameter DataDirParameter(Path& target) {
 
 Command RestoreEntry() {
   struct State {
-    Path data_dir, output;
+    Path source, output, data_dir;
+    bool in_place = false;
     Moment moment;
+
+    void Run() const {
+      if (moment.choices() > 1)
+        throw Error(Fault::kUsage, "give only one of --to-time, --to-lsa and --before");
+      if (in_place == !output.empty() || (!in_place && !data_dir.empty())) {
+        throw Error(Fault::kUsage,
+                    in_place || !output.empty() ? "these arguments do not go together" : "OUTPUT is required",
+                    "use `redoubt restore DATA_DIR OUTPUT`, or `redoubt restore DB --in-place`");
+      }
+      const Path path = ResolvePath(source);
+      if (!in_place) return RestoreCommand(path, output, moment);
+      RestoreInPlaceCommand(path, data_dir.empty() ? DefaultDataDir(path) : ResolvePath(data_dir), moment);
+    }
   };
   const auto state = std::make_shared<State>();
-  return {"restore",
-          "Rebuild the database as it was at some moment, in a new file",
-          {"redoubt restore app.db-redoubt latest.db",
-           "redoubt restore app.db-redoubt before.db --to-time '15m ago'",
-           "redoubt restore app.db-redoubt before.db --to-lsa 2/1043:512"},
-          {DataDirParameter(state->data_dir),
-           parameter::Location("OUTPUT", "FILE", "The file to make", state->output),
-           {"--to-time", "TIME", "Stop at the last commit up to this time",
-            [&time = state->moment.time](const std::string& text) { time = ParseTime(text, WallNow()); }},
-           LsaParameter("--to-lsa", "Stop at the last commit up to this position", state->moment.lsa),
-           LsaParameter("--before", "Stop just before the commit at this position", state->moment.before)},
-          [state] {
-            if (state->moment.choices() > 1)
-              throw Error(Fault::kUsage, "give only one of --to-time, --to-lsa and --before");
-            RestoreCommand(ResolvePath(state->data_dir), state->output, state->moment);
-            return 0;
-          }};
+  return {
+      "restore",
+      "Rebuild the database as it was at some moment, in a new file or in place",
+      {"redoubt restore app.db-redoubt latest.db",
+       "redoubt restore app.db-redoubt before.db --to-time '15m ago'",
+       "redoubt restore app.db --in-place --before 2/1043:512"},
+      {parameter::Location("SOURCE", "PATH",
+                           "A node's data directory or, with --in-place, the primary's database",
+                           state->source),
+       parameter::Location("OUTPUT", "FILE", "The file to make", state->output).Optional(),
+       parameter::Flag("--in-place", "Take the database itself back, as one new commit that followers follow",
+                       state->in_place),
+       parameter::Location("--data-dir", "DIR", "With --in-place: its data directory (default DB-redoubt)",
+                           state->data_dir),
+       {"--to-time", "TIME", "Stop at the last commit up to this time",
+        [&time = state->moment.time](const std::string& text) { time = ParseTime(text, WallNow()); }},
+       LsaParameter("--to-lsa", "Stop at the last commit up to this position", state->moment.lsa),
+       LsaParameter("--before", "Stop just before the commit at this position", state->moment.before)},
+      [state] {
+        state->Run();
+        return 0;
+      }};
 }
 
 Command LogEntry() {

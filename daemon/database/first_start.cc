@@ -1,5 +1,6 @@
 #include "daemon/database/first_start.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include "daemon/served_database.h"
 #include "primary/capture/wal_tail.h"
 #include "shared/base/logging.h"
+#include "shared/fs/access.h"
 
 namespace redoubt {
 
@@ -41,10 +43,13 @@ std::unique_ptr<DatabaseFile> OpenNewPrimary(const DatabaseOptions& options) {
                   "put the database back, or move that file away");
     }
     PendingFile empty(RealFileSystem(), path);
-    AdoptPermissions(empty.partial_path(), path, 0644);
+    AdoptPermissions(empty, path, 0644);
     empty.Commit();
   }
 
+  CheckReplicable(path);
+  if (const std::string problem = SecondNameProblem(PosixFile(path, O_RDONLY)); !problem.empty())
+    throw Error(Fault::kRefused, problem);
   auto database = std::make_unique<DatabaseFile>(path);
   if (database->switched_to_wal()) Say(Level::kInfo, options.name, "switched the database to WAL mode");
   if (WalTail(*database).IsFenced()) {
@@ -55,6 +60,22 @@ std::unique_ptr<DatabaseFile> OpenNewPrimary(const DatabaseOptions& options) {
             path.native()));
   }
   return database;
+}
+
+void MakeDataDir(const DatabaseOptions& options) {
+  if (::geteuid() != 0 || IdentifyFile(options.data_dir) || !IdentifyFile(options.path)) return;
+  RealFileSystem().MakeFolder(options.data_dir);
+  Access access = AccessOf(options.path);
+  access.mode = 0700;
+  GiveAccess(PosixFile(options.data_dir, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), access);
+}
+
+std::string SecondNameProblem(const PosixFile& database) {
+  if (database.LinkCount() <= 1) return {};
+  return fmt::format(
+      "{} has another name, a hard link, and commits made through that would not be replicated; remove that "
+      "link, and use a symbolic one or a copy instead",
+      database.path().native());
 }
 
 bool StartsNewPrimary(const DatabaseOptions& options) {

@@ -1,30 +1,20 @@
 #include "daemon/database/inspection.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
+
 #include <algorithm>
 
 namespace redoubt {
 namespace {
 
 std::string NameDamagedPages(const Site& site, LiveDatabase& database, const Progress& progress) {
-  constexpr std::size_t kPagesNamed = 10;
   const DataFolder& folder = site.store.folder();
   PageChecksums found;
   const ScanResult scan = ScanEachPage(database, folder.log(), "finding the damaged pages", progress, found);
-  std::vector<PageNumber> pages;
-  try {
-    folder.WithSnapshotFor(scan.end, [&](const Snapshot& snapshot) {
-      pages = DifferingPages(ExpectedChecksums(snapshot, folder.log(), scan.end, progress), found);
-    });
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
-  }
-  const std::size_t more = pages.size() - std::min(pages.size(), kPagesNamed);
-  pages.resize(pages.size() - more);
-  return fmt::format("{} differs from its log{}{}{}", site.options.path.native(),
-                     pages.empty() ? "" : " in page ", fmt::join(pages, ", page "),
-                     more > 0 ? fmt::format(" and {} more", more) : "");
+  const PageChecksums logged = folder.ChecksumsAt(scan.end, progress);
+  const std::vector<PageNumber> pages = DifferingPages(logged, found);
+  return fmt::format("{} differs from its log{}", site.options.path.native(),
+                     logged.empty() || pages.empty() ? "" : " in " + NamePages(pages));
 }
 
 }  // namespace
@@ -47,6 +37,13 @@ Findings Inspect(Site& site, LiveDatabase& database, const Progress& progress) {
     if (!scan.matches_log()) findings.database = NameDamagedPages(site, database, progress);
   } catch (const Error& error) {
     if (error.fault() != Fault::kDamaged) throw;  // Damage to the log is named below.
+  }
+
+  // The application may copy what is damaged to pages that pass their checks, so capture must end.
+  if (!findings.database.empty() && site.Self().is_primary) {
+    site.trust.NoteDamage(findings.database);
+    site.Fail({Fault::kFailed, findings.database});
+    return findings;
   }
 
   findings.flushed = site.store.RequireLog()->flushed().end;

@@ -42,6 +42,11 @@ void Journal::LogIfLasting(const std::string& problem) {
   problem.empty() ? Say(Level::kInfo, database_, "healthy") : Say(Level::kWarning, database_, problem);
 }
 
+std::string Journal::NoteLongReader(const LongReaderWatch::Finding& reader) {
+  if (reader.is_new) Note("reader", reader.text);
+  return reader.is_harmful ? reader.text : "";
+}
+
 void Journal::Describe(v1::DatabaseStatus& status) const {
   status.set_activity(meter_.Line());
   const std::lock_guard lock(mutex_);

@@ -7,6 +7,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/progress.h"
+#include "shared/sqlite/long_reader.h"
 
 namespace redoubt {
 
@@ -27,6 +28,9 @@ class Journal {
 
   // Call it often, with the node's problem. One that lasts is logged, and so is its end.
   void LogIfLasting(const std::string& problem);
+
+  // Returns the problem that it makes, if any.
+  std::string NoteLongReader(const LongReaderWatch::Finding& reader);
 
   ProgressMeter& meter() { return meter_; }
 

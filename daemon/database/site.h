@@ -12,6 +12,7 @@
 #include "shared/base/cancellation.h"
 #include "shared/base/guarded.h"
 #include "shared/sqlite/database_file.h"
+#include "shared/store/file_trust.h"
 #include "shared/store/sparing_disk.h"
 
 namespace redoubt {
@@ -86,6 +87,7 @@ class Site {
  public:
   SparingDisk disk;
   Store store;
+  const FileTrust trust{store.folder()};
   Followers followers;
   ChangeService changes;
   PeerDirectory peers;
@@ -93,8 +95,16 @@ class Site {
   // These belong to the supervisor's turn. A clean change of role hands them on, and so needs no scan.
   std::unique_ptr<DatabaseFile> database;
   std::optional<Commit> shown;  // By a fenced database.
-  Lsa redo_failed_at;
-  int redo_failures = 0;  // How often again in that place, though recovery ran between.
+  PageChecksums checksums;      // Of its pages, if AreChecksumsOf says so.
+
+  // A primary's file is not one to go on from. With `refusal`, it is known to be so while it has those
+  // stamps.
+  bool file_is_refused = false;
+  using FileStamps = std::array<std::optional<FileStamp>, 2>;
+  std::optional<std::pair<FileStamps, Error>> refusal;
+
+  Lsa redo_failed_at, redo_failed_before;  // The last commit shown, and how far redo had read.
+  int redo_failures = 0;                   // How often again in that place, though recovery ran between.
 };
 
 }  // namespace redoubt

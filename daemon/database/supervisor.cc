@@ -7,22 +7,26 @@
 #include "daemon/database/running.h"
 #include "daemon/database/window.h"
 #include "daemon/recovery/log_recovery.h"
+#include "daemon/recovery/primary_file.h"
+#include "daemon/roles/epoch.h"
 #include "daemon/roles/primary_role.h"
 #include "daemon/roles/standby_role.h"
 #include "daemon/rows/table_replica_node.h"
-#include "primary/capture/wal_repair.h"
 #include "primary/sync/guard_host.h"
 #include "redoubt/v1/admin.pb.h"
 #include "replica/standby_file.h"
 #include "shared/base/logging.h"
 #include "shared/base/poll.h"
 #include "shared/base/random.h"
+#include "shared/sqlite/wal_repair.h"
 
 namespace redoubt {
 namespace {
 
 // Sorts before the journal's other subjects.
 const std::string kFailureSubject = "!", kDeposedSubject = "!deposed";
+
+constexpr Duration kStartPatience = 3s;
 
 template <typename T>
 void DestroyOnceUnshared(std::shared_ptr<T> shared) {
@@ -108,6 +112,7 @@ void Supervisor::Open() {
   if (is_new && options_.follow.empty()) database = OpenNewPrimary(options_);
   if (is_new && !options_.follow.empty()) CheckVacant(options_.path);
 
+  MakeDataDir(options_);
   auto running = std::make_shared<Running>(*this, task_.Waker());
   if (database) {
     running->site.store.UpdateControl([&](Control& first) {
@@ -129,6 +134,7 @@ void Supervisor::StartRole() {
     site.Apply(RoleEvent::kAbandoned);  // The log has the last word.
   const RoleEvent event = RecoverOwnLog(site) ? RoleEvent::kOpenedHere : RoleEvent::kOpenedElsewhere;
   if (site.Apply(event) == RoleState::kActive) {
+    OpenPrimaryDatabase(site);
     role_.Exchange(std::make_shared<PrimaryRole>(site));
   } else {
     role_.Exchange(std::make_shared<StandbyRole>(site));
@@ -150,10 +156,17 @@ void Supervisor::EndRole() {
 void Supervisor::HandleFailure(const Error& error, Duration attempt) {
   if (const auto running = running_.Get()) {
     EndRole();
-    running->site.shown.reset();
-    running->site.database.reset();
+    Site& site = running->site;
+    site.shown.reset();
+    site.Self().is_primary ? ClosePrimaryDatabase(site) : site.database.reset();
     // After a refusal the log is sound, and followers may still want the end of it.
-    if (error.fault() != Fault::kRefused) running->site.store.CloseLog();
+    if (error.fault() != Fault::kRefused) site.store.CloseLog();
+    RememberRefusal(site, error);
+    if (site.file_is_refused && !has_run_) {  // The daemon may exit, so it asks first.
+      site.peers.AskAndWait(site.KnownAddresses());
+      WatchForSuccessor(site);
+      if (!site.file_is_refused) return;
+    }
   }
   const bool first = backoff_ == Duration();
   backoff_ = std::clamp<Duration>(2 * backoff_, 50ms, 2s);
@@ -185,6 +198,7 @@ void Supervisor::WatchForSuccessor(Site& site) {
   for (const Sighting& sighting : site.peers.All()) {
     if (!sighting.peer || Compare(self.lineage(), sighting.peer->lineage()) != Kinship::kNewer) continue;
     if (announced_ == "primary") Announce("standby");
+    if (site.file_is_refused) return RejoinWithoutFile(site, *sighting.peer);
     std::string outcome = "its file refuses writes";
     try {
       GuardHost::Abandon(options_.path);
@@ -200,6 +214,23 @@ void Supervisor::WatchForSuccessor(Site& site) {
                                fmt::format("{} is the primary now; this node rejoins once it can run, and {}",
                                            sighting.peer->lineage().current().primary, outcome));
   }
+}
+
+// A standby's recovery keeps a file that is not its own, and builds another from the log.
+void Supervisor::RejoinWithoutFile(Site& site, const Peer& successor) {
+  try {
+    site.store.UpdateControl([](Control& control) { control.file = {}; });
+    GiveUpEpoch(site, site.Self().log.commit);
+  } catch (const Error& error) {
+    return journal_.SetProblem(kDeposedSubject, error.what());
+  }
+  site.file_is_refused = false;
+  site.refusal.reset();
+  site.Apply(RoleEvent::kLaterEpochMet);
+  retry_at_ = Now();
+  task_.Wake();
+  journal_.Note("step-down", fmt::format("{} is the primary now, so this node gives up its file and follows",
+                                         successor.lineage().current().primary));
 }
 
 bool Supervisor::RefusesWrites() {
@@ -262,6 +293,8 @@ std::shared_ptr<Role> Supervisor::RequireRole() const {
 }
 
 bool Supervisor::Stop() {
+  // A start that is nearly over gets to log what the application has committed.
+  PollUntil(kStartPatience, [&] { return has_run_ || !journal_.Problems().empty(); });
   stopping_.Cancel();
   if (const auto running = running_.Get()) running->site.cancellation()->Cancel();
   task_.Stop();
@@ -269,7 +302,13 @@ bool Supervisor::Stop() {
   std::unique_lock turn(turn_);
   std::shared_ptr<Running> running = running_.Get();
   if (!running) return true;
-  bool finished = !running->site.Self().is_primary || !has_run_;
+  const bool is_primary = running->site.store.control().owned_epoch != 0;
+  bool finished = !is_primary || !has_run_;
+  if (is_primary && !role_.Get() && !running->site.file_is_refused) {
+    Say(Level::kWarning, options_.name,
+        "the database's latest commits may not be logged; they stay in its files, and the next start logs "
+        "them");
+  }
   try {
     if (const auto role = role_.Get()) finished = role->Finish();
     if (running->audit) running->audit->Finish();
@@ -279,6 +318,7 @@ bool Supervisor::Stop() {
   }
   if (running->election) running->election->Stop();
   EndRole();
+  if (is_primary) ClosePrimaryDatabase(running->site);
   running_.Exchange(nullptr);
   turn.unlock();
   DestroyOnceUnshared(std::move(running));

@@ -31,6 +31,7 @@ class Supervisor : public ServedDatabase {
   void AnnounceIfReady();
   // For a primary that cannot run, and so cannot yield in the usual way.
   void WatchForSuccessor(Site& site);
+  void RejoinWithoutFile(Site& site, const Peer& successor);
   std::string Problem() const;
 
   std::shared_ptr<Role> RequireRole() const;

@@ -89,6 +89,10 @@ void Supervisor::ServeStepDown(Site& site, const std::string& request, Call& cal
   CheckPeerText(asked.successor(), asked.address());
   const std::lock_guard turn(turn_);
   const auto primary = std::dynamic_pointer_cast<PrimaryRole>(role_.Get());
+  if (!primary && site.Self().is_primary) {
+    throw Error(Fault::kRefused, fmt::format("{} cannot hand over: {}", node_.name, Problem()),
+                "or stop its application, and run `redoubt promote --force` here");
+  }
   if (!primary)
     throw Error(Fault::kRefused, fmt::format("{} is no longer the primary", node_.name),
                 "see `redoubt status`");

@@ -69,7 +69,10 @@ void Upkeep::DoChores() {
 
 SnapshotNeed Upkeep::AskForSnapshot(const Commit& shown) {
   SnapshotFacts facts{.shown = shown, .base = log_->flushed().base, .room = room_};
-  if (const std::vector<Snapshot> all = site_.store.folder().snapshots().List(); !all.empty())
+  const std::vector<Snapshot> all = site_.store.folder().snapshots().List();
+  const std::vector<Lsa> segments = log_->folder().Segments();
+  // One whose log has been deleted restores nothing.
+  if (!all.empty() && !segments.empty() && all.back().start >= segments.front())
     facts.newest = {all.back(), site_.store.ages().Of(all.back().end.lsa)};
   if (seal_ && unsealed_changes_.first != shown.lsa) {
     unsealed_changes_ = {shown.lsa, true};
@@ -144,8 +147,8 @@ void Upkeep::InspectIfDue() {
     if (error.fault() == Fault::kCancelled || quiet_) return;
     throw;
   }
-  // Its recovery keeps the file aside, and builds another.
-  if (!findings.database.empty() && standby_wal_ != nullptr) throw Error(Fault::kDamaged, findings.database);
+  // A standby's recovery keeps the file aside and builds another, and a primary's refuses it.
+  if (!findings.database.empty()) throw Error(Fault::kDamaged, findings.database);
 
   FileSystem& fs = site_.store.fs();
   for (const DamagedSnapshot& snapshot : findings.snapshots) {
@@ -166,9 +169,6 @@ void Upkeep::InspectIfDue() {
     problem = newest.error +
               "; no peer has that part, so the moments from there to the next snapshot cannot be restored";
     site_.next_inspection = std::min(site_.next_inspection.load(), Now() + 10min);
-  }
-  if (!findings.database.empty()) {
-    problem = findings.database + "; promote a standby, or stop the application and use `redoubt restore`";
   }
   site_.journal.SetProblem("damage", problem);
   snapshots_.Wake();

@@ -176,7 +176,8 @@ void MakeRoomForRole(Site& site, bool after_failure) {
   if (!after_failure && !cramped()) return;
   const Control control = site.store.control();
   const bool settled = control.rewind_to == Lsa() && control.install_from == Lsa();
-  const bool has_file = IdentifyFile(site.options.path) == control.file;
+  const bool has_file =
+      IdentifyFile(site.options.path) == control.file && !site.file_is_refused && !site.trust.damage();
   // The checkpoint may be far behind, as it could not be written.
   const Lsa last_commit =
       cramped() ? AnalyzeLog(site.store.folder().log()).value_or(LogState()).commit.lsa : control.applied;

@@ -12,17 +12,18 @@ NodeView ElectableSite::View() {
   const std::shared_ptr<Role> role = role_();
   // Once a primary has gone on without etcd, the record there says nothing of who is in sync.
   const bool takes_part = lineage.membership.elects || intent.forced || lineage.successor == self.name;
-  NodeView view{.self = {self.name, self.address, self.incarnation},
-                .database_id = self.has_log() ? lineage.database_id : 0,
-                .epoch = lineage.current().number,
-                .flushed = self.log.end.lsa,
-                .members = lineage.membership.members,
-                .primary = self.is_primary,
-                .working = role && role->database() != nullptr && takes_part,
-                .delayed = site_.options.delay > Duration(),
-                .successor = lineage.successor == self.name,
-                .forced = intent.forced,
-                .stood_on = intent.stood_on};
+  NodeView view{
+      .self = {self.name, self.address, self.incarnation},
+      .database_id = self.has_log() ? lineage.database_id : 0,
+      .epoch = lineage.current().number,
+      .flushed = self.log.end.lsa,
+      .members = lineage.membership.members,
+      .primary = self.is_primary,
+      .working = role && role->database() != nullptr && takes_part && (!role->IsStuck() || intent.forced),
+      .delayed = site_.options.delay > Duration(),
+      .successor = lineage.successor == self.name,
+      .forced = intent.forced,
+      .stood_on = intent.stood_on};
   for (const Follower& follower : site_.followers.List()) {
     view.followers.push_back({{follower.name, follower.address, follower.incarnation},
                               follower.connected() && follower.seeded && !follower.leaving,

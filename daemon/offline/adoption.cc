@@ -3,11 +3,14 @@
 #include "daemon/cli/command.h"
 #include "daemon/offline/offline.h"
 #include "daemon/options.h"
+#include "daemon/recovery/orphaned_wal.h"
 #include "primary/capture/wal_tail.h"
+#include "primary/recovery/structure_check.h"
 #include "primary/sync/guard_host.h"
 #include "shared/base/log_output.h"
 #include "shared/base/random.h"
 #include "shared/sqlite/wal_publisher.h"
+#include "shared/store/file_trust.h"
 #include "shared/store/store.h"
 
 namespace redoubt {
@@ -34,6 +37,16 @@ bool HasSoundLog(Store& store) {
     if (error.fault() != Fault::kDamaged) throw;
     return false;
   }
+}
+
+void WarnIfMalformed(DatabaseFile& file) {
+  const std::set<std::string> faults = FindStructuralFaults(*WalTail(file).Pages(), IgnoreProgress);
+  if (faults.empty()) return;
+  fmt::print(
+      stderr, "{}\n",
+      Printable(fmt::format("warning: {} is malformed ({}), and its standbys will be too; `redoubt restore "
+                            "--in-place` gives the logged database back",
+                            file.path().native(), *faults.begin())));
 }
 
 }  // namespace
@@ -66,7 +79,13 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
   }
   GuardHost::Abandon(database);
   const bool sound = HasSoundLog(store);
+  if (sound && WalIsOrphaned(file, folder, store.control(), store.log()->flushed().commit, IgnoreProgress)) {
+    file.NoteOrphanedWal();
+    if (const auto kept = SetWalAside(file, folder)) PrintResult(Printable(*kept) + '\n');
+  }
+  WarnIfMalformed(file);
   if (!sound) store.SetLogAside(folder.history());
+  FileTrust(folder).Adopt(file.identity());
   store.UpdateControl([&](Control& control) { control.file = file.identity(); });
   PrintResult(
       Printable(fmt::format("adopted {}; at the next start, {}", database.native(),

@@ -10,7 +10,8 @@ OpenFolder::OpenFolder(const Path& path) : folder_{&RealFileSystem(), path} {
   const LogFolder log = folder_.log();
   if (log.Segments().empty()) {
     throw Error(Fault::kFailed, fmt::format("{} holds no log", path.native()),
-                "name the data directory of a primary or a standby, such as app.db-redoubt");
+                "name the data directory of a primary or a standby, such as app.db-redoubt; with --in-place, "
+                "give it as --data-dir");
   }
   if (!PollUntil(1min,
                  [&] { return (lock_ = folder_.fs->TryLock(log.path, LockMode::kShared)) != nullptr; })) {
@@ -28,11 +29,16 @@ OpenFolder::OpenFolder(const Path& path) : folder_{&RealFileSystem(), path} {
   state_ = *state;
 }
 
-void OpenFolder::CheckEnd() const {
+std::optional<Error> OpenFolder::DamageAtEnd() const {
   const Lsa end = state_.end.lsa;
-  if (end >= control_.flushed.lsa || control_.rewind_to != Lsa()) return;
-  throw Error(Fault::kDamaged,
-              DamagedLog(folder_.log(), state_.sealed ? end : folder_.log().SegmentOf(end), end).what(),
+  if (end >= control_.flushed.lsa || control_.rewind_to != Lsa()) return std::nullopt;
+  return DamagedLog(folder_.log(), state_.sealed ? end : folder_.log().SegmentOf(end), end);
+}
+
+void OpenFolder::CheckEnd() const {
+  const std::optional<Error> damage = DamageAtEnd();
+  if (!damage) return;
+  throw Error(Fault::kDamaged, damage->what(),
               fmt::format("the last commit before that is {}, which --to-lsa can restore",
                           ToString(state_.commit.position())));
 }

@@ -14,7 +14,9 @@ class OpenFolder {
   const LogState& state() const { return state_; }     // At the log's last sound record.
   const Control& control() const { return control_; }  // Empty if it is missing or damaged.
 
-  // Throws Fault::kDamaged if flushed log lies past `state`.
+  // What is wrong, if flushed log lies past `state`.
+  std::optional<Error> DamageAtEnd() const;
+  // Throws that.
   void CheckEnd() const;
 
  private:

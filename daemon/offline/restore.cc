@@ -1,14 +1,10 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <thread>
-
 #include "applier/redo/rebuild.h"
 #include "daemon/cli/command.h"
 #include "daemon/offline/offline.h"
-#include "daemon/offline/open_folder.h"
-#include "shared/log/transaction_reader.h"
-#include "shared/sqlite/database_file.h"
+#include "shared/base/log_output.h"
+#include "shared/fs/access.h"
 
 namespace redoubt {
 namespace {
@@ -18,23 +14,54 @@ void CheckOutputIsFree(const Path& output) {
     const Path path = output.native() + suffix;
     if (std::error_code code; !std::filesystem::exists(std::filesystem::symlink_status(path, code))) continue;
     throw Error(Fault::kRefused, fmt::format("{} already exists", path.native()),
-                "move it away, or choose another output");
+                "move it away, or choose another output; --in-place restores a primary's own file");
   }
+}
+
+// With no moment named, an earlier commit is better than none.
+Chosen RebuildLatest(const OpenFolder& source, const Commit& last, File& output,
+                     const RebuildOptions& options) {
+  Chosen chosen{last};
+  std::optional<Error> damage = source.DamageAtEnd();
+  try {
+    Rebuild(source.folder(), chosen.commit, output, options);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
+    const std::optional<Commit> good = FindLastGoodCommit(source.folder(), chosen.commit, output, options);
+    if (!good) throw;
+    Rebuild(source.folder(), *good, output, options);
+    chosen.commit = *good;
+    damage = error;
+  }
+  if (damage) {
+    chosen.remark = Printable(fmt::format("this is the last good commit, and later ones may be missing: {}",
+                                          damage->what())) +
+                    '\n';
+  }
+  return chosen;
 }
 
 }  // namespace
 
+Progress ProgressOnTerminal() {
+  const auto meter =
+      std::make_shared<ProgressMeter>([](const std::string& line) { fmt::print(stderr, "{}\n", line); });
+  return std::bind_front(&ProgressMeter::Report, meter);
+}
+
 void RestoreCommand(const Path& data_dir, const Path& output, const Moment& moment) {
   const OpenFolder source(data_dir);
   CheckOutputIsFree(output);
-  if (moment.choices() == 0) source.CheckEnd();
-  const Chosen chosen = ChooseCommit(source, moment);
+  Chosen chosen = ChooseCommit(source, moment);
 
-  ProgressMeter meter([](const std::string& line) { fmt::print(stderr, "{}\n", line); });
+  const RebuildOptions options{.progress = ProgressOnTerminal()};
   PendingFile file(RealFileSystem(), output);
-  Rebuild(source.folder(), chosen.commit, file.file(),
-          {.progress = std::bind_front(&ProgressMeter::Report, &meter)});
-  AdoptPermissions(file.partial_path(), output, source.control().file_mode);
+  if (moment.choices() == 0) {
+    chosen = RebuildLatest(source, chosen.commit, file.file(), options);
+  } else {
+    Rebuild(source.folder(), chosen.commit, file.file(), options);
+  }
+  AdoptPermissions(file, output, source.control().file_mode);
   if (IdentifyFile(output))
     throw Error(Fault::kRefused, fmt::format("{} has been made meanwhile", output.native()),
                 "choose another output");

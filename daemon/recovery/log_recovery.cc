@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "daemon/database/inspection.h"
-#include "daemon/recovery/primary_recovery.h"
+#include "daemon/recovery/primary_file.h"
 #include "daemon/roles/epoch.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/random.h"

@@ -1,152 +1,201 @@
 #include "daemon/recovery/primary_recovery.h"
 
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 
 #include "applier/redo/rebuild.h"
 #include "daemon/database/inspection.h"
+#include "daemon/recovery/orphaned_wal.h"
+#include "daemon/recovery/primary_file.h"
+#include "primary/recovery/gap_review.h"
+#include "primary/recovery/still_database.h"
 #include "shared/base/crash_point.h"
-#include "shared/base/logging.h"
-#include "shared/snapshot/snapshot.h"
+#include "shared/fs/access.h"
+#include "shared/log/transaction_reader.h"
 
 namespace redoubt {
 namespace {
 
-Error WrongFile(const Site& site, std::string_view what) {
-  const std::string& path = site.options.path.native();
-  return {Fault::kRefused, fmt::format("{} {}", path, what),
-          fmt::format(
-              "to get the logged database back, move it and its -wal and -shm away and run `redoubt restore "
-              "{1} {0}`; to go on from a "
-              "file put there on purpose, stop the daemon and run `redoubt adopt {0}`",
-              path, site.options.data_dir.native())};
-}
-
-// The database at one place in its -wal, as if that were a given commit.
-class StillDatabase : public LiveDatabase {
- public:
-  StillDatabase(WalTail& tail, const Commit& commit) : tail_(tail), commit_(commit) {}
-
-  void ReadRun(std::size_t bytes, PageRun& run) override {
-    run.commit = commit_;
-    tail_.ReadPages(run.first, bytes, run.images);
-  }
-
- private:
-  WalTail& tail_;
-  Commit commit_;
-};
-
-// The log's last commit: some pages rebuilt into a file, and the others as the database still has them.
+// A logged commit: the pages that differ are rebuilt into a scratch file, and the database still has the
+// others.
 class LoggedPages : public PageView {
  public:
-  LoggedPages(const Commit& commit, const std::vector<PageNumber>& rebuilt, File& file, PageView& present)
-      : commit_(commit), rebuilt_(rebuilt), file_(file), present_(present) {}
+  // Throws Fault::kDamaged or Fault::kNotKept if the log cannot give them.
+  LoggedPages(Site& site, const Commit& commit, PageView& present, const PageChecksums& checksums)
+      : commit_(commit), present_(present), scratch_(site.store.fs(), site.store.NewScratchPath("merge")) {
+    const DataFolder& folder = site.store.folder();
+    folder.WithSnapshotFor(commit, [&](const Snapshot& snapshot) {
+      differing_ =
+          DifferingPages(ExpectedChecksums(snapshot, folder.log(), commit, site.progress()), checksums);
+    });
+    Rebuild(folder, commit, scratch_.file(),
+            {site.options.redo_workers, site.progress(), [&](PageNumber page) { return Differs(page); }});
+  }
 
   std::uint32_t page_size() const override { return commit_.page_size; }
   PageNumber page_count() const override { return commit_.page_count; }
+  const std::vector<PageNumber>& differing() const { return differing_; }
 
   PageImage Read(PageNumber page) override {
-    if (page <= page_count() && !std::ranges::binary_search(rebuilt_, page)) return present_.Read(page);
+    if (page <= page_count() && !Differs(page)) return present_.Read(page);
     auto image = std::make_shared<std::string>(page_size(), '\0');
-    if (page <= page_count()) file_.ReadAt((page - std::uint64_t{1}) * page_size(), *image);
+    if (page <= page_count()) scratch_.file().ReadAt((page - std::uint64_t{1}) * page_size(), *image);
     return image;
   }
 
  private:
-  const Commit& commit_;
-  const std::vector<PageNumber>& rebuilt_;
-  File& file_;
+  bool Differs(PageNumber page) const { return std::ranges::binary_search(differing_, page); }
+
+  const Commit commit_;
   PageView& present_;
+  PendingFile scratch_;
+  std::vector<PageNumber> differing_;
 };
 
 class PrimaryRecovery {
  public:
   PrimaryRecovery(Site& site, Capture& capture)
-      : site_(site), database_(*site.database), capture_(capture), last_(capture.logger().last_commit()) {}
+      : site_(site),
+        database_(*site.database),
+        capture_(capture),
+        last_(capture.logger().last_commit()),
+        own_(last_.epoch == site.Self().lineage().current().number),
+        witness_(site.trust.ReadWitness(site.Self().lineage().current().id)),
+        power_was_cut_(witness_ && witness_->boot != ThisBoot() && !witness_->stopped_cleanly),
+        adopted_(site.trust.IsAdopted(database_.identity())) {}
 
   WalTail Run() {
     capture_.logger().AbortUnfinished();
+    const std::optional<std::string> damage = adopted_ ? std::nullopt : site_.trust.damage();
     const bool same_size = last_.page_size == database_.page_size();
-    if (same_size) {
+    if (same_size && !damage) {
       if (auto tail = Resume({last_.wal_salts, last_.wal_frame, last_.page_count})) return std::move(*tail);
     }
     WalTail head(database_);
     capture_.MendWalBehind(head);
-    const bool mergeable = same_size && last_.lsa != Lsa();
-    PageChecksums present;
-    const std::uint64_t checksum = ChecksumAt(head, mergeable ? &present : nullptr);
-    if (same_size && head.position().page_count == last_.page_count && checksum == last_.checksum)
+    present_ = ChecksumsAt(head, database_.page_size(), site_.progress());
+    head.CheckAgainst(present_);
+    const WalPosition& at = head.position();
+    if (same_size && at.page_count == last_.page_count && DatabaseChecksum(present_) == last_.checksum)
       return head;
+    if (last_.lsa == Lsa()) return Rebase(std::move(head));
+    if (damage) throw Refuse(*damage);
 
     // A WAL that began after this node's own last commit holds only commits that the log lacks.
-    const bool own = last_.epoch == site_.Self().lineage().current().number;
-    if (same_size && own && head.position().salts != last_.wal_salts && head.position().frame != 0) {
-      if (auto tail = Resume({head.position().salts, 0, last_.page_count})) return std::move(*tail);
+    if (same_size && own_ && at.salts != last_.wal_salts && at.frame != 0) {
+      if (auto tail = Resume({at.salts, 0, last_.page_count})) {
+        const auto before = tail->Pages(), after = head.Pages();
+        Gap gap = DescribeGap(last_, head, *after);
+        gap.logged = before.get();
+        Judge(gap);
+        return std::move(*tail);
+      }
     }
-
-    if (last_.lsa == Lsa()) {
-      Rebase(head, checksum);
-    } else if (site_.store.control().file != database_.identity()) {
-      throw WrongFile(site_, "is not the file that the log describes, and its content differs");
-    } else if (const std::string obstacle =
-                   same_size ? MergeMending(head, present) : "the page size has changed";
-               !obstacle.empty()) {
-      Rebase(head, checksum);
-      site_.journal.Note("gap",
-                         fmt::format("started from a new snapshot, and followers reseed: {}", obstacle));
-    }
+    if (!adopted_ && site_.store.control().file != database_.identity())
+      throw Refuse(Named("is not the file that the log describes, and its content differs"));
+    const std::string obstacle = Merge(head);
+    if (obstacle.empty()) return head;
+    head = Rebase(std::move(head));
+    site_.journal.Note("gap", fmt::format("started from a new snapshot, and followers reseed: {}", obstacle));
     return head;
   }
 
  private:
-  std::uint64_t ChecksumAt(WalTail& tail, PageChecksums* each_page = nullptr) {
-    constexpr std::string_view kWhat = "comparing the database with the log";
-    const LogFolder log = site_.store.folder().log();
-    StillDatabase still(tail, {.page_size = database_.page_size(), .page_count = tail.position().page_count});
-    return each_page != nullptr ? ScanEachPage(still, log, kWhat, site_.progress(), *each_page).checksum
-                                : ScanDatabase(still, log, kWhat, site_.progress(), {}).checksum;
+  std::string Named(const std::string& clause) const { return site_.options.path.native() + " " + clause; }
+
+  Error Refuse(const std::string& finding) {
+    if (WalIsOrphaned(database_, site_.store.folder(), site_.store.control(), last_, site_.progress()))
+      database_.NoteOrphanedWal();
+    return RefuseFile(site_, finding);
   }
 
   // A checkpoint may have overwritten the old images while the frames survive, which only a checksum shows.
   std::optional<WalTail> Resume(const WalPosition& position) {
     std::optional<WalTail> tail = WalTail::At(database_, position);
-    if (tail && ChecksumAt(*tail) != last_.checksum) tail.reset();
+    if (!tail) return tail;
+    PageChecksums checksums = ChecksumsAt(*tail, database_.page_size(), site_.progress());
+    old_images_differ_ = DatabaseChecksum(checksums) != last_.checksum;
+    if (old_images_differ_) return std::nullopt;
+    tail->CheckAgainst(std::move(checksums));
     return tail;
   }
 
-  // Both return why not, if the old images cannot be had.
-  std::string MergeMending(WalTail& head, const PageChecksums& present) {
-    std::string obstacle = Merge(head, present);
-    if (obstacle.empty()) return obstacle;
-    const LogPoint flushed = site_.store.RequireLog()->flushed().end;
-    const auto damaged = FindDamagedSegments(site_.store.folder().log(), flushed.lsa, site_.progress());
-    return MendLog(site_, damaged, flushed).size() < damaged.size() ? Merge(head, present) : obstacle;
+  // A power cut may take a file's time back, and the frames of commits that were logged but never flushed.
+  bool FileWasNotWritten() {
+    return witness_ && !power_was_cut_ && witness_->database == database_.file().Stamp();
   }
 
-  std::string Merge(WalTail& head, const PageChecksums& present) {
-    const DataFolder& folder = site_.store.folder();
-    capture_.FlushLog();
-    PendingFile scratch(*folder.fs, site_.store.NewScratchPath("merge"));
-    std::vector<PageNumber> differing;
-    try {
-      folder.WithSnapshotFor(last_, [&](const Snapshot& snapshot) {
-        differing =
-            DifferingPages(ExpectedChecksums(snapshot, folder.log(), last_, site_.progress()), present);
-      });
-      Rebuild(folder, last_, scratch.file(),
-              {site_.options.redo_workers, site_.progress(),
-               [&](PageNumber page) { return std::ranges::binary_search(differing, page); }});
-    } catch (const Error& error) {
-      if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
-      return error.what();
-    }
+  Commit LastCommitThatSurelySurvives() const {
+    const std::string state = site_.store.control().log_state;
+    const Commit flushed = power_was_cut_ && !state.empty() ? DecodeLogState(state).commit : last_;
+    const Lsa base = site_.Self().log.base;
+    return flushed.lsa >= base ? flushed : CommitAt(site_.store.folder().log(), base).value_or(last_);
+  }
 
+  Gap DescribeGap(const Commit& since, const WalTail& head, PageView& present) {
+    const WalPosition& at = head.position();
+    Gap gap{.folder = site_.store.folder(), .last = since, .present = present, .last_frame = at.frame};
+    if (witness_ && !power_was_cut_) gap.counters = witness_->counters;
+    gap.was_at_rest = !witness_ || witness_->database;
+    database_.index().MapFrames(at.frame, gap.frames);
+    if (database_.ReadHeader().salts != at.salts) {  // It was spent, and has restarted meanwhile.
+      gap.frames.Clear();
+      return gap;
+    }
+    const bool same_wal = since.wal_frame != 0 && at.salts == since.wal_salts;
+    if (same_wal) gap.logged_frame = since.wal_frame;
+    if (at.frame != 0 && at.salts != since.wal_salts && at.salts != last_.wal_salts)
+      gap.new_wal_salts = at.salts;
+    gap.wal_holds_all = same_wal || FileWasNotWritten() ||
+                        (witness_ && !power_was_cut_ && witness_->empty_wal == database_.wal().Stamp());
+    return gap;
+  }
+
+  void Judge(const Gap& gap) {
+    if (adopted_) return;
+    std::string objection = ReviewGap(gap, site_.progress());
+    if (objection.empty() && old_images_differ_ && FileWasNotWritten())
+      objection = "differs from its log, though no checkpoint has written it since";
+    if (objection.empty()) return;
+    DistrustFile(site_, Named(objection));
+    throw Refuse(Named(objection));
+  }
+
+  // Says why not in `obstacle`, if the old images cannot be had.
+  std::unique_ptr<LoggedPages> RebuildLogged(const Commit& commit, PageView& present, std::string& obstacle) {
+    for (bool mended = false;; mended = true) {
+      try {
+        return std::make_unique<LoggedPages>(site_, commit, present, present_);
+      } catch (const Error& error) {
+        if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
+        obstacle = error.what();
+      }
+      const LogPoint flushed = site_.store.RequireLog()->flushed().end;
+      const auto damaged = FindDamagedSegments(site_.store.folder().log(), flushed.lsa, site_.progress());
+      if (mended || MendLog(site_, damaged, flushed).size() == damaged.size()) return nullptr;
+    }
+  }
+
+  // Returns why not, if only a new snapshot can follow the file.
+  std::string Merge(WalTail& head) {
+    capture_.FlushLog();
     const std::unique_ptr<PageView> after = head.Pages();
-    LoggedPages before(last_, differing, scratch.file(), *after);
-    Transition transition{before, *after, differing, head.position()};
+    std::string obstacle = "the page size has changed";
+    const auto rebuild = [&](const Commit& commit) {
+      return commit.page_size == database_.page_size() ? RebuildLogged(commit, *after, obstacle) : nullptr;
+    };
+    const Commit sure = LastCommitThatSurelySurvives();
+    std::unique_ptr<LoggedPages> before = rebuild(sure);
+    Gap gap = DescribeGap(sure, head, *after);
+    gap.logged = before.get();
+    gap.checksums = &present_;
+    if (before) gap.differing = before->differing();
+    if (DatabaseChecksum(present_) != sure.checksum || sure.lsa == last_.lsa) Judge(gap);
+
+    if (sure.lsa != last_.lsa) before = rebuild(last_);
+    if (!before) return obstacle;
+    Transition transition{*before, *after, before->differing(), head.position()};
     std::erase_if(transition.pages,
                   [&](PageNumber page) { return page > std::min(last_.page_count, after->page_count()); });
     AddResizedPages(transition);
@@ -160,71 +209,57 @@ class PrimaryRecovery {
   }
 
   // Only a snapshot leads to this commit, so one is taken before any other can follow.
-  void Rebase(WalTail& head, std::uint64_t checksum) {
-    capture_.logger().LogRebase(database_.page_size(), head.position(), checksum);
+  WalTail Rebase(WalTail head) {
+    capture_.logger().LogRebase(database_.page_size(), head.position(), DatabaseChecksum(present_));
     capture_.FlushLog();
     CrashPoint("rebased");
     StillDatabase still(head, capture_.logger().last_commit());
     const Snapshot snapshot =
         TakeSnapshot(still, site_.store.folder().snapshots(), *site_.store.RequireLog(), site_.progress());
     site_.journal.Note("snapshot", fmt::format("took a snapshot at {}", ToString(snapshot.end.position())));
+    return head;
   }
 
   Site& site_;
   DatabaseFile& database_;
   Capture& capture_;
   const Commit last_;
+  const bool own_;
+  const std::optional<Witness> witness_;
+  const bool power_was_cut_, adopted_;
+  PageChecksums present_;
+  bool old_images_differ_ = false;
 };
+
+WalTail FindPlace(Site& site, Capture& capture) {
+  const std::optional<Commit> shown = std::exchange(site.shown, std::nullopt);
+  PageChecksums checksums = std::exchange(site.checksums, {});
+  const Commit& last = capture.logger().last_commit();
+  const bool touched = site.database->writes().TakeSuspicion();
+  if (shown && shown->lsa == last.lsa && AreChecksumsOf(last, checksums) && !touched) {  // Just promoted.
+    WalTail tail(*site.database);
+    tail.CheckAgainst(std::move(checksums));
+    return tail;
+  }
+  checksums = {};
+  try {
+    return PrimaryRecovery(site, capture).Run();
+  } catch (const DamagedFile& damage) {
+    site.trust.NoteDamage(damage.finding());
+    throw;
+  }
+}
 
 }  // namespace
 
-DatabaseFile& OpenPrimaryDatabase(Site& site) {
-  if (site.database) return *site.database;
-  if (!IdentifyFile(site.options.path)) throw WrongFile(site, "is missing");
-  try {
-    site.OpenDatabase();
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kDamaged) throw;
-    throw WrongFile(site, fmt::format("cannot be read ({})", error.what()));
-  }
-  if (site.database->switched_to_wal())
-    Say(Level::kInfo, site.options.name, "switched the database to WAL mode");
-  return *site.database;
-}
-
 WalTail RecoverPrimary(Site& site, Capture& capture) {
-  DatabaseFile& database = *site.database;
-  const std::optional<Commit> shown = std::exchange(site.shown, std::nullopt);
-  const bool just_promoted = shown && shown->lsa == capture.logger().last_commit().lsa;
-  WalTail tail = just_promoted ? WalTail(database) : PrimaryRecovery(site, capture).Run();
-
-  struct stat info {};
-  if (::fstat(database.file().fd(), &info) != 0) throw SystemError("examine", database.path().native());
+  WalTail tail = FindPlace(site, capture);
   site.store.UpdateControl([&](Control& control) {
-    control.file = database.identity();
-    control.file_mode = info.st_mode & 0777;
+    control.file = site.database->identity();
+    control.file_mode = AccessOf(site.options.path).mode;
   });
+  site.trust.Settle();
   return tail;
-}
-
-bool FileStillMatchesLog(Site& site, Capture& capture) noexcept {
-  try {
-    site.database->CheckStillInPlace();
-    WalTail* const tail = capture.Halt();
-    if (tail == nullptr) return false;
-    StillDatabase still(*tail, capture.logger().last_commit());
-    return ScanDatabase(still, site.store.folder().log(), "", IgnoreProgress, {}).matches_log();
-  } catch (const std::exception&) {
-    return false;
-  }
-}
-
-void DistrustDatabaseFile(Site& site) noexcept {
-  try {
-    site.store.UpdateControl([](Control& control) { control.file = {}; });
-  } catch (const std::exception& error) {
-    Say(Level::kError, site.options.name, error.what());
-  }
 }
 
 }  // namespace redoubt

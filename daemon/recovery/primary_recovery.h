@@ -5,16 +5,8 @@
 
 namespace redoubt {
 
-// Throws Fault::kRefused if the file is missing.
-DatabaseFile& OpenPrimaryDatabase(Site& site);
-
-// Brings the log up to some commit of the database, and returns the place after it in the -wal.
+// Brings the log up to some commit of the database, and returns the place after it in the -wal. Throws
+// Fault::kRefused, having logged no change, if the file did not get where it is by SQLite's own commits.
 WalTail RecoverPrimary(Site& site, Capture& capture);
-
-// Tells a file that was only touched from one that was overwritten. It stops the capture.
-bool FileStillMatchesLog(Site& site, Capture& capture) noexcept;
-
-// The file was tampered with: from now on it is taken only if it matches the log, or is adopted.
-void DistrustDatabaseFile(Site& site) noexcept;
 
 }  // namespace redoubt

@@ -3,33 +3,34 @@
 #include <fmt/format.h>
 
 #include "daemon/recovery/log_recovery.h"
-#include "primary/capture/wal_repair.h"
 #include "replica/rewind.h"
 #include "replica/standby_file.h"
 #include "shared/base/crash_point.h"
 #include "shared/log/transaction_reader.h"
+#include "shared/sqlite/wal_repair.h"
 
 namespace redoubt {
 namespace {
 
-std::uint64_t ChecksumOf(WalPublisher& publisher, const Progress& progress) {
+PageChecksums ChecksumsOf(WalPublisher& publisher, const Progress& progress) {
   const std::size_t page_size = publisher.page_size();
-  std::uint64_t checksum = 0;
+  PageChecksums checksums(std::size_t{publisher.page_count()} + 1);
   std::string images;
   for (PageNumber page = 1; page <= publisher.page_count();) {
     publisher.ReadPages(page, kRunBytes, images);
-    for (std::size_t at = 0; at < images.size(); at += page_size) {
-      checksum ^= PageChecksum(page++, std::string_view(images).substr(at, page_size));
-    }
+    for (std::size_t at = 0; at < images.size(); at += page_size, ++page)
+      checksums[page] = PageChecksum(page, std::string_view(images).substr(at, page_size));
     progress("comparing the database with the log", (page - 1) * page_size,
              publisher.page_count() * page_size);
   }
-  return checksum;
+  return checksums;
 }
 
 // The latest commit from the checkpoint on that the database equals.
 std::optional<Commit> FindShown(Site& site, WalPublisher& publisher, Lsa end) {
-  const std::uint64_t checksum = ChecksumOf(publisher, site.progress());
+  site.database->writes().TakeSuspicion();
+  site.checksums = ChecksumsOf(publisher, site.progress());
+  const std::uint64_t checksum = DatabaseChecksum(site.checksums);
   const LogFolder log = site.store.folder().log();
   const Lsa from = site.store.control().applied;
   std::optional<Commit> shown;
@@ -39,8 +40,12 @@ std::optional<Commit> FindShown(Site& site, WalPublisher& publisher, Lsa end) {
       shown = commit;
   };
   if (const auto first = CommitAt(log, from)) consider(*first);
-  TransactionReader reader(log, from);
-  while (const Commit* commit = reader.Next(end)) consider(*commit);
+  try {
+    TransactionReader reader(log, from);
+    while (const Commit* commit = reader.Next(end)) consider(*commit);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kDamaged || !shown) throw;  // Redo deals with damage that lies ahead.
+  }
   return shown;
 }
 
@@ -67,7 +72,9 @@ std::optional<Commit> Examine(Site& site, const LogState& state) {
     site.OpenDatabase();
   } catch (const Error& error) {
     if (error.fault() != Fault::kDamaged) throw;
-    return give_up("cannot be read", folder.history());
+    // A primary that gave up its file may have had commits in it that no log has.
+    return give_up("cannot be read",
+                   site.store.control().file == FileIdentity() ? folder.diverged() : folder.history());
   }
 
   WalPublisher publisher(*site.database, 10s);
@@ -101,6 +108,7 @@ void FinishRewind(Site& site) {
 StandbyStart RecoverStandby(Site& site) {
   const Control control = site.store.control();
   if (control.database_id == 0) CheckVacant(site.options.path);
+  site.trust.Settle();  // What it knew as a primary.
   if (control.flushed == LogPoint() && control.log_start == LogPoint()) return {};
   try {
     if (control.rewind_to != Lsa()) FinishRewind(site);
@@ -143,7 +151,7 @@ std::optional<Reseed> InstallDatabase(Site& site, const LogState& state) {
   }
 }
 
-void PrepareReseed(Site& site, const Reseed& reseed) {
+void PrepareReseed(Site& site, const Reseed& reseed, Replacement& replacement) {
   const DataFolder& folder = site.store.folder();
   site.shown.reset();
   site.database.reset();
@@ -155,22 +163,24 @@ void PrepareReseed(Site& site, const Reseed& reseed) {
   }
   CrashPoint("reseed-kept");
   site.store.SetLogAside(reseed.diverged ? folder.diverged() : folder.history());
+  replacement.MoveIn();
   site.journal.Note("reseed", text);
 }
 
-void PrepareRewind(Site& site, Lsa fork, bool installed) {
+std::optional<Reseed> ObstacleToRewind(Site& site, Lsa fork, bool installed) {
   const LogState state = site.store.RequireLog()->flushed();
-  if (!installed || !CanRewind(site.store, state, fork)) {
-    return PrepareReseed(site,
-                         {"a later epoch left this node's history at a point that its log cannot go back to",
-                          state.commit.lsa > fork});
-  }
-  const SavedCommits saved = BeginRewind(site.store, state, fork);
+  if (installed && CanRewind(site.store, state, fork)) return std::nullopt;
+  return Reseed{"a later epoch left this node's history at a point that its log cannot go back to",
+                state.commit.lsa > fork};
+}
+
+void PrepareRewind(Site& site, Lsa fork, std::string_view which) {
+  const SavedCommits saved = BeginRewind(site.store, site.store.RequireLog()->flushed(), fork);
   site.store.CloseLog();
-  if (saved.count == 0) return;
-  site.journal.Note("rewind",
-                    fmt::format("undoing {} commits that the new primary does not have; they are saved in {}",
-                                saved.count, saved.folder.native()));
+  if (saved.folder.empty()) return;
+  site.journal.Note("rewind", fmt::format("undoing {} commits that {}; they are saved in {}",
+                                          saved.count == 0 ? "the" : std::to_string(saved.count), which,
+                                          saved.folder.native()));
 }
 
 }  // namespace redoubt

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/database/site.h"
+#include "replica/seed.h"
 
 namespace redoubt {
 
@@ -21,8 +22,11 @@ StandbyStart RecoverStandby(Site& site);
 // Builds the database from the snapshot and the log, which is in the state given.
 std::optional<Reseed> InstallDatabase(Site& site, const LogState& state);
 
+std::optional<Reseed> ObstacleToRewind(Site& site, Lsa fork, bool installed);
+
 // These two run between roles. They keep what is to be replaced, and leave the rest to the next recovery.
-void PrepareReseed(Site& site, const Reseed& reseed);
-void PrepareRewind(Site& site, Lsa fork, bool installed);
+void PrepareReseed(Site& site, const Reseed& reseed, Replacement& replacement);
+// `which` says of the commits past `fork` why they go.
+void PrepareRewind(Site& site, Lsa fork, std::string_view which);
 
 }  // namespace redoubt

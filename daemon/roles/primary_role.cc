@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "daemon/database/first_start.h"
 #include "daemon/recovery/primary_recovery.h"
 #include "daemon/roles/epoch.h"
 #include "redoubt/v1/admin.pb.h"
@@ -33,10 +34,10 @@ PrimaryRole::PrimaryRole(Site& site)
       roster_({site.node.name, site.node.address, site.store.control().incarnation}, sync_,
               site.elects() || !site.MissingElection().empty()),
       review_(site),
-      capture_(OpenPrimaryDatabase(site), log_,
+      capture_(*site.database, log_,
                std::make_unique<CommitLogger>(*log_, site.node.name, site.node.address,
                                               site.store.folder().scratch()),
-               site.FailureHandler()) {
+               site.trust, site.FailureHandler()) {
   capture_.Start(RecoverPrimary(site, capture_));
   const bool fenced = capture_.IsFenced();
   if (!fenced) capture_.Observe(claim_.acknowledger());
@@ -51,11 +52,7 @@ PrimaryRole::PrimaryRole(Site& site)
 
 PrimaryRole::~PrimaryRole() {
   upkeep_.reset();
-  try {
-    capture_.CheckFiles();
-  } catch (const Error&) {
-    if (!FileStillMatchesLog(site_, capture_)) DistrustDatabaseFile(site_);
-  }
+  if (WalTail* const tail = capture_.Halt()) site_.checksums = tail->TakeChecksums();
 }
 
 Sequel PrimaryRole::Tend(const Intent& intent, Duration& again) {
@@ -83,7 +80,10 @@ Sequel PrimaryRole::Tend(const Intent& intent, Duration& again) {
   if (terms.valid() && terms.fenced) Unfence();
   site_.fresh_until = Now() + kFreshFor;
   site_.clock_offset = Duration();
-  concern_.Exchange(site_.MissingElection());
+  const std::string reader = site_.journal.NoteLongReader(long_reader_.Look(*site_.database));
+  std::string concern = site_.MissingElection();
+  if (concern.empty()) concern = SecondNameProblem(site_.database->file());
+  concern_.Exchange(concern.empty() ? reader : concern);
   WatchProgress();
   if (!terms.valid()) again = 100ms;
   if (roster_.AnyJoining()) again = 2ms;
@@ -275,7 +275,7 @@ bool PrimaryRole::Finish() {
              return !follower.streaming || follower.flushed >= last;
            });
   });
-  capture_.BackfillAll();
+  capture_.Rest();
   capture_.WriteLast([](CommitLogger&) {});
   for (const Follower& follower : site_.followers.List()) {
     if (follower.streaming) site_.store.Hold(follower.name, follower.flushed);
@@ -301,6 +301,8 @@ EpochLsa PrimaryRole::Head(std::uint32_t /*hops*/) {
   if (!greeted_all_ && !site_.confirmed)
     throw Error(Fault::kUnreachable, "the primary is still calling its standbys");
   if (const std::string alarm = claim_.terms().alarm; !alarm.empty()) throw Error(Fault::kUnreachable, alarm);
+  if (const std::string problem = SecondNameProblem(site_.database->file()); !problem.empty())
+    throw Error(Fault::kUnreachable, problem);
   capture_.CatchUp();
   return log_->flushed().position();
 }

@@ -15,7 +15,7 @@ class StepDownRequest;
 
 class PrimaryRole : public Role {
  public:
-  // The log is open, and its last epoch is this node's.
+  // The log and the database are open, and the last epoch is this node's.
   explicit PrimaryRole(Site& site);
   ~PrimaryRole() override;
 
@@ -62,6 +62,7 @@ class PrimaryRole : public Role {
 
   const Instant started_ = Now();
   std::optional<Commit> last_commit_;  // Set once nothing more may be logged.
+  LongReaderWatch long_reader_;
   StallWatch commits_stall_, beats_stall_;
   std::uint64_t commits_at_last_flush_ = 0;
   Lsa last_flush_;

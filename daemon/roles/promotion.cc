@@ -252,12 +252,17 @@ class Promotion {
   void Force(const std::vector<Sighting>& answers) {
     for (const Sighting& answer : answers) FetchFrom(*answer.peer);
     DropDelay();
-    const Peer self = site_.Self();
+    Peer self = site_.Self();
+    const Lsa received = self.log.commit.lsa;
     OpenByForce(answers);
+    // Commits that it could not apply are set aside on the way.
+    if (const Lsa start = site_.Self().lineage().current().start; start < received)
+      self.log.commit = AnalyzeLog(site_.store.folder().log(), start).value_or(self.log).commit;
 
     const Lineage& lineage = self.lineage();
     const Member* const member = lineage.membership.Find(self.name);
-    const bool in_sync = member != nullptr && member->in_sync && member->incarnation == self.incarnation;
+    const bool in_sync = self.log.commit.lsa == received && member != nullptr && member->in_sync &&
+                         member->incarnation == self.incarnation;
     Tell(
         context_.call,
         fmt::format(

@@ -39,6 +39,9 @@ class Role {
 
   // No commit before this is hidden from the database's readers.
   virtual Lsa Applied() const = 0;
+
+  // Whether its log has a commit that it cannot apply.
+  virtual bool IsStuck() const { return false; }
 };
 
 // Notices a position that should move and does not.

@@ -11,6 +11,11 @@
 #include "shared/base/poll.h"
 
 namespace redoubt {
+namespace {
+
+constexpr Duration kReseedPauseMax = 1min;
+
+}  // namespace
 
 StandbyRole::StandbyRole(Site& site) : site_(site), upstream_(site) {
   const StandbyStart start = RecoverStandby(site);
@@ -33,18 +38,26 @@ void StandbyRole::StartApplying(const Commit& shown) {
     redo_error_.Exchange(error);
     site_.wake();
   };
+  // With these at hand, a promotion need not read the database.
+  if (!AreChecksumsOf(shown, site_.checksums))
+    site_.checksums = site_.store.folder().ChecksumsAt(shown, site_.progress());
   applier_ =
       std::make_unique<Applier>(log_, *publisher_, shown,
                                 ApplierOptions{site_.options.redo_workers, site_.options.delay, on_error,
-                                               std::bind_front(&Ages::Of, &site_.store.ages())});
+                                               std::bind_front(&Ages::Of, &site_.store.ages()),
+                                               site_.redo_failed_before, &site_.checksums});
   applies_ = applier_->OnApply([this] { upstream_.Nudge(); });
   upkeep_.emplace(
       site_, *applier_, log_, [this] { return applier_->state().commit; }, &site_.database->wal());
 }
 
 Sequel StandbyRole::Tend(const Intent& intent, Duration& again) {
-  if (applier_) site_.database->CheckStillInPlace();
-  if (applier_) applier_->SetDelay(intent.undelayed ? Duration() : site_.options.delay);
+  if (applier_) {
+    site_.database->CheckStillInPlace();
+    if (site_.database->writes().TakeSuspicion()) site_.damage_found.Notify();
+    applier_->SetDelay(intent.undelayed ? Duration() : site_.options.delay);
+    applier_->SetUrgent(intent.promoting);
+  }
   HandleRedoError();
   if (const auto error = upstream_.TakeError()) HandleStreamError(*error);
 
@@ -77,6 +90,7 @@ void StandbyRole::HandleRedoError() {
   // A restart finds a damaged database. A damaged log must be mended first, or given up.
   const Lsa shown = applier_->state().commit.lsa;
   const bool is_damage = error->fault() == Fault::kDamaged;
+  if (is_damage) site_.redo_failed_before = std::max(site_.redo_failed_before, applier_->state().dispatched);
   site_.redo_failures =
       is_damage && std::exchange(site_.redo_failed_at, shown) == shown ? site_.redo_failures + 1 : 0;
   const bool log_is_lost =
@@ -86,6 +100,7 @@ void StandbyRole::HandleRedoError() {
            .empty();
   if (error->fault() != Fault::kNotKept && !log_is_lost && site_.redo_failures < 2) throw Error(*error);
   reseed_ = Reseed{error->what()};
+  stuck_ = true;
   upstream_.Drop();
 }
 
@@ -107,8 +122,9 @@ void StandbyRole::HandleStreamError(const Error& error) {
 
 std::uint32_t StandbyRole::EpochToOpen(const Intent& intent, const LogState& state, Duration& again) {
   const Lineage& lineage = *state.lineage;
-  if (!applier_ || reseed_) return 0;
+  if (!applier_ || (reseed_ && !intent.forced)) return 0;
   if (intent.open_epoch > lineage.current().number) return intent.open_epoch;
+  if (reseed_) return 0;
   const std::string missing_election = site_.MissingElection();
   concern_.Exchange(missing_election);
   if (site_.elects() || !missing_election.empty() || lineage.successor != site_.node.name) return 0;
@@ -134,7 +150,13 @@ Sequel StandbyRole::TakeOver(std::uint32_t epoch, const Intent& intent, Duration
   site_.Apply(RoleEvent::kPromoteAsked);
   upstream_.Drop();
   log_->Flush();
+  if (stuck_) {
+    return [&site = site_, last_good = applier_->state().commit.lsa] {
+      PrepareRewind(site, last_good, "this node cannot apply");
+    };
+  }
   applier_->SetDelay({});
+  applier_->SetUrgent(true);
   applier_->Expect({});
   applier_->ApplyHere();
   if (applier_->state().commit.lsa != log_->flushed().commit.lsa) {
@@ -153,14 +175,7 @@ Sequel StandbyRole::TakeOver(std::uint32_t epoch, const Intent& intent, Duration
 
 Sequel StandbyRole::TurnTo(const Sighting& upstream) {
   upstream_.Drop();
-  if (reseed_) {
-    // With either side's log gone, nothing shows that a later epoch has all of this node's commits.
-    const Peer self = site_.Self();
-    const bool unprovable = !self.has_log() || upstream.peer->log.base > self.log.end.lsa;
-    if (unprovable && Compare(self.lineage(), upstream.peer->lineage()) == Kinship::kNewer)
-      reseed_->diverged = true;
-    return [&site = site_, reseed = *reseed_] { PrepareReseed(site, reseed); };
-  }
+  if (reseed_) return ReseedFrom(upstream);
   if (!log_) return SeedFrom(upstream);
 
   log_->Flush();
@@ -169,7 +184,9 @@ Sequel StandbyRole::TurnTo(const Sighting& upstream) {
     const Lsa fork = Fork(*state.lineage, upstream.peer->lineage()).value_or(Lsa());
     if (fork < state.end.lsa) {
       site_.Apply(RoleEvent::kLaterEpochMet);
-      return [&site = site_, fork, installed = applier_ != nullptr] { PrepareRewind(site, fork, installed); };
+      reseed_ = ObstacleToRewind(site_, fork, applier_ != nullptr);
+      if (reseed_) return ReseedFrom(upstream);
+      return [&site = site_, fork] { PrepareRewind(site, fork, "the new primary does not have"); };
     }
   }
   upstream_.Follow(upstream, log_,
@@ -193,8 +210,9 @@ Sequel StandbyRole::TurnTo(const Sighting& upstream) {
 Sequel StandbyRole::SeedFrom(const Sighting& upstream) {
   const bool first = site_.store.control().database_id == 0;
   try {
-    Seed(site_.store, *site_.node.connect(upstream.address), site_.Self(), *upstream.peer,
-         *site_.cancellation(), site_.progress());
+    Seed(site_.store,
+         {*site_.node.connect(upstream.address), site_.Self(), *upstream.peer, *site_.cancellation()},
+         site_.progress());
   } catch (const Error& error) {
     if (error.fault() == Fault::kFailed || error.fault() == Fault::kCancelled) throw;
     upstream_.Shun(upstream.address, error);
@@ -202,6 +220,44 @@ Sequel StandbyRole::SeedFrom(const Sighting& upstream) {
   }
   if (first) site_.journal.Note("seed", fmt::format("seeded from {}", upstream.peer->name));
   return [] {};
+}
+
+Sequel StandbyRole::ReseedFrom(const Sighting& upstream) {
+  if (Now() < next_reseed_) return std::nullopt;
+  // With either side's log gone, nothing shows that a later epoch has all of this node's commits.
+  const Peer self = site_.Self();
+  const bool unprovable =
+      !self.has_log() || upstream.peer->log.base > self.log.end.lsa ||
+      Fork(self.lineage(), upstream.peer->lineage()).value_or(Lsa()) < self.log.commit.lsa;
+  if (unprovable && Compare(self.lineage(), upstream.peer->lineage()) == Kinship::kNewer)
+    reseed_->diverged = true;
+
+  ExplainReseed();
+  const Instant start = Now();
+  try {
+    const auto replacement = std::make_shared<Replacement>(
+        site_.store,
+        SeedSource{*site_.node.connect(upstream.address), self, *upstream.peer, *site_.cancellation()},
+        RebuildOptions{site_.options.redo_workers, site_.progress()});
+    return [&site = site_, reseed = *reseed_, replacement] { PrepareReseed(site, reseed, *replacement); };
+  } catch (const Error& error) {
+    site_.cancellation()->ThrowIfCancelled();
+    // The same snapshot would fail again, so each try waits longer.
+    const bool passing = error.fault() == Fault::kUnreachable || error.fault() == Fault::kCancelled;
+    if (!passing) reseed_pause_ = std::clamp<Duration>(2 * reseed_pause_, 1s, kReseedPauseMax);
+    next_reseed_ = Now() + (passing ? 200ms : reseed_pause_ + 4 * (Now() - start));
+    reseed_failure_ = fmt::format("; what {} offers is no better yet: {}", upstream.peer->name, error.what());
+    return std::nullopt;
+  }
+}
+
+void StandbyRole::ExplainReseed() {
+  const std::string state =
+      applier_ ? fmt::format("stays at the commit {}, where `redoubt promote --force` would take it, and ",
+                             ToString(applier_->state().commit.position()))
+               : "";
+  concern_.Exchange(
+      fmt::format("this copy {}must be seeded again: {}{}", state, reseed_->reason, reseed_failure_));
 }
 
 Sequel StandbyRole::InstallIfReady(const LogState& state) {
@@ -229,10 +285,10 @@ void StandbyRole::LetMembersGo(const LogState& state) {
 }
 
 void StandbyRole::WatchProgress(const LogState& state) {
-  if (reseed_)
-    concern_.Exchange(
-        fmt::format("this copy must be seeded again, once its primary answers: {}", reseed_->reason));
-  if (!applier_ || reseed_) return;
+  if (reseed_) return ExplainReseed();
+  if (!applier_) return;
+  if (std::string reader = site_.journal.NoteLongReader(long_reader_.Look(*site_.database)); !reader.empty())
+    concern_.Exchange(std::move(reader));
   const AppliedState applied = applier_->state();
   const bool due = site_.options.delay == Duration() && applied.commit.lsa < state.commit.lsa;
   if (stall_.Stalled(applied.min_unapplied, due, 30s)) {
@@ -254,6 +310,7 @@ bool StandbyRole::Finish() {
   if (!applier_) return true;
   upkeep_->Quiet();
   applier_->Expect({});
+  applier_->SetUrgent(true);
   applier_->ApplyHere();
   applier_->Stop();
   publisher_->Sync();
@@ -261,7 +318,7 @@ bool StandbyRole::Finish() {
 
   // A batch that was cut short leaves the publisher spent.
   publisher_.reset();
-  WalPublisher(*site_.database, 1s).RestartWal();
+  WalPublisher(*site_.database, 1s).EmptyWal();
   return true;
 }
 

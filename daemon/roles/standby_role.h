@@ -22,6 +22,7 @@ class StandbyRole : public Role {
   LiveDatabase* database() override { return applier_.get(); }
   EpochLsa Head(std::uint32_t hops) override;
   Lsa Applied() const override { return applier_ ? applier_->state().position : Lsa(); }
+  bool IsStuck() const override { return stuck_; }
 
   Upstream::State upstream() const { return upstream_.state(); }
 
@@ -34,6 +35,8 @@ class StandbyRole : public Role {
   Sequel TakeOver(std::uint32_t epoch, const Intent& intent, Duration& again);
   Sequel TurnTo(const Sighting& upstream);
   Sequel SeedFrom(const Sighting& upstream);
+  Sequel ReseedFrom(const Sighting& upstream);
+  void ExplainReseed();
   Sequel InstallIfReady(const LogState& state);
   void LetMembersGo(const LogState& state);
   void WatchProgress(const LogState& state);
@@ -47,7 +50,12 @@ class StandbyRole : public Role {
   Upstream upstream_;
   Subscription applies_;
 
-  std::optional<Reseed> reseed_;  // It waits until there is a node to seed from.
+  std::optional<Reseed> reseed_;  // It waits until some node has given a sound replacement.
+  Instant next_reseed_;
+  Duration reseed_pause_{};
+  std::string reseed_failure_;
+  std::atomic<bool> stuck_ = false;
+  LongReaderWatch long_reader_;
   std::pair<std::uint64_t, std::string> last_role_record_;
   Instant named_at_ = Instant::max(), stream_damaged_since_ = Instant::max();
   StallWatch stall_;

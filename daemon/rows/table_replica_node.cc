@@ -185,6 +185,8 @@ class TableReplicaNode : public ServedDatabase {
 
   bool Shows(EpochLsa target) const {
     const auto open = Require();
+    if (const std::string problem = open->tables.MissingFile(); !problem.empty())
+      throw Error(Fault::kFailed, problem);
     const auto has = [&](const ChangeReceiver& receiver) {
       const ChangeReceiver::State state = receiver.state();
       if (state.applied.epoch >= target.epoch && state.applied.lsa >= target.lsa && state.problem.empty())

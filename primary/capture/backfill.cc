@@ -1,13 +1,13 @@
 #include "primary/capture/backfill.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <thread>
 #include <utility>
 
-#include "primary/capture/wal_repair.h"
+#include "primary/capture/repose.h"
 #include "shared/base/units.h"
+#include "shared/sqlite/wal_repair.h"
 
 namespace redoubt {
 namespace {
@@ -20,7 +20,7 @@ constexpr std::uint64_t kClosingInBytes = 10 * kMiB;
 constexpr std::uint64_t kUrgentGateBytes = 20 * kMiB;
 constexpr FrameNumber kBriefRoundFrames = 100;
 constexpr std::uint64_t kGateBacklogMax = 32 * kMiB;  // More than this is never backfilled inside the gate.
-constexpr Duration kGateClosingMax = 20ms, kGateClosedMax = 500ms;
+constexpr Duration kGateClosingMax = ReadSlots::kGateClosingMax, kGateClosedMax = 500ms;
 // A burst may grow the WAL this far before the application is slowed down to the daemon's pace.
 constexpr std::uint64_t kOverflowBytes = 512 * kMiB, kThrottledTransactionBytesMax = 128 * kMiB;
 // A waiting transaction gives up after 10 s, and by then it sleeps a third of a second between tries.
@@ -46,7 +46,6 @@ Backfill::Backfill(DatabaseFile& database, Hooks hooks)
     }
     std::this_thread::sleep_for(1ms);
   }
-  stamp_ = StampFile();
 }
 
 Backfill::~Backfill() {
@@ -55,21 +54,8 @@ Backfill::~Backfill() {
   index_.Unlock(WalLock::kSlot0);
 }
 
-Backfill::FileStamp Backfill::StampFile() {
-  struct stat info {};
-  if (::fstat(database_.file().fd(), &info) != 0) throw SystemError("examine", database_.path().native());
-  return {info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
-}
-
 // Through a descriptor of its own, since each learns of an error only once, and the log's flush must.
 void Backfill::SyncWal() { PosixFile(database_.wal().path(), O_RDONLY).Sync(); }
-
-void Backfill::CheckNotOverwritten() {
-  const std::lock_guard lock(mutex_);
-  if (running_ || StampFile() == stamp_) return;
-  throw Error(Fault::kFailed, fmt::format("{} was written or touched by something other than SQLite",
-                                          database_.path().native()));
-}
 
 Duration Backfill::Tend(WalTail& tail) {
   const Duration due = TendRounds(tail);
@@ -118,7 +104,11 @@ Duration Backfill::TendRounds(WalTail& tail) {
   } else if (!round_unreaped_) {
     const bool grown =
         closing_in || at.frame - last_round_ >= kRoundFrames || bytes(last_round_) >= kRoundBytes;
-    const bool idle = Now() >= std::max(last_growth_ + kIdleBeforeRound, next_idle_round_);
+    // An application that has closed the database may be about to copy or replace its file.
+    const Duration quiet = Now() - last_growth_;
+    const bool idle =
+        (!readers_in_the_way_ || Now() >= next_idle_round_) &&
+        (quiet >= kIdleBeforeRound || (quiet >= Repose::kIdleWhenUnattended && database_.IsUnattended()));
     if ((checkpoint_lock_seen_free_ && (grown || idle)) || ApplicationAwaitsCheckpoint()) {
       if (idle) next_idle_round_ = Now() + kIdleRoundRetry;
       StartRound(tail);
@@ -145,7 +135,7 @@ bool Backfill::Reap(WalTail& tail) {
   const std::lock_guard lock(mutex_);
   if (!round_unreaped_ || running_) return false;
   round_unreaped_ = false;
-  readers_in_the_way_ = backfilled_ == backfilled_before_ && backfilled_ < last_round_;
+  readers_in_the_way_ = !overtaken_ && backfilled_ == backfilled_before_ && backfilled_ < last_round_;
   // Otherwise the mark stays until the next round: it lets the application's checkpoints give up cheaply.
   if (backfilled_ == tail.position().frame && !HasLaterFrames(tail.position())) {
     tail.ForgetFrames();
@@ -162,7 +152,8 @@ bool Backfill::HasLaterFrames(const WalPosition& position) const {
 }
 
 void Backfill::StartRound(WalTail& tail) {
-  CheckNotOverwritten();
+  database_.CheckStillInPlace();
+  hooks_.before_round();
   const std::uint64_t salts = tail.position().salts;
   slots_.TakeMark(tail.position().frame);
   // A checkpoint that looked at the marks before ours was set may go as far as the WAL does now.
@@ -175,21 +166,35 @@ void Backfill::StartRound(WalTail& tail) {
   round_.Wake();
 }
 
+// False if the application's own checkpoint needs the mark moved on first.
+bool Backfill::LetCheckpointThrough(FrameNumber target) {
+  for (const Instant deadline = Now() + kOthersCheckpointPatience;
+       index_.backfilled() < target && !database_.Checkpoint() && Now() < deadline && !stopping_;
+       std::this_thread::sleep_for(200us)) {
+    // The application is in a checkpoint, which does the work unless it waits for frames past the mark.
+    const auto header = index_.ReadHeader();
+    const auto writer = index_.Holder(WalLock::kWrite);
+    if (header && header->last_frame > target && writer && writer == index_.Holder(WalLock::kCheckpoint))
+      return false;
+  }
+  return true;
+}
+
 void Backfill::RunRound() {
   hooks_.flush_log();  // While all that it was made from is still there.
-  const FrameNumber before = index_.backfilled(), target = slots_.mark();
-  index_.Unlock(WalLock::kSlot0);
-  // If the application is in a checkpoint of its own, that one does the work.
-  for (const Instant deadline = Now() + kOthersCheckpointPatience;
-       index_.backfilled() < target && !database_.Checkpoint() && Now() < deadline && !stopping_;) {
-    std::this_thread::sleep_for(200us);
+  const FrameNumber before = index_.backfilled();
+  bool overtaken = true;  // Likewise if capture must first look at a file that someone has touched.
+  if (database_.writes().BeginCheckpoints()) {
+    index_.Unlock(WalLock::kSlot0);
+    overtaken = !LetCheckpointThrough(slots_.mark());
+    while (!index_.TryLock(WalLock::kSlot0, LockMode::kShared)) {
+      if (stopping_) return;
+      std::this_thread::sleep_for(200us);
+    }
   }
-  while (!index_.TryLock(WalLock::kSlot0, LockMode::kShared)) {
-    if (stopping_) return;
-    std::this_thread::sleep_for(200us);
-  }
-  const FileStamp stamp = StampFile();
+  database_.writes().EndCheckpoints();
   std::unique_lock lock(mutex_);
+  overtaken_ = overtaken;
   backfilled_before_ = before;
   backfilled_ = index_.backfilled();
   if (gated_ && gate_opens_after_round_) {
@@ -201,7 +206,6 @@ void Backfill::RunRound() {
     database_.file().Sync();
     lock.lock();
   }
-  stamp_ = stamp;
   running_ = false;
   round_over_.notify_all();
   lock.unlock();
@@ -253,7 +257,8 @@ void Backfill::OpenGateIfOverdue() {
 }
 
 void Backfill::Gate(WalTail& tail, const GateLimits& limits) {
-  CheckNotOverwritten();
+  database_.CheckStillInPlace();
+  hooks_.before_round();
   if (!round_unreaped_) slots_.DropMark();
   const Instant deadline = Now() + limits.in_all;
   const bool closed = CloseGate(Now() + limits.closing);
@@ -327,9 +332,7 @@ void Backfill::EndMending(WalTail& tail) {
   const WalIndexHeader mended = database_.ReadHeader();
   tail.MendAhead(mended);
   slots_.DropMark();
-  // A writer that has just restarted the WAL, or failed to, holds no read slot.
-  const bool alone = CloseGate(Now() + kGateClosingMax) &&
-                     index_.TryLock(WalLock::kSlot0, LockMode::kExclusive) && !index_.Holder(WalLock::kWrite);
+  const bool alone = CloseGate(Now() + kGateClosingMax) && slots_.TakeSlot0Alone();
   const std::shared_ptr<void> reopen(nullptr, [this](void*) {
     index_.TryLock(WalLock::kSlot0, LockMode::kShared);
     slots_.OpenGate();

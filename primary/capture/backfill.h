@@ -14,8 +14,8 @@
 
 #include <condition_variable>
 
-#include "primary/capture/read_slots.h"
 #include "primary/capture/wal_tail.h"
+#include "shared/sqlite/read_slots.h"
 
 namespace redoubt {
 
@@ -30,35 +30,36 @@ class Backfill {
     Callback flush_log;
     Callback wake;  // Tend has something to do.
     ErrorHandler on_error;
+    Callback before_round = [] {};  // On the tail's thread.
   };
 
   Backfill(DatabaseFile& database, Hooks hooks);
   ~Backfill();
 
-  // These three are for the thread that owns the tail.
+  // All of these are for the thread that owns the tail.
   // Call after each capture. Returns how soon it must be called again.
   Duration Tend(WalTail& tail);
   // One last round, so that the database file is whole without its -wal.
   void Finish(WalTail& tail);
+
+  bool in_round() const { return round_unreaped_; }
+  // Whether the database file holds all that is captured, and no mark is held.
+  bool IsSpent(const WalTail& tail) const {
+    return !round_unreaped_ && !slots_.has_mark() && index_.backfilled() >= tail.position().frame;
+  }
 
   // Leaves a -wal that SQLite can recover, whether or not all of it is captured.
   void MendBeforeLeaving(WalTail& tail);
   // Mends the frames that the tail will never visit. Only before the first Tend.
   void MendBehind(WalTail& tail);
 
-  // Thread-safe.
-  void CheckNotOverwritten();
-
  private:
-  using FileStamp = std::array<std::int64_t, 3>;
-
   struct GateLimits {
     Duration closing, in_all;
     std::uint64_t uncaptured_bytes;
   };
 
   std::uint64_t Bytes(FrameNumber frames) const { return std::uint64_t{frames} * database_.page_size(); }
-  FileStamp StampFile();
   Duration TendRounds(WalTail& tail);
   bool Reap(WalTail& tail);
   bool HasLaterFrames(const WalPosition& position) const;
@@ -76,6 +77,7 @@ class Backfill {
   void OpenGateIfOverdue();
   bool AwaitRound(Instant deadline);
   void RunRound();
+  bool LetCheckpointThrough(FrameNumber target);
 
   DatabaseFile& database_;
   WalIndex& index_;
@@ -95,9 +97,8 @@ class Backfill {
   std::condition_variable round_over_;
   ReadSlots slots_;  // Other threads change it only while `gated_`.
   Instant gate_deadline_;
-  bool running_ = false, gated_ = false, gate_opens_after_round_ = false;
+  bool running_ = false, gated_ = false, gate_opens_after_round_ = false, overtaken_ = false;
   FrameNumber backfilled_before_ = 0, backfilled_ = 0;
-  FileStamp stamp_{};
   std::atomic<bool> stopping_ = false;
   Task gate_timer_, round_;
 };

@@ -4,8 +4,8 @@
 #include <thread>
 #include <utility>
 
-#include "primary/capture/wal_repair.h"
 #include "shared/base/logging.h"
+#include "shared/sqlite/wal_repair.h"
 
 namespace redoubt {
 namespace {
@@ -13,17 +13,20 @@ namespace {
 // From this rate on, commits are taken in batches: each wake and flush would cost the writer too much.
 constexpr std::uint64_t kBusyCommitsPerSecond = 1500;
 constexpr Duration kRateWindow = 20ms, kBusyPoll = 5ms;
+constexpr Duration kFileCheckInterval = 5ms;
 constexpr std::uint64_t kSliceBytes = 4 * kMiB;
 constexpr Duration kShortTransaction = 2ms, kLongTransactionPollMax = 10ms;
 
 }  // namespace
 
 Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_ptr<CommitLogger> logger,
-                 ErrorHandler on_error)
+                 const FileTrust& trust, ErrorHandler on_error)
     : database_(database),
       log_(std::move(log)),
+      trust_(trust),
       on_error_(std::move(on_error)),
       logger_(std::move(logger)),
+      repose_(database, *log_, trust),
       flusher_([this] { FlushLog(); }, on_error_),
       task_([this] { Step(); }, on_error_),
       backfill_(database, {.capture = [this] { CaptureToEnd(); },
@@ -31,11 +34,14 @@ Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_p
                            .serve_waiting_commits = [this] { ServeWaitingCommits(); },
                            .flush_log = [this] { FlushLog(); },
                            .wake = task_.Waker(),
-                           .on_error = on_error_}) {}
+                           .on_error = on_error_,
+                           .before_round = [this] { repose_.Disturb(); }}) {}
 
 Capture::~Capture() {
   try {
-    if (WalTail* const tail = Halt()) backfill_.MendBeforeLeaving(*tail);
+    WalTail* const tail = Halt();
+    if (!database_.HasItsOwnWal()) return;
+    tail != nullptr ? backfill_.MendBeforeLeaving(*tail) : MendWholeWal(database_, {});
   } catch (const std::exception& error) {
     Say(Level::kError, database_.path().stem().native(), error.what());
   }
@@ -66,6 +72,12 @@ void Capture::Guarded(const Callback& work) {
   if (ended_) throw Error(*ended_);
   try {
     work();
+  } catch (const DamagedFile& damage) {
+    ended_ = damage;
+    on_error_(damage);
+    // With its -wal or -shm gone, ours is not what the application sees, and the next recovery judges that.
+    if (database_.HasItsOwnWal()) trust_.NoteDamage(damage.finding());
+    throw;
   } catch (const Error& error) {
     ended_ = error;
     on_error_(error);
@@ -83,7 +95,7 @@ bool Capture::CaptureSlice() { return CaptureUpTo(observer_ != nullptr ? UINT64_
 bool Capture::CaptureUpTo(std::uint64_t enough_bytes) {
   if (observer_ != nullptr) observer_->BeforeCapture();
   const WalIndexHeader header = database_.ReadHeader();
-  if (header.last_frame != tail_->position().frame) backfill_.CheckNotOverwritten();
+  if (header.last_frame != tail_->position().frame || Now() >= next_file_check_) CheckIfTouched();
   const std::uint64_t commits = tail_->Advance(
       header, [&](Transition& transition) { logger_->LogTransaction(transition, CommitKind::kCaptured); },
       enough_bytes);
@@ -94,6 +106,18 @@ bool Capture::CaptureUpTo(std::uint64_t enough_bytes) {
   }
   if (observer_ != nullptr) observer_->AfterCapture(logger_->last_commit().lsa, commits);
   return tail_->position().frame == header.last_frame;
+}
+
+// A commit that was made on top of other content must not be logged, whichever pages it changed.
+void Capture::CheckIfTouched() {
+  database_.CheckNotReplaced();
+  while (database_.writes().TakeSuspicion()) {
+    tail_->CheckAllPages([&] {
+      if (halting_) throw Error(Fault::kCancelled, "capture has stopped");
+    });
+    repose_.Disturb();
+  }
+  next_file_check_ = Now() + kFileCheckInterval;
 }
 
 void Capture::ServeWaitingCommits() {
@@ -123,6 +147,7 @@ void Capture::Step() {
     behind = !CaptureSlice();
     due = BeatIfDue();
     due = std::min(due, backfill_.Tend(*tail_));
+    if (!backfill_.in_round()) due = std::min(due, repose_.Tend(*tail_, backfill_.IsSpent(*tail_)));
     flush = std::exchange(unflushed_, false);
     awaited = observer_ != nullptr;
   });
@@ -183,14 +208,21 @@ void Capture::WriteLast(const std::function<void(CommitLogger&)>& write) {
 }
 
 WalTail* Capture::Halt() {
+  halting_ = true;
   task_.Stop();
   const std::lock_guard lock(mutex_);
   if (!ended_) ended_ = Error(Fault::kCancelled, "capture has stopped");
   return tail_ ? &*tail_ : nullptr;
 }
 
-void Capture::BackfillAll() {
-  Guarded([&] { backfill_.Finish(*tail_); });
+void Capture::Rest() {
+  task_.Stop();
+  Guarded([&] {
+    CheckIfTouched();
+    CaptureToEnd();
+    backfill_.Finish(*tail_);
+    if (!backfill_.in_round()) repose_.Finish(*tail_, backfill_.IsSpent(*tail_));
+  });
 }
 
 void Capture::Observe(CaptureObserver* observer) {
@@ -204,8 +236,13 @@ void Capture::Observe(CaptureObserver* observer) {
 }
 
 void Capture::CheckFiles() {
-  database_.CheckStillInPlace();
-  backfill_.CheckNotOverwritten();
+  try {
+    database_.CheckStillInPlace();
+  } catch (const Error&) {
+    CatchUp();  // What was committed before a file was deleted can still be read.
+    throw;
+  }
+  if (!database_.writes().TrustedStamp()) task_.Wake();
 }
 
 bool Capture::IsFenced() {

@@ -2,6 +2,7 @@
 
 #include "primary/capture/backfill.h"
 #include "primary/capture/commit_logger.h"
+#include "primary/capture/repose.h"
 #include "shared/fs/file_watch.h"
 #include "shared/snapshot/scan.h"
 #include "shared/sqlite/wal_publisher.h"
@@ -20,14 +21,14 @@ class CaptureObserver {
 };
 
 // Turns the application's commits into log, as they come. From its construction on, the database file stays
-// as it is. Thread-safe.
+// as it is. Damage that it meets ends it, and is noted in `trust`. Thread-safe.
 class Capture : public LiveDatabase {
  public:
   Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_ptr<CommitLogger> logger,
-          ErrorHandler on_error);
+          const FileTrust& trust, ErrorHandler on_error);
   ~Capture() override;
 
-  // The log's last commit must be the database at `tail`.
+  // The log's last commit must be the database at `tail`, which has its checksums.
   void Start(WalTail tail);
   // Captures and flushes all that is committed by now, and returns the last commit.
   Commit CatchUp();
@@ -35,11 +36,12 @@ class Capture : public LiveDatabase {
   void Write(const std::function<void(CommitLogger&)>& write);
   // Catches up, lets `write` log the last records, and logs nothing ever after.
   void WriteLast(const std::function<void(CommitLogger&)>& write);
-  // Leaves the database file whole without its -wal, if no reader is in the way.
-  void BackfillAll();
+  // Before a clean stop: leaves the database file whole and its -wal empty, if no reader is in the way.
+  // Afterwards it captures only when asked.
+  void Rest();
   // `observer` must live until it is replaced, or this is destroyed.
   void Observe(CaptureObserver* observer);
-  // Throws if the database's files were deleted, replaced or overwritten.
+  // Throws if the database's files were deleted or replaced, and has them checked if they were touched.
   void CheckFiles();
   bool IsFenced();
   void SetFence(WalPublisher& publisher, bool fenced);
@@ -64,24 +66,28 @@ class Capture : public LiveDatabase {
   bool CaptureUpTo(std::uint64_t enough_bytes);
   bool CaptureSlice();
   void CaptureToEnd() { CaptureUpTo(UINT64_MAX); }
+  void CheckIfTouched();
   void ServeWaitingCommits();
   Duration BeatIfDue();
   void Schedule(bool writer_active, Duration due);
 
   DatabaseFile& database_;
   const std::shared_ptr<Log> log_;
+  const FileTrust trust_;
   const ErrorHandler on_error_;
   std::atomic<std::uint64_t> commits_ = 0;
   std::atomic<int> callers_waiting_ = 0;
+  std::atomic<bool> halting_ = false;
 
   std::mutex mutex_;
   std::unique_ptr<CommitLogger> logger_;
   std::optional<WalTail> tail_;
+  Repose repose_;
   std::optional<Error> ended_;  // Set once nothing more may be logged.
   CaptureObserver* observer_ = nullptr;
   std::optional<FileWatch> bell_watch_;
   bool unflushed_ = false;
-  Instant last_beat_, last_commit_time_;
+  Instant next_file_check_, last_beat_, last_commit_time_;
 
   // The step's own.
   std::optional<FileWatch> wal_watch_;

@@ -60,8 +60,52 @@ bool WalTail::MapFrames() {
 }
 
 void WalTail::ForgetFrames() {
+  const bool had_frames = !frames_.empty();
   frames_.Clear();
   cache_.clear();
+  if (had_frames && checksums_) CheckRecentPages();
+}
+
+// A copy that lands on the file during a checkpoint leaves no trace in its time, but it lacks recent changes.
+void WalTail::CheckRecentPages() {
+  const auto check = [&](PageNumber page) {
+    if (page != 0 && page <= position_.page_count) Image(page, 0);
+  };
+  std::ranges::for_each(earlier_, check);
+  std::ranges::for_each(recent_, check);
+  check(position_.page_count);
+  earlier_ = recent_;
+}
+
+void WalTail::CheckAllPages(const Callback& pause) {
+  cache_.clear();
+  const std::size_t page_size = database_->page_size();
+  std::vector<PageNumber> differing;
+  std::string images;
+  for (PageNumber page = 1; page <= position_.page_count; pause()) {
+    ReadPages(page, kFrameWindowBytes, images);
+    for (std::size_t at = 0; at < images.size(); at += page_size, ++page) {
+      if (PageChecksum(page, std::string_view(images).substr(at, page_size)) != checksums_->at(page))
+        differing.push_back(page);
+    }
+  }
+  if (LooksLikeAnotherFile(differing)) database_->NoteOrphanedWal();
+  if (!differing.empty()) throw Mismatch(differing);
+}
+
+DamagedFile WalTail::Mismatch(const std::vector<PageNumber>& pages) const {
+  return {Fault::kFailed,
+          fmt::format("{} differs from its log in {}", database_->path().native(), NamePages(pages))};
+}
+
+void WalTail::CheckImage(PageNumber page, FrameNumber frame, std::string_view image) const {
+  if (!checksums_) return;
+  if (frame > position_.frame) {
+    if (PageChecksum(page, image) != pending_checksums_.at(frame - position_.frame - 1))
+      throw DamagedFrame(database_->wal(), frame);
+  } else if (page <= position_.page_count && PageChecksum(page, image) != checksums_->at(page)) {
+    throw Mismatch({page});
+  }
 }
 
 void WalTail::FollowRestart(const WalIndexHeader& header) {
@@ -87,11 +131,11 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
                                std::uint64_t enough_bytes) {
   if (header.salts != position_.salts) FollowRestart(header);
   if (header.last_frame == position_.frame) return 0;
-  if (header.last_frame < position_.frame) throw DamagedFrame(*database_, position_.frame);
+  if (header.last_frame < position_.frame) throw DamagedFrame(database_->wal(), position_.frame);
 
   const std::size_t frame_bytes = kFrameHeaderBytes + database_->page_size();
-  WalChecksum checksum = checksum_ ? *checksum_ : StoredChecksum(*database_, position_.frame);
-  const FrameNumber start = position_.frame;
+  WalChecksum checksum = checksum_ ? *checksum_ : StoredChecksum(database_->wal(), header, position_.frame);
+  const FrameNumber start = pass_start_ = position_.frame;
   std::uint64_t commits = 0;
   std::string window;
   std::string_view unread;
@@ -99,7 +143,7 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
     window.resize(std::min<std::size_t>(header.last_frame - from + 1, kFrameWindowBytes / frame_bytes) *
                   frame_bytes);
     if (database_->wal().ReadAt(FrameOffset(from, database_->page_size()), window) != window.size())
-      throw DamagedFrame(*database_, from);
+      throw DamagedFrame(database_->wal(), from);
     unread = window;
   };
   const auto next_follows = [&] { return FrameFollows(unread.substr(0, frame_bytes), checksum, header); };
@@ -108,17 +152,20 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
     if (!next_follows()) {
       repair_.MendFrames(header, frame, frame);
       read_window(frame);
-      if (!next_follows()) throw DamagedFrame(*database_, frame);
+      if (!next_follows()) throw DamagedFrame(database_->wal(), frame);
     }
     const std::string_view bytes = unread.substr(0, frame_bytes);
     unread.remove_prefix(frame_bytes);
     checksum = LoadWalChecksum(&bytes[kFrameChecksumOffset]);
     const PageNumber page = LoadBig32(bytes.data());
-    if (page == 0) throw DamagedFrame(*database_, frame);
+    if (page == 0) throw DamagedFrame(database_->wal(), frame);
     if (pending_.Get(page) == 0) pending_pages_.push_back(page);
     pending_.Set(page, frame);
-    // Page 1 is left to the reader that hides the fence.
-    if (page != 1) Remember(page, frame, std::make_shared<std::string>(bytes.substr(kFrameHeaderBytes)));
+    auto image = std::make_shared<std::string>(bytes.substr(kFrameHeaderBytes));
+    HideFence(page, *image);
+    if (page == 1) CheckReplicable(database_->path(), *image);
+    pending_checksums_.push_back(PageChecksum(page, *image));
+    Remember(page, frame, std::move(image));
     if (const PageNumber page_count = LoadBig32(&bytes[kFrameCommitOffset]); page_count != 0) {
       Commit(frame, page_count, visit);
       checksum_ = checksum;
@@ -126,7 +173,7 @@ std::uint64_t WalTail::Advance(const WalIndexHeader& header, const std::function
       if ((frame - start) * frame_bytes >= enough_bytes) return commits;
     }
   }
-  if (position_.frame != header.last_frame) throw DamagedFrame(*database_, header.last_frame);
+  if (position_.frame != header.last_frame) throw DamagedFrame(database_->wal(), header.last_frame);
   return commits;
 }
 
@@ -138,7 +185,12 @@ void WalTail::Commit(FrameNumber frame, PageNumber page_count,
                 [&](PageNumber page) { return page > std::min(page_count, position_.page_count); });
   std::ranges::sort(transition.pages);
   AddResizedPages(transition);
+  // The application may have read a page from the disk after it was cached here, and kept a flipped bit.
+  for (const PageNumber page : pending_pages_) {
+    if (frames_.Get(page) <= pass_start_) cache_.erase(ImageKey(page, frames_.Get(page)));
+  }
   visit(transition);
+  if (checksums_) AdvanceChecksums(transition);
 
   for (const PageNumber page : pending_pages_) {
     cache_.erase(ImageKey(page, frames_.Get(page)));
@@ -146,7 +198,22 @@ void WalTail::Commit(FrameNumber frame, PageNumber page_count,
   }
   pending_.Clear();
   pending_pages_ = std::vector<PageNumber>();
+  pending_checksums_ = std::vector<std::uint64_t>();
   position_ = transition.end;
+}
+
+void WalTail::AdvanceChecksums(const Transition& transition) {
+  PageChecksums& checksums = *checksums_;
+  const std::size_t size = std::size_t{transition.end.page_count} + 1;
+  if (size > checksums.capacity()) checksums.reserve(size + size / 8);
+  checksums.resize(size);
+  for (const PageNumber page : transition.pages) {
+    if (page >= size) continue;
+    const FrameNumber frame = pending_.Get(page);
+    checksums[page] = frame != 0 ? pending_checksums_[frame - position_.frame - 1]
+                                 : PageChecksum(page, *transition.after.Read(page));
+    recent_[page % recent_.size()] = page;
+  }
 }
 
 void AddResizedPages(Transition& transition) {
@@ -165,6 +232,7 @@ PageImage WalTail::Image(PageNumber page, FrameNumber frame) {
   if (const auto cached = cache_.find(ImageKey(page, frame)); cached != cache_.end()) return cached->second;
   auto image = std::make_shared<std::string>(database_->page_size(), '\0');
   database_->ReadPage(page, frame, *image);
+  CheckImage(page, frame, *image);
   Remember(page, frame, image);
   return image;
 }

@@ -3,7 +3,9 @@
 #include <functional>
 #include <vector>
 
-#include "primary/capture/wal_repair.h"
+#include "shared/base/task.h"
+#include "shared/sqlite/header.h"
+#include "shared/sqlite/wal_repair.h"
 
 namespace redoubt {
 
@@ -39,6 +41,13 @@ class WalTail {
 
   const WalPosition& position() const { return position_; }
 
+  // From now on, every page that it reads back is checked against these, which it keeps current. A page that
+  // fails throws DamagedFile.
+  void CheckAgainst(PageChecksums checksums) { checksums_ = std::move(checksums); }
+  PageChecksums TakeChecksums() { return std::exchange(checksums_, std::nullopt).value_or(PageChecksums()); }
+  // Reads and checks every page, after a write to the file. `pause` is called often, and may throw.
+  void CheckAllPages(const Callback& pause);
+
   // Visits each commit up to the header's last, or until it has passed `enough_bytes`. Returns their number.
   // SQLite's recovery would keep every commit visited: see wal_repair.h.
   std::uint64_t Advance(const WalIndexHeader& header, const std::function<void(Transition&)>& visit,
@@ -54,6 +63,7 @@ class WalTail {
   // The database at this position.
   void ReadPages(PageNumber first, std::size_t bytes, std::string& out);
   std::unique_ptr<PageView> Pages();
+  HeaderCounters Counters() { return CountersIn(*Pages()->Read(1)); }
   bool IsFenced() { return database_->IsFenced(frames_); }
 
  private:
@@ -64,6 +74,10 @@ class WalTail {
   bool MapFrames();
   void FollowRestart(const WalIndexHeader& header);
   void Commit(FrameNumber frame, PageNumber page_count, const std::function<void(Transition&)>& visit);
+  void AdvanceChecksums(const Transition& transition);
+  void CheckRecentPages();
+  void CheckImage(PageNumber page, FrameNumber frame, std::string_view image) const;
+  DamagedFile Mismatch(const std::vector<PageNumber>& pages) const;
   PageImage Image(PageNumber page, FrameNumber frame);
   void Remember(PageNumber page, FrameNumber frame, PageImage image);
 
@@ -74,6 +88,12 @@ class WalTail {
   FrameMap frames_, pending_;
   std::vector<PageNumber> pending_pages_;
   std::unordered_map<std::uint64_t, PageImage> cache_;  // By page and frame.
+  FrameNumber pass_start_ = 0;
+
+  std::optional<PageChecksums> checksums_;
+  std::vector<std::uint64_t> pending_checksums_;  // Of each frame past the position.
+  // Some of the pages that changed since the file was last whole, and in the stretch before that.
+  std::array<PageNumber, 16> recent_{}, earlier_{};
 };
 
 }  // namespace redoubt

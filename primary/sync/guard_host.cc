@@ -1,12 +1,12 @@
 #include "primary/sync/guard_host.h"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 
 #include "shared/base/bytes.h"
 #include "shared/base/random.h"
+#include "shared/fs/access.h"
 
 namespace redoubt {
 namespace {
@@ -14,18 +14,6 @@ namespace {
 constexpr Duration kDefaultBeginTimeout = 10s;
 
 Path GuardPath(const Path& database) { return database.native() + guard::kSuffix; }
-
-// Whoever may write the database must be able to write its guard file, and nobody else.
-void CopyAccess(const Path& database, const PosixFile& to) {
-  struct stat info {};
-  if (::stat(database.c_str(), &info) != 0) throw SystemError("examine", database.native());
-  // Only root can give a file away; others can at most match the group.
-  const uid_t owner = ::geteuid() == 0 ? info.st_uid : static_cast<uid_t>(-1);
-  const bool same_group = ::fchown(to.fd(), owner, info.st_gid) == 0;
-  if (::fchmod(to.fd(), info.st_mode & (same_group ? 0666 : 0606)) != 0 && errno != EPERM) {
-    throw SystemError("set the mode of", to.path().native());
-  }
-}
 
 // Null if it is missing, damaged or of another version.
 std::unique_ptr<PosixFile> OpenGuardFile(const Path& database) {
@@ -66,7 +54,10 @@ GuardHost::GuardHost(const Path& database, std::uint64_t epoch, Duration timeout
     : file_(OpenGuardFile(database)) {
   if (!file_) file_ = CreateGuardFile(database);
   LockGuardByte(*file_, guard::kOwnerByte);
-  CopyAccess(database, *file_);
+  // Whoever may write the database must be able to write its guard file, and nobody else.
+  Access access = AccessOf(database);
+  access.mode &= 0666;
+  GiveAccess(*file_, access);
 
   page_ = MapPage(*file_);
   page_->mode = guard::Mode::kRefusing;

@@ -8,7 +8,7 @@
 
 #include "shared/base/error.h"
 #include "shared/base/units.h"
-#include "shared/fs/posix_file.h"
+#include "shared/fs/access.h"
 
 namespace redoubt {
 namespace {
@@ -23,7 +23,10 @@ class PosixFileSystem : public FileSystem {
  public:
   std::unique_ptr<File> Open(const Path& file, OpenMode mode) override {
     if (mode == OpenMode::kRead) return std::make_unique<PosixFile>(file, O_RDONLY);
-    return std::make_unique<PosixFile>(file, mode == OpenMode::kWrite ? O_RDWR : O_RDWR | O_CREAT | O_TRUNC);
+    if (mode == OpenMode::kWrite) return std::make_unique<PosixFile>(file, O_RDWR);
+    auto created = std::make_unique<PosixFile>(file, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW);
+    HandOver(*created, file.parent_path());
+    return created;
   }
 
   bool Exists(const Path& path) override {
@@ -47,7 +50,11 @@ class PosixFileSystem : public FileSystem {
   void MakeFolder(const Path& folder) override {
     if (folder.empty() || Exists(folder)) return;
     MakeFolder(folder.parent_path());
-    if (::mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) throw SystemError("create", folder.native());
+    if (::mkdir(folder.c_str(), 0700) == 0) {
+      HandOver(PosixFile(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), folder.parent_path());
+    } else if (errno != EEXIST) {
+      throw SystemError("create", folder.native());
+    }
     SyncFolder(folder.parent_path());
   }
 

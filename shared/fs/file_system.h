@@ -1,5 +1,6 @@
 // The seam through which redoubt reaches its own files, so that tests can cut the power at any call.
-// Every failure is thrown. New files and folders are readable by their owner alone.
+// Every failure is thrown. New files and folders are readable by their owner alone. Root gives them
+// to the owner of the folder that they are in.
 #pragma once
 
 #include <cstdint>

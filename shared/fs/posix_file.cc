@@ -10,18 +10,41 @@
 namespace redoubt {
 namespace {
 
-std::optional<FileIdentity> Identify(int fd, const char* name, const Path& path) {
+std::optional<struct statx> Examine(int fd, const char* name, unsigned fields, const Path& path) {
   struct statx info {};
-  if (::statx(fd, name, AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &info) != 0) {
-    if (errno == ENOENT) return std::nullopt;
-    throw SystemError("examine", path.native());
-  }
-  return FileIdentity{info.stx_ino, info.stx_btime.tv_sec * 1'000'000'000ULL + info.stx_btime.tv_nsec};
+  if (::statx(fd, name, AT_EMPTY_PATH, STATX_INO | STATX_BTIME | fields, &info) == 0) return info;
+  if (errno == ENOENT) return std::nullopt;
+  throw SystemError("examine", path.native());
+}
+
+std::uint64_t Nanoseconds(const statx_timestamp& time) {
+  return time.tv_sec * 1'000'000'000ULL + time.tv_nsec;
+}
+
+FileIdentity IdentityIn(const struct statx& info) { return {info.stx_ino, Nanoseconds(info.stx_btime)}; }
+
+FileStamp StampIn(const struct statx& info) {
+  return {IdentityIn(info), info.stx_size, Nanoseconds(info.stx_mtime)};
+}
+
+struct flock RangeOf(short type, std::uint64_t start, std::uint64_t count) {
+  return {.l_type = type,
+          .l_whence = SEEK_SET,
+          .l_start = static_cast<off_t>(start),
+          .l_len = static_cast<off_t>(count)};
 }
 
 }  // namespace
 
-std::optional<FileIdentity> IdentifyFile(const Path& path) { return Identify(AT_FDCWD, path.c_str(), path); }
+std::optional<FileIdentity> IdentifyFile(const Path& path) {
+  const auto info = Examine(AT_FDCWD, path.c_str(), 0, path);
+  return info ? std::optional(IdentityIn(*info)) : std::nullopt;
+}
+
+std::optional<FileStamp> StampFile(const Path& path) {
+  const auto info = Examine(AT_FDCWD, path.c_str(), STATX_SIZE | STATX_MTIME, path);
+  return info ? std::optional(StampIn(*info)) : std::nullopt;
+}
 
 PosixFile::PosixFile(Path path, int flags, unsigned mode)
     : path_(std::move(path)), fd_(::open(path_.c_str(), flags | O_CLOEXEC, mode)) {
@@ -74,6 +97,25 @@ bool PosixFile::Lock(int operation) {
   throw SystemError("lock", path_.native());
 }
 
-FileIdentity PosixFile::Identity() const { return Identify(fd_, "", path_).value(); }
+bool PosixFile::LockBytes(short type, std::uint64_t start, std::uint64_t count) {
+  struct flock range = RangeOf(type, start, count);
+  if (::fcntl(fd_, F_OFD_SETLK, &range) == 0) return true;
+  if (errno == EAGAIN || errno == EACCES) return false;
+  throw SystemError("lock", path_.native());
+}
+
+std::optional<int> PosixFile::HolderOfBytes(std::uint64_t start, std::uint64_t count) const {
+  struct flock range = RangeOf(F_WRLCK, start, count);
+  if (::fcntl(fd_, F_OFD_GETLK, &range) != 0) throw SystemError("examine the locks of", path_.native());
+  return range.l_type == F_UNLCK ? std::nullopt : std::optional<int>(range.l_pid);
+}
+
+FileIdentity PosixFile::Identity() const { return IdentityIn(Examine(fd_, "", 0, path_).value()); }
+
+FileStamp PosixFile::Stamp() const {
+  return StampIn(Examine(fd_, "", STATX_SIZE | STATX_MTIME, path_).value());
+}
+
+std::uint32_t PosixFile::LinkCount() const { return Examine(fd_, "", STATX_NLINK, path_).value().stx_nlink; }
 
 }  // namespace redoubt

@@ -16,6 +16,16 @@ struct FileIdentity {
 // Nothing if the file is missing.
 std::optional<FileIdentity> IdentifyFile(const Path& path);
 
+// What any write to a file changes.
+struct FileStamp {
+  FileIdentity identity;
+  std::uint64_t size = 0, modified_nanoseconds = 0;
+  friend bool operator==(const FileStamp&, const FileStamp&) = default;
+};
+
+// Nothing if the file is missing.
+std::optional<FileStamp> StampFile(const Path& path);
+
 // An open descriptor, closed on exec.
 class PosixFile : public File {
  public:
@@ -33,7 +43,14 @@ class PosixFile : public File {
 
   // flock(2) with LOCK_SH or LOCK_EX; false if LOCK_NB is set and it is taken. Closing releases it.
   bool Lock(int operation);
+  // A lock of this descriptor's own, F_RDLCK, F_WRLCK or F_UNLCK; false if another is in the way.
+  bool LockBytes(short type, std::uint64_t start, std::uint64_t count);
+  // The process that has a lock there, if any but this descriptor has. 0 or -1 if it cannot be named.
+  std::optional<int> HolderOfBytes(std::uint64_t start, std::uint64_t count) const;
+
   FileIdentity Identity() const;
+  FileStamp Stamp() const;
+  std::uint32_t LinkCount() const;
 
   int fd() const { return fd_; }
   const Path& path() const { return path_; }

@@ -164,6 +164,21 @@ void Log::FinishSegment() {
   WriteBuffer();
   active_->Truncate(written_);
   sealer_->Sync();
+  RescueDeletedSegment();
+}
+
+void Log::CheckActiveSegment() {
+  Locked([&] { RescueDeletedSegment(); });
+}
+
+void Log::RescueDeletedSegment() {
+  const Path path = folder_.SegmentPath(segment_);
+  if (!active_ || folder_.fs->Exists(path)) return;
+  PendingFile copy(*folder_.fs, path);
+  CopyContents(*active_, copy);
+  copy.Commit();
+  throw Error(Fault::kFailed,
+              fmt::format("{} was deleted while in use, and is written again", path.native()));
 }
 
 void Log::WriteBuffer() {

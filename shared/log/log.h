@@ -25,6 +25,8 @@ class Log {
   void AppendCopied(Lsa from, std::string_view bytes);
   // Makes all that was appended durable, together with `companion`, and only then tells the subscribers.
   void Flush(File* companion = nullptr);
+  // If the active segment's file has been deleted, writes it again and throws.
+  void CheckActiveSegment();
   // Makes every later call throw Fault::kUnreachable, and tells the subscribers.
   void Close();
 
@@ -42,6 +44,7 @@ class Log {
   void AddSeal();
   void StartSegment(Lsa start);
   void FinishSegment();
+  void RescueDeletedSegment();
   void WriteBuffer();
   void MarkFlushed(LogPoint flushed);
 

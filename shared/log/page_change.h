@@ -22,6 +22,11 @@ std::uint64_t PutPageChange(std::string& out, PageNumber page, std::string_view 
                             std::string_view after);
 PageChange TakePageChange(ByteReader& reader);
 
+inline void AdvanceChecksum(PageChecksums& checksums, const PageChange& change) {
+  if (change.page >= checksums.size()) checksums.resize(std::size_t{change.page} + 1);
+  checksums[change.page] ^= change.checksum_delta;
+}
+
 enum class Direction { kRedo, kUndo };
 
 // Writes the new bytes, or the old, over `image`. Doing so twice does no harm.

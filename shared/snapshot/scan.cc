@@ -79,14 +79,17 @@ ScanResult ScanEachPage(LiveDatabase& database, const LogFolder& log, std::strin
 
 void AdvanceChecksums(const LogFolder& log, const ScanMap& map, Lsa target, PageChecksums& checksums,
                       const Progress& progress) {
-  ForEachLackedChange(log, map, target, progress, [&](const PageChange& change) {
-    if (change.page >= checksums.size()) checksums.resize(std::size_t{change.page} + 1);
-    checksums[change.page] ^= change.checksum_delta;
-  });
+  ForEachLackedChange(log, map, target, progress,
+                      [&](const PageChange& change) { AdvanceChecksum(checksums, change); });
 }
 
 std::uint64_t DatabaseChecksum(const PageChecksums& checksums) {
   return std::accumulate(checksums.begin(), checksums.end(), std::uint64_t{0}, std::bit_xor());
+}
+
+bool AreChecksumsOf(const Commit& commit, const PageChecksums& checksums) {
+  return checksums.size() == std::size_t{commit.page_count} + 1 &&
+         DatabaseChecksum(checksums) == commit.checksum;
 }
 
 std::vector<PageNumber> DifferingPages(const PageChecksums& left, const PageChecksums& right) {

@@ -54,10 +54,6 @@ ScanResult ScanDatabase(LiveDatabase& database, const LogFolder& log, std::strin
                         const Progress& progress,
                         const std::function<void(const PageRun&, std::span<const std::uint64_t>)>& visit);
 
-// A checksum for each page, indexed by page number. It grows with the database, so it is only for finding the
-// pages that differ.
-using PageChecksums = std::vector<std::uint64_t>;
-
 // A scan that also gives each page's checksum as of its end.
 ScanResult ScanEachPage(LiveDatabase& database, const LogFolder& log, std::string_view what,
                         const Progress& progress, PageChecksums& checksums);
@@ -67,6 +63,7 @@ void AdvanceChecksums(const LogFolder& log, const ScanMap& map, Lsa target, Page
                       const Progress& progress);
 
 std::uint64_t DatabaseChecksum(const PageChecksums& checksums);
+bool AreChecksumsOf(const Commit& commit, const PageChecksums& checksums);
 // Ascending.
 std::vector<PageNumber> DifferingPages(const PageChecksums& left, const PageChecksums& right);
 

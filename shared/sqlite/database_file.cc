@@ -2,19 +2,21 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <thread>
 
-#include "shared/base/clock.h"
+#include "shared/base/logging.h"
+#include "shared/base/poll.h"
+#include "shared/fs/access.h"
+#include "shared/sqlite/header.h"
+#include "shared/sqlite/wal_emptying.h"
+#include "shared/sqlite/wal_repair.h"
 
 namespace redoubt {
 namespace {
 
-constexpr std::string_view kSqliteMagic("SQLite format 3\0", 16);
-constexpr int kBusyTimeoutMilliseconds = 2000;
-constexpr off_t kSharedLockStart = 0x40000002, kSharedLockBytes = 510;
+constexpr Duration kLockPatience = 2s;
 
 thread_local const sqlite3_io_methods* real_methods = nullptr;
 
@@ -25,51 +27,123 @@ int LockAnythingButWriting(sqlite3_file* file, int offset, int count, int flags)
   return real_methods->xShmLock(file, offset, count, flags);
 }
 
+Error LockedDatabase(const Path& path) {
+  return {Fault::kFailed, fmt::format("{} is locked by another process", path.native()),
+          "redoubt needs a moment without a transaction to switch it to WAL mode, and cannot serve an "
+          "application that uses exclusive locking mode"};
+}
+
+// The -wal and the -shm will be this user's, and everyone who writes the database must write them too.
+void CheckOthersKeepAccess(const Path& path) {
+  const Access access = AccessOf(path);
+  if (::geteuid() == 0) return;
+  const bool needs_group = (access.mode & 022) == 020;
+  const bool in_group = access.group == ::getegid() || ::group_member(access.group) != 0;
+  if (needs_group && !in_group) {
+    throw Error(Fault::kRefused,
+                fmt::format("group {} may write {}, but could not write a -wal that this user makes",
+                            access.group, path.native()),
+                "add this user to that group, or give the file one of this user's groups");
+  }
+  if (access.owner != ::geteuid() && !OwnerCanWriteOthersFile(access)) {
+    throw Error(
+        Fault::kRefused,
+        fmt::format("user {} owns {} but is not in its group, so could not write a -wal that this user "
+                    "makes",
+                    access.owner, path.native()),
+        "run redoubt as that user");
+  }
+}
+
+// SQLite would give it this user's own group.
+void CreateWithAccessOf(const Path& database, const Path& companion) {
+  const Access access = AccessOf(database);
+  if (IdentifyFile(companion)) return;
+  try {
+    GiveAccess(PosixFile(companion, O_RDWR | O_CREAT | O_EXCL, access.mode), access);
+  } catch (const Error&) {
+    if (!IdentifyFile(companion)) throw;
+  }
+}
+
+Error NotInPlace(const Path& path, bool replaced) {
+  return {Fault::kFailed,
+          fmt::format("{} was {} while in use", path.native(), replaced ? "replaced" : "deleted")};
+}
+
 }  // namespace
 
-DatabaseFile::DatabaseFile(const Path& path) : file_(path, O_RDWR) {
-  if (!file_.Lock(LOCK_EX | LOCK_NB)) {
+DatabaseFile::DatabaseFile(const Path& path, Use use)
+    : file_(path, O_RDWR), identity_(file_.Identity()), writes_(file_) {
+  if (use == Use::kSole && !file_.Lock(LOCK_EX | LOCK_NB)) {
     throw Error(Fault::kRefused, fmt::format("another redoubt process is using {}", path.native()),
                 "stop it first: a database has one daemon");
   }
-  const std::string magic = ReadBytes(file_, 0, kSqliteMagic.size());
-  if (!magic.empty() && magic != kSqliteMagic) {
+  const std::string header = ReadBytes(file_, 0, kDatabaseHeaderBytes);
+  if (!header.empty() && (!header.starts_with(kSqliteMagic) || header.size() < kDatabaseHeaderBytes)) {
     throw Error(Fault::kDamaged, fmt::format("{} is not an SQLite database", path.native()),
                 "check the path; an encrypted database cannot be served");
   }
+  // SQLite would delete that -wal.
+  if (header.empty() && StampFile(WalPath(path)).value_or(FileStamp()).size != 0) {
+    throw Error(Fault::kDamaged, fmt::format("{} is empty, though its -wal is not", path.native()),
+                "put the database back, or move the -wal away");
+  }
+  CheckOthersKeepAccess(path);
+  const bool was_unattended = use == Use::kSole && IsUnattended();
+  MendAbandonedWal(path);
+
   connection_.emplace(path, SQLITE_OPEN_READWRITE);
   connection_->Check(sqlite3_db_config(connection_->get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr));
-  sqlite3_busy_timeout(connection_->get(), kBusyTimeoutMilliseconds);
-  EnterWalMode();
+  sqlite3_busy_timeout(connection_->get(), kLockPatience / 1ms);
+  EnterWalMode(!header.empty() && header[kReadVersionOffset] == 2);
+  // The connection's own lock would pass for another's, and HoldOpen stands in for it.
+  struct flock all = {.l_type = F_UNLCK, .l_whence = SEEK_SET};
+  if (::fcntl(file_.fd(), F_SETLK, &all) != 0) throw SystemError("unlock", path.native());
 
-  // While this is held, no connection takes itself for the last, and deletes the -wal as it closes.
-  struct flock shared = {
-      .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = kSharedLockStart, .l_len = kSharedLockBytes};
-  if (::fcntl(file_.fd(), F_OFD_SETLK, &shared) != 0) throw SystemError("lock", path.native());
-  wal_ = std::make_unique<PosixFile>(WalPath(path), O_RDWR);
+  wal_ = std::make_unique<PosixFile>(WalPath(path), O_RDWR | O_NOFOLLOW);
   index_ = std::make_unique<WalIndex>(ShmPath(path));
+  wal_identity_ = wal_->Identity();
+  index_identity_ = index_->file().Identity();
   page_size_ = std::stoul(connection_->QueryText("PRAGMA page_size"));
+  if (was_unattended && RecoveryKeepsAllFrames(*wal_, *index_)) as_found_ = index_->ReadHeader();
+  writes_.TakeSuspicion();  // Entering WAL mode writes the file.
+  must_leave_ = use == Use::kSole;
+}
+
+DatabaseFile::~DatabaseFile() {
+  try {
+    if (must_leave_) Leave();
+  } catch (const std::exception& error) {
+    Say(Level::kWarning, path().stem().native(), fmt::format("the -wal stays: {}", error.what()));
+  }
 }
 
 void DatabaseFile::ReadOnce() { connection_->QueryText("PRAGMA schema_version"); }
 
-void DatabaseFile::EnterWalMode() {
+// While this lock is held, no connection takes itself for the last, and deletes the -wal as it closes.
+void DatabaseFile::HoldOpen() {
+  if (!PollUntil(kLockPatience, [&] { return file_.LockBytes(F_RDLCK, kSharedLockStart, kSharedLockBytes); }))
+    throw LockedDatabase(path());
+}
+
+void DatabaseFile::EnterWalMode(bool is_in_wal_mode) {
   try {
-    ReadOnce();
-    // Reading has made the -shm if the database is in WAL mode. Asking SQLite would parse the schema.
-    if (ReadBytes(file_, kFenceOffset + 1, 1) == "\2" && IdentifyFile(ShmPath(path()))) return;
-    if (connection_->QueryText("PRAGMA journal_mode") == "wal") return;
-    switched_to_wal_ = connection_->QueryText("PRAGMA journal_mode=WAL") == "wal";
-    if (!switched_to_wal_) {
-      throw Error(Fault::kRefused, fmt::format("{} cannot be put in WAL mode", path().native()),
-                  "keep it on a local file system");
+    // Asking SQLite parses the schema, so that is left for when the header does not say WAL.
+    if (!is_in_wal_mode && connection_->QueryText("PRAGMA journal_mode") != "wal") {
+      switched_to_wal_ = connection_->QueryText("PRAGMA journal_mode=WAL") == "wal";
+      if (!switched_to_wal_) {
+        throw Error(Fault::kRefused, fmt::format("{} cannot be put in WAL mode", path().native()),
+                    "keep it on a local file system");
+      }
     }
+    HoldOpen();
+    if (is_in_wal_mode && ReadBytes(file_, kReadVersionOffset, 1) != "\2") throw LockedDatabase(path());
+    for (const Path& companion : {WalPath(path()), ShmPath(path())}) CreateWithAccessOf(path(), companion);
     ReadOnce();
   } catch (const SqliteError& error) {
     if (!error.busy()) throw;
-    throw Error(Fault::kFailed, fmt::format("{} is locked by another process", path().native()),
-                "redoubt needs a moment without a transaction to switch it to WAL mode, and cannot serve an "
-                "application that uses exclusive locking mode");
+    throw LockedDatabase(path());
   }
 }
 
@@ -86,7 +160,12 @@ WalIndexHeader DatabaseFile::ReadHeader() {
 }
 
 PageNumber DatabaseFile::PageCount(const WalIndexHeader& header) {
-  return header.page_count != 0 ? header.page_count : file_.Size() / page_size_;
+  if (header.page_count != 0) return header.page_count;
+  // An application may have the file grow in chunks, ahead of the database.
+  const PageNumber in_file = file_.Size() / page_size_;
+  const std::string start = ReadBytes(file_, 0, kDatabaseHeaderBytes);
+  const PageNumber stated = start.size() == kDatabaseHeaderBytes ? PageCountIn(start) : 0;
+  return stated != 0 ? std::min(stated, in_file) : in_file;
 }
 
 void DatabaseFile::ReadPage(PageNumber page, FrameNumber frame, std::span<char> out) {
@@ -97,7 +176,7 @@ void DatabaseFile::ReadPage(PageNumber page, FrameNumber frame, std::span<char> 
     throw Error(Fault::kFailed, fmt::format("{} was cut short by another process", wal_->path().native()));
   }
   std::fill(out.begin() + count, out.end(), '\0');
-  if (page == 1 && out[kFenceOffset] == kFenced) out[kFenceOffset] = kUnfenced;
+  HideFence(page, out);
 }
 
 void DatabaseFile::ReadPages(PageNumber first, std::size_t bytes, const FrameMap& frames,
@@ -128,36 +207,92 @@ bool DatabaseFile::Checkpoint() {
   real_methods = file->pMethods;
   sqlite3_io_methods methods = *real_methods;
   methods.xShmLock = LockAnythingButWriting;
+  writes_.BeginCheckpoints();
   file->pMethods = &methods;
   const int code =
       sqlite3_wal_checkpoint_v2(connection_->get(), "main", SQLITE_CHECKPOINT_PASSIVE, nullptr, nullptr);
   file->pMethods = real_methods;
+  writes_.EndCheckpoints();
   if ((code & 0xff) == SQLITE_BUSY) return false;
   connection_->Check(code);
   return true;
 }
 
 void DatabaseFile::CheckStillInPlace() const {
-  for (const PosixFile* open : {&file_, static_cast<const PosixFile*>(wal_.get()), &index_->file()}) {
-    const auto named = IdentifyFile(open->path());
-    if (named == open->Identity()) continue;
-    throw Error(Fault::kFailed,
-                fmt::format("{} was {} while in use", open->path().native(), named ? "replaced" : "deleted"));
+  for (const auto& [name, identity] :
+       {std::pair(path(), identity_), {wal_->path(), wal_identity_}, {ShmPath(path()), index_identity_}}) {
+    if (const auto named = IdentifyFile(name); named != identity) throw NotInPlace(name, named.has_value());
   }
 }
 
-void AdoptPermissions(const Path& file, const Path& replaced, unsigned mode) {
-  // Made with that mode, a file shows what the umask leaves of it, and no thread need change that.
-  const bool existed = IdentifyFile(replaced).has_value();
-  const Path model = existed ? replaced : Path(file.native() + "-mode");
-  struct stat wanted {
-  }, owner{};
-  bool failed = ::fstat(PosixFile(model, O_RDONLY | O_CREAT, (mode | 0600) & 0666).fd(), &wanted) != 0;
-  if (!existed) ::unlink(model.c_str());
-  failed = failed || ::stat((existed ? replaced : file.parent_path()).c_str(), &owner) != 0 ||
-           (::geteuid() == 0 && ::lchown(file.c_str(), owner.st_uid, owner.st_gid) != 0) ||
-           ::chmod(file.c_str(), wanted.st_mode & 0777) != 0;
-  if (failed) throw SystemError("set the owner and mode of", file.native());
+void DatabaseFile::CheckNotReplaced() const {
+  if (IdentifyFile(path()).value_or(identity_) != identity_) throw NotInPlace(path(), true);
+  if (IdentifyFile(wal_->path()).value_or(wal_identity_) != wal_identity_)
+    throw NotInPlace(wal_->path(), true);
+}
+
+bool DatabaseFile::HasItsOwnWal() const {
+  return IdentifyFile(wal_->path()) == wal_identity_ &&
+         IdentifyFile(index_->file().path()) == index_identity_;
+}
+
+bool DatabaseFile::IsUnattended() const {
+  if (file_.HolderOfBytes(kSharedLockStart, kSharedLockBytes)) return false;
+  // Connections to a file that has taken its name use its -wal too.
+  return IdentifyFile(path()).value_or(identity_) == identity_ ||
+         !PosixFile(path(), O_RDONLY).HolderOfBytes(kSharedLockStart, kSharedLockBytes);
+}
+
+void DatabaseFile::EntrustToKeeper() {
+  if (!kept_) kept_.emplace(path());
+}
+
+DatabaseFile::WalClaim DatabaseFile::TryClaimWal() {
+  return {wal_is_claimed_.exchange(true) ? nullptr : &wal_is_claimed_,
+          [](std::atomic<bool>* claimed) { *claimed = false; }};
+}
+
+bool DatabaseFile::Leave() {
+  must_leave_ = false;
+  if (IdentifyFile(wal_->path()) != wal_identity_) return SaveDeletedWal();
+  // With another index in use, ours may not know all of the -wal.
+  if (!HasItsOwnWal() || !IsUnattended() || wal_is_orphaned_) return true;
+  const WalIndexHeader header = ReadHeader();
+  if (header == as_found_ && index_->backfilled() == 0) return true;
+  Checkpoint();
+  if (index_->backfilled() == header.last_frame) EmptyWalWhole(*this, header);
+  return true;
+}
+
+// Its frames can still be read through our descriptor, and are of use unless a writer has gone on without
+// them.
+bool DatabaseFile::SaveDeletedWal() {
+  const auto header = index_->ReadHeader();
+  if (!header || index_->backfilled() >= header->last_frame) return true;
+  if (!HasWalHeaderOf(*wal_, *header))
+    return true;  // Ours was spent, and the WAL began anew in another file.
+  if (StampFile(wal_->path()).value_or(FileStamp()).size != 0 || !writes_.TrustedStamp()) return false;
+  Checkpoint();
+  return index_->backfilled() >= header->last_frame;
+}
+
+void CheckReplicable(const Path& database) {
+  PosixFile file(database, O_RDONLY);
+  CheckReplicable(database, ReadBytes(file, 0, kDatabaseHeaderBytes));
+}
+
+void CheckReplicable(const Path& database, std::string_view header) {
+  constexpr char kChecksumVfsReserve = 8;
+  if (header.size() < kDatabaseHeaderBytes || !header.starts_with(kSqliteMagic) ||
+      header[kReservedBytesOffset] != kChecksumVfsReserve)
+    return;
+  throw Error(
+      Fault::kRefused,
+      fmt::format("{} is made for SQLite's checksum VFS, which changes pages outside of commits, so it "
+                  "cannot be replicated",
+                  database.native()),
+      "redoubt checks every page itself: copy the data into a new database with `sqlite3 OLD .dump | "
+      "sqlite3 NEW`, and stop using that VFS");
 }
 
 }  // namespace redoubt

@@ -4,8 +4,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace redoubt {
 
@@ -27,10 +29,20 @@ inline constexpr std::uint32_t kPageSizeMin = 512, kPageSizeMax = 65536;
 inline constexpr std::size_t kFenceOffset = 18;
 inline constexpr char kUnfenced = 2, kFenced = 3;
 
+inline void HideFence(PageNumber page, std::span<char> image) {
+  if (page == 1 && image[kFenceOffset] == kFenced) image[kFenceOffset] = kUnfenced;
+}
+
 // The page at 1 GiB, which SQLite keeps for its locks and never stores.
 inline PageNumber LockBytePage(std::uint32_t page_size) { return 0x40000000 / page_size + 1; }
 
 // 0 for a page of zeros. A database's checksum is the exclusive or of its pages'.
 std::uint64_t PageChecksum(PageNumber number, std::string_view image);
+
+// A checksum for each page, indexed by page number.
+using PageChecksums = std::vector<std::uint64_t>;
+
+// "page 3, page 7 and 20 more".
+std::string NamePages(const std::vector<PageNumber>& pages);
 
 }  // namespace redoubt

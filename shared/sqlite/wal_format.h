@@ -41,6 +41,7 @@ struct WalIndexHeader {
   std::uint64_t salts;  // The bytes of the -wal header. They change whenever the WAL restarts.
   WalChecksum checksum;
 
+  std::uint32_t page_size() const { return (encoded_page_size & 0xfe00) | (encoded_page_size & 1) << 16; }
   friend bool operator==(const WalIndexHeader&, const WalIndexHeader&) = default;
 };
 static_assert(sizeof(WalIndexHeader) == 48);

@@ -13,7 +13,6 @@ namespace redoubt {
 namespace {
 
 constexpr std::size_t kBackfilledOffset = 96, kMarksOffset = 100, kLocksOffset = 120, kAttemptedOffset = 128;
-constexpr int kInUseByte = 128;  // Whoever finds no lock on it resets the file.
 
 // The index is a row of blocks, each with the page numbers of 4,096 frames and a hash table over them. The
 // header takes the place of the first block's first page numbers.
@@ -43,8 +42,8 @@ WalChecksum IndexHeaderChecksum(const WalIndexHeader& header) {
 
 }  // namespace
 
-WalIndex::WalIndex(const Path& path) : file_(path, O_RDWR) {
-  if (!SetLock(F_RDLCK, kInUseByte) || file_.Size() < kBlockBytes) {
+WalIndex::WalIndex(const Path& path, LockMode mode) : file_(path, O_RDWR | O_NOFOLLOW) {
+  if (!SetLock(mode, kIndexInUseByte) || file_.Size() < kBlockBytes) {
     throw Error(Fault::kFailed, fmt::format("{} is being reset by another process", path.native()));
   }
   void* const memory = ::mmap(nullptr, kMappedBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_.fd(), 0);
@@ -54,15 +53,12 @@ WalIndex::WalIndex(const Path& path) : file_(path, O_RDWR) {
 
 WalIndex::~WalIndex() { ::munmap(memory_, kMappedBytes); }
 
-bool WalIndex::SetLock(short type, int byte) {
-  struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-  if (::fcntl(file_.fd(), F_OFD_SETLK, &range) == 0) return true;
-  if (errno == EAGAIN || errno == EACCES) return false;
-  throw SystemError("lock", file_.path().native());
+bool WalIndex::SetLock(LockMode mode, int byte) {
+  return file_.LockBytes(mode == LockMode::kShared ? F_RDLCK : F_WRLCK, byte, 1);
 }
 
 bool WalIndex::TryLock(WalLock lock, LockMode mode) {
-  return SetLock(mode == LockMode::kShared ? F_RDLCK : F_WRLCK, kLocksOffset + static_cast<int>(lock));
+  return SetLock(mode, kLocksOffset + static_cast<int>(lock));
 }
 
 void WalIndex::Unlock(WalLock lock) noexcept {
@@ -75,14 +71,7 @@ void WalIndex::Unlock(WalLock lock) noexcept {
 }
 
 std::optional<int> WalIndex::Holder(WalLock lock) const {
-  struct flock range = {.l_type = F_WRLCK,
-                        .l_whence = SEEK_SET,
-                        .l_start = static_cast<int>(kLocksOffset) + static_cast<int>(lock),
-                        .l_len = 1};
-  if (::fcntl(file_.fd(), F_OFD_GETLK, &range) != 0)
-    throw SystemError("examine the locks of", file_.path().native());
-  if (range.l_type == F_UNLCK) return std::nullopt;
-  return range.l_pid;
+  return file_.HolderOfBytes(kLocksOffset + static_cast<int>(lock), 1);
 }
 
 std::uint32_t& WalIndex::Word(std::size_t offset) const {

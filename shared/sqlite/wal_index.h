@@ -12,14 +12,15 @@ namespace redoubt {
 enum class WalLock : int { kWrite = 0, kCheckpoint = 1, kSlot0 = 3 };
 inline constexpr int kFirstMarkSlot = 1, kLastMarkSlot = 4;
 inline constexpr FrameNumber kUnusedMark = 0xffffffff;
+inline constexpr int kIndexInUseByte = 128;  // Whoever finds no lock on it resets the file.
 inline WalLock ReadSlot(int slot) { return static_cast<WalLock>(static_cast<int>(WalLock::kSlot0) + slot); }
 
 // A database's -shm file, mapped. Its locks belong to this object, not to the process (they are open file
 // description locks): they bind our own SQLite connection too, and change mode without a gap. Thread-safe.
 class WalIndex {
  public:
-  // An SQLite connection must have the database open already.
-  explicit WalIndex(const Path& path);
+  // Shared, a connection must have the database open already. Exclusive, it throws if one has.
+  explicit WalIndex(const Path& path, LockMode mode = LockMode::kShared);
   ~WalIndex();
 
   bool TryLock(WalLock lock, LockMode mode);
@@ -52,7 +53,7 @@ class WalIndex {
  private:
   std::uint32_t& Word(std::size_t offset) const;
   std::uint64_t& MendedSalts() const;
-  bool SetLock(short type, int byte);
+  bool SetLock(LockMode mode, int byte);
 
   PosixFile file_;
   char* memory_;

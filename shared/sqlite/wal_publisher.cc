@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "shared/base/bytes.h"
+#include "shared/base/poll.h"
 #include "shared/base/random.h"
 #include "shared/base/units.h"
 
@@ -13,12 +14,12 @@ namespace {
 constexpr std::uint32_t kWalMagicLittleEndian = 0x377f0682;
 constexpr std::size_t kFrameBufferBytes = 256 * kKiB;
 constexpr std::uint64_t kWalFileBytesKept = 24 * kMiB;
-constexpr Duration kReaderPatience = 20ms;
 
 }  // namespace
 
 WalPublisher::WalPublisher(DatabaseFile& database, Duration patience)
     : database_(database), index_(database.index()) {
+  PollUntil(Duration::max(), [&] { return (claim_ = database.TryClaimWal()) != nullptr; });
   for (const Instant deadline = Now() + patience;; std::this_thread::sleep_for(20us)) {
     database_.ReadHeader();
     if (index_.TryLock(WalLock::kWrite, LockMode::kExclusive)) {
@@ -166,15 +167,21 @@ void WalPublisher::Backfill() {
   database_.file().Sync();  // SQLite does so only if no commit came meanwhile.
 }
 
-bool WalPublisher::RestartWal() {
+bool WalPublisher::RestartWal(Duration patience) {
   if (header_.last_frame == 0) return true;
   database_.Checkpoint();
-  for (const Instant deadline = Now() + kReaderPatience; Now() < deadline;
-       std::this_thread::sleep_for(100us)) {
-    if (index_.backfilled() != header_.last_frame) database_.Checkpoint();
+  for (const Instant deadline = Now() + patience;; std::this_thread::sleep_for(100us)) {
     if (index_.backfilled() == header_.last_frame && TryRestart()) return true;
+    if (Now() >= deadline) return false;
+    if (index_.backfilled() != header_.last_frame) database_.Checkpoint();
   }
-  return false;
+}
+
+bool WalPublisher::EmptyWal() {
+  if (!RestartWal() || !database_.HasItsOwnWal()) return false;
+  database_.file().Sync();
+  database_.wal().Truncate(0);
+  return true;
 }
 
 }  // namespace redoubt

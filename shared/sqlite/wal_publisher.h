@@ -34,15 +34,19 @@ class WalPublisher : public PageTarget {
 
   std::uint64_t wal_bytes() const { return std::uint64_t{header_.last_frame} * page_size(); }
 
+  bool has_wal_file() const { return database_.wal().Size() != 0; }
+  FrameNumber backfilled() const { return index_.backfilled(); }
   FrameNumber frames_to_backfill() const { return header_.last_frame - index_.backfilled(); }
 
-  // These three are not for a primary, whose read slots belong to its capture.
+  // The rest are not for a primary, whose read slots belong to its capture.
   // Sets a mark at the last commit, for readers that may not write the -shm themselves.
   void OfferReadMark();
   // Durably copies into the database file what no reader is in the way of. Thread-safe.
   void Backfill();
-  // Backfills and restarts the WAL, waiting only briefly for readers; false if one was in the way.
-  bool RestartWal();
+  // Backfills and restarts the WAL, waiting that long for readers; false if one was in the way.
+  bool RestartWal(Duration patience = 20ms);
+  // The same, and then empties the file, so that it cannot be laid over another database.
+  bool EmptyWal();
 
  private:
   void BeginWal();
@@ -51,6 +55,7 @@ class WalPublisher : public PageTarget {
 
   DatabaseFile& database_;
   WalIndex& index_;
+  DatabaseFile::WalClaim claim_{nullptr, nullptr};
   WalIndexHeader header_{};  // As readers see it.
   WalIndexHeader staged_{};  // With the frames of the batch so far.
   PageNumber page_count_ = 0;

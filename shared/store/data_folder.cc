@@ -47,6 +47,19 @@ void DataFolder::WithSnapshotFor(const Commit& target,
                                            path.native(), ToString(target.position())));
 }
 
+PageChecksums DataFolder::ChecksumsAt(const Commit& target, const Progress& progress) const {
+  PageChecksums checksums;
+  try {
+    WithSnapshotFor(target, [&](const Snapshot& snapshot) {
+      checksums = ExpectedChecksums(snapshot, log(), target, progress);
+    });
+    checksums.resize(std::size_t{target.page_count} + 1);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
+  }
+  return checksums;
+}
+
 std::string FolderNameFor(WallTime time) {
   std::string name = FormatTime(time);
   std::erase(name, ':');

@@ -25,6 +25,8 @@ struct DataFolder {
   // Runs `use` with the newest of those, and with older ones for as long as it throws Fault::kDamaged.
   // Throws Fault::kNotKept if there is none.
   void WithSnapshotFor(const Commit& target, const std::function<void(const Snapshot&)>& use) const;
+  // What each page's checksum must be at that commit. Empty if the snapshots and the log cannot tell.
+  PageChecksums ChecksumsAt(const Commit& target, const Progress& progress) const;
 };
 
 // Names that sort by time.

@@ -89,7 +89,8 @@ std::unique_ptr<File> SparingDisk::Open(const Path& file, OpenMode mode) {
   const DataFolder folder{this, data_dir_};
   const Path parent = file.parent_path();
   const bool bulky = (parent == folder.log().path && file != folder.log().FlushMarkPath()) ||
-                     parent == folder.snapshots().path || parent == folder.scratch();
+                     parent == folder.snapshots().path ||
+                     file.native().starts_with((folder.scratch() / "").native());
   return bulky ? std::make_unique<SparingFile>(*this, std::move(opened)) : std::move(opened);
 }
 

@@ -78,6 +78,7 @@ void Store::SaveControl(const std::function<void(Control&)>& change) {
 void Store::Checkpoint(const std::function<void(Control&)>& also) {
   UpdateControl([&](Control& control) {
     if (const auto open = log()) {
+      open->CheckActiveSegment();
       const LogState state = open->flushed();
       if (!state.lineage->epochs.empty()) {
         control.flushed = state.end;

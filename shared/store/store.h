@@ -72,4 +72,23 @@ class Store {
   std::uint64_t scratch_count_ = 0;
 };
 
+// A folder in scratch/ that goes with this object.
+class ScratchFolder {
+ public:
+  ScratchFolder(Store& store, std::string_view purpose)
+      : folder_{&store.fs(), store.NewScratchPath(purpose)} {}
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;  // The next start empties scratch/.
+    std::filesystem::remove_all(folder_.path, ignored);
+  }
+
+  const DataFolder* operator->() const { return &folder_; }
+  const DataFolder& operator*() const { return folder_; }
+
+ private:
+  const DataFolder folder_;
+};
+
 }  // namespace redoubt

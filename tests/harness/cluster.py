@@ -146,6 +146,10 @@ class Cluster:
                 wrapper: Sequence[object] = ()) -> Session:
         return self._own(Session(_path(place), timeout, self._log_path("session"), wrapper, _guard(guarded)))
 
+    def application(self, program: str, arguments: Mapping[str, Any], env: Env = None) -> App:
+        """Any other of `programs`."""
+        return self._own(App(program, arguments, self._log_path(program), (), env))
+
     def _log_path(self, kind: str) -> Path:
         return self.folder / "logs" / f"{kind}{len(self.processes)}.log"
 

@@ -1,5 +1,6 @@
 """The applications themselves. Each runs in a process of its own, started through `apps`."""
 
+import hashlib
 import itertools
 import json
 import os
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import Any, Iterator, Optional
 
 from . import bank
-from .database import connect
+from .database import connect, dump
 from .workload import Workload
 
 _stopping = False
@@ -41,7 +42,6 @@ def _turns(count: Optional[int], pause: float) -> Iterator[int]:
 
 def bank_writer(paths: list[str], name: str, count: Optional[int], pause: float, timeout: float,
                 persist: bool, memo_bytes: int, setup: str) -> None:
-    chance = random.Random(name)
     places = itertools.cycle(paths)
     db = None
     for turn in _turns(count, pause):
@@ -50,7 +50,7 @@ def bank_writer(paths: list[str], name: str, count: Optional[int], pause: float,
             if db is None:
                 db = connect(Path(next(places)), "rw", timeout)
                 db.executescript(setup)
-            bank.begin_transfer(db, chance, token, memo_bytes)
+            bank.begin_transfer(db, random.Random(token), token, memo_bytes)
             outcome = "unknown"
             db.execute("COMMIT")
             _note(f"acknowledged {token}")
@@ -87,6 +87,28 @@ def random_writer(path: str, seed: int, count: Optional[int], pause: float, ddl:
         for turn in _turns(count, pause):
             workload.step()
             _note(f"step {turn}")
+
+
+def one_life(path: str, seed: int, steps: int, ending: str) -> None:
+    """Notes the rows that it finds and leaves. Any error ends it."""
+    def note_state() -> None:
+        _note(f"state {hashlib.sha1(repr(dump(Path(path))).encode()).hexdigest()}")
+
+    db = connect(Path(path), "rw")
+    _note(f"version {sqlite3.sqlite_version}")
+    _note(f"integrity {db.execute('PRAGMA integrity_check').fetchall()}")
+    note_state()
+    # Before 3.50.2, SQLite by itself may lose a spilled commit if it is killed before it closes the database.
+    workload = Workload(db, seed, spills=ending == "exit")
+    workload.run(steps)
+    if ending == "exit":
+        workload.roll_back_spilled_savepoint()
+    note_state()
+    if ending == "kill in a transaction":
+        db.executescript("PRAGMA cache_size = 2; BEGIN; CREATE TABLE unfinished AS SELECT zeroblob(90000)")
+    if ending != "exit":
+        os.kill(os.getpid(), signal.SIGKILL)
+    db.close()
 
 
 def session(path: str, timeout: float) -> None:

@@ -4,7 +4,7 @@ import random
 import sqlite3
 from typing import Any
 
-from .database import quote
+from .database import insert_blobs, quote
 
 _TYPES = ["INTEGER", "TEXT", "BLOB", "REAL", "NUMERIC", ""]
 _EDGES = [0, 1, -1, 2**63 - 1, -2**63, 0.1, 1e308, float("inf"), "", "it's", "a\nb", "é漢😀", b"", b"\0"]
@@ -14,10 +14,11 @@ _TABLES_MAX = 8
 class Workload:
     """Each `step` makes at most one commit. With `ddl` it also changes the schema, and vacuums."""
 
-    def __init__(self, db: sqlite3.Connection, seed: int, ddl: bool = True) -> None:
+    def __init__(self, db: sqlite3.Connection, seed: int, ddl: bool = True, spills: bool = True) -> None:
         self.db = db
         self.chance = random.Random(seed)
         self.ddl = ddl
+        self.spills = spills
 
     def run(self, steps: int) -> None:
         for _ in range(steps):
@@ -34,11 +35,22 @@ class Workload:
 
     def _transaction(self) -> None:
         # A tiny cache makes SQLite spill uncommitted pages into the -wal.
-        self.db.execute(f"PRAGMA cache_size = {self.chance.choice([2, 2000, 2000])}")
+        self.db.execute(f"PRAGMA cache_size = {self.chance.choice([2 if self.spills else 2000, 2000, 2000])}")
         self.db.execute("BEGIN IMMEDIATE")
         for _ in range(self.chance.choice([1, 1, 2, 5])):
             self.change()
         self.db.execute("COMMIT" if self.chance.random() > 0.08 else "ROLLBACK")
+
+    def roll_back_spilled_savepoint(self) -> None:
+        """Commits around one that SQLite before 3.50.2 leaves without checksums."""
+        def fill(count: int, size: int) -> str:
+            return insert_blobs("spilled", count, size, "zeroblob")
+
+        self.db.executescript(f"""
+            DROP TABLE IF EXISTS spilled; CREATE TABLE spilled(x); PRAGMA cache_size = 2;
+            BEGIN; {fill(50, 3000)} SAVEPOINT part; {fill(200, 300)}
+            UPDATE spilled SET x = printf('%300d', rowid) WHERE rowid > 150; ROLLBACK TO part; COMMIT;
+            INSERT INTO spilled VALUES ({self.chance.randrange(10**9)})""")
 
     def change(self) -> None:
         """One statement, under a savepoint that is sometimes rolled back."""

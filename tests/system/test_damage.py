@@ -76,12 +76,13 @@ def test_damaged_snapshot_is_replaced(cluster):
 
 
 @pytest.mark.parametrize("part", ["archive", "snapshot"])
-def test_restore_stops_at_damage(cluster, part):
+def test_restore_of_a_named_commit_stops_at_damage(cluster, part):
     primary = cluster.primary(*SMALL, schema=SCHEMA + insert_blobs("quiet", 1, 2_000_000))
     write_archives(primary)
     primary.stop()
+    last = primary.commits()[-1]["lsa"]
     place = damage(primary, part)
-    assert place in cluster.redoubt("restore", primary.data_dir, "out.db", code=1).err
+    assert place in cluster.redoubt("restore", primary.data_dir, "out.db", "--to-lsa", last, code=1).err
     assert not list(cluster.folder.glob("*out.db*"))
 
 

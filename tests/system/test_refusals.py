@@ -130,6 +130,8 @@ def test_second_daemon_on_a_database(cluster, pair, way):
     elif way == "standby":
         path, options = standby.db, standby.options
     assert "another" in cluster.node("c", *options, db=path).refusal()
+    if way == "hard link":
+        path.unlink()
     bank.transfer(primary.db, "after")
     cluster.converge(primary, standby)
 

@@ -1,7 +1,10 @@
 """Frames that SQLite before 3.50.2 leaves without checksums are mended, and damaged ones never."""
 
+import os
 import random
+import select
 import shutil
+import signal
 import sqlite3
 import tempfile
 from contextlib import suppress
@@ -11,6 +14,7 @@ import pytest
 
 from harness import assert_same_pages, pages, scalar
 from harness.database import insert_blobs, is_writable
+from harness.settings import PATIENCE
 
 UNSUMMED = f"""
     INSERT INTO t VALUES (0); PRAGMA cache_size = 2; BEGIN; {insert_blobs("t", 50, 3000)}
@@ -153,3 +157,30 @@ def test_frames_are_mended_under_a_running_application(cluster, primary):
     primary.kill()
     assert pages_after_recovery(primary, cluster.folder) == pages(standby.db)
     assert "is not what SQLite committed" not in primary.log()
+
+
+def keeper_of(node):
+    children = Path(f"/proc/{node.process.pid}/task/{node.process.pid}/children").read_text().split()
+    keeper, = (pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "wal-keeper\n")
+    return int(keeper)
+
+
+@pytest.mark.parametrize("first_back", ["application", "daemon", "daemon, no keeper", "stopped daemon"])
+def test_commits_survive_a_frozen_daemon_that_is_killed(cluster, primary, first_back):
+    """The application has closed the database, so alone it would have left no -wal."""
+    primary.pause()
+    application = cluster.session(primary)
+    write_unsummed(application, primary)
+    application.close()
+    keeper = os.pidfd_open(keeper_of(primary))
+    if first_back not in ("application", "daemon"):
+        signal.pidfd_send_signal(keeper, signal.SIGKILL)
+    primary.kill()
+    if first_back != "daemon":
+        assert select.select([keeper], [], [], PATIENCE)[0], "the keeper stays"
+    os.close(keeper)
+    if first_back != "application":
+        primary.start(wait=False).wait_log("is node")
+        primary.stop() if first_back == "stopped daemon" else primary.catch_up()
+    assert scalar(primary.db, "SELECT count(*) FROM t") == 52
+    assert scalar(primary.db, "PRAGMA integrity_check") == "ok"

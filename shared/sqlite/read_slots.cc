@@ -1,4 +1,4 @@
-#include "primary/capture/read_slots.h"
+#include "shared/sqlite/read_slots.h"
 
 #include <array>
 #include <thread>
@@ -45,6 +45,11 @@ bool ReadSlots::CloseGate(Instant deadline, const Callback& meanwhile) {
     if (header) meanwhile();
   }
   return false;
+}
+
+// A writer that has just restarted the WAL, or failed to, holds no read slot.
+bool ReadSlots::TakeSlot0Alone() {
+  return index_.TryLock(WalLock::kSlot0, LockMode::kExclusive) && !index_.Holder(WalLock::kWrite);
 }
 
 void ReadSlots::MoveMark(FrameNumber frame) {

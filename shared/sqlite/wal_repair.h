@@ -13,7 +13,8 @@ namespace redoubt {
 
 class WalRepair {
  public:
-  explicit WalRepair(DatabaseFile& database) : database_(&database) {}
+  WalRepair(PosixFile& wal, WalIndex& index) : wal_(&wal), index_(&index) {}
+  explicit WalRepair(DatabaseFile& database) : WalRepair(database.wal(), database.index()) {}
 
   // If SQLite's recovery would stop at one of the frames `from` to `to`, writes the salts and checksums from
   // there to the header's last. Throws, and changes no frame, if one is damaged. The frames before `from`
@@ -31,22 +32,38 @@ class WalRepair {
   bool FollowsSplice(FrameNumber frame, std::string_view bytes, const WalIndexHeader& header) const;
   FrameNumber FirstDamaged(const WalIndexHeader& header, FrameNumber misfit) const;
 
-  DatabaseFile* database_;
+  PosixFile* wal_;
+  WalIndex* index_;
   std::optional<Splice> splice_;
 };
 
 // Ends the mending. All frames must be mended, and no other process may be writing.
 void MendIndex(DatabaseFile& database, WalIndexHeader header);
 
+// Mends frames and index beside running applications, waiting up to `patience` for a moment between their
+// transactions. The caller holds no read slot.
+void MendWholeWal(DatabaseFile& database, Duration patience);
+
+// If no one has the database open, the index that its last user left is the only record of commits behind a
+// frame without a checksum, and opening the database resets it. So this comes first.
+void MendAbandonedWal(const Path& database);
+
+// Whether SQLite's recovery would find every frame that the index has.
+bool RecoveryKeepsAllFrames(PosixFile& wal, const WalIndex& index);
+bool RecoveryKeepsAllFrames(const Path& database);
+
+// Whether the file begins the WAL that the index describes.
+bool HasWalHeaderOf(PosixFile& wal, const WalIndexHeader& header);
+
 // Fences a file that an application wrote while nothing captured it, so that recovery keeps the fence.
 void MendAndFence(DatabaseFile& database, WalPublisher& publisher);
 
 // What the file has at the end of a frame, or for frame 0 in its header.
-WalChecksum StoredChecksum(DatabaseFile& database, FrameNumber frame);
+WalChecksum StoredChecksum(PosixFile& wal, const WalIndexHeader& header, FrameNumber frame);
 
 // Whether a frame has the WAL's salts, and continues `checksum`.
 bool FrameFollows(std::string_view frame, WalChecksum checksum, const WalIndexHeader& header);
 
-Error DamagedFrame(DatabaseFile& database, FrameNumber frame);
+DamagedFile DamagedFrame(const PosixFile& wal, FrameNumber frame);
 
 }  // namespace redoubt

@@ -9,6 +9,8 @@ namespace redoubt {
 // together are the *gate*: no frame is written, and new transactions wait inside SQLite's own retry loop.
 class ReadSlots {
  public:
+  static constexpr Duration kGateClosingMax = 20ms;
+
   explicit ReadSlots(WalIndex& index) : index_(index) {}
   ~ReadSlots();
 
@@ -20,6 +22,8 @@ class ReadSlots {
 
   // Waits for running transactions to end. Whether or not they did, the gate must be opened again.
   bool CloseGate(Instant deadline, const Callback& meanwhile);
+  // Inside the gate: true if no transaction at all is running. The caller gives slot 0 back.
+  bool TakeSlot0Alone();
   // Only inside the gate.
   void MoveMark(FrameNumber frame);
   // Keeps the mark.

@@ -1,0 +1,114 @@
+// `damage` is text. `adopted` is the file's inode and birth time, as two u64. `witness` is u64 words in the
+// order below, and last a u64 XXH3 of them. A stamp that is absent is all zeros.
+#include "shared/store/file_trust.h"
+
+#include <fstream>
+
+#include "shared/base/compression.h"
+
+namespace redoubt {
+namespace {
+
+constexpr const char *kDamageName = "damage", *kAdoptedName = "adopted", *kWitnessName = "witness";
+
+std::string EncodeIdentity(const FileIdentity& file) {
+  std::string bytes;
+  PutFixed(bytes, file.inode);
+  PutFixed(bytes, file.birth_nanoseconds);
+  return bytes;
+}
+
+FileIdentity TakeIdentity(ByteReader& reader) {
+  return {reader.Fixed<std::uint64_t>(), reader.Fixed<std::uint64_t>()};
+}
+
+std::string EncodeWitness(const Witness& witness) {
+  std::string bytes;
+  for (const std::uint64_t word : std::initializer_list<std::uint64_t>{
+           witness.epoch_id, witness.boot, witness.stopped_cleanly, witness.counters.changes,
+           witness.counters.schema, witness.counters.pages})
+    PutFixed(bytes, word);
+  bytes += EncodeIdentity(witness.wal);
+  for (const FileStamp& stamp :
+       {witness.database.value_or(FileStamp()), witness.empty_wal.value_or(FileStamp())}) {
+    bytes += EncodeIdentity(stamp.identity);
+    PutFixed(bytes, stamp.size);
+    PutFixed(bytes, stamp.modified_nanoseconds);
+  }
+  PutFixed(bytes, Checksum(bytes));
+  return bytes;
+}
+
+}  // namespace
+
+std::uint64_t ThisBoot() {
+  static const std::uint64_t boot = [] {
+    std::string id;
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+    return Checksum(id);
+  }();
+  return boot;
+}
+
+std::string FileTrust::Read(const char* name) const {
+  constexpr std::size_t kBytesMax = 8 * kKiB;
+  return fs_.Exists(folder_ / name) ? ReadBytes(*fs_.Open(folder_ / name, OpenMode::kRead), 0, kBytesMax)
+                                    : "";
+}
+
+std::optional<std::string> FileTrust::damage() const {
+  if (!fs_.Exists(folder_ / kDamageName)) return std::nullopt;
+  const std::string finding = Read(kDamageName);
+  return finding.empty() ? "the database was found damaged" : finding;
+}
+
+// The name alone says enough, and it fits on a disk that has no room for the text.
+void FileTrust::NoteDamage(const std::string& finding) const {
+  if (fs_.Exists(folder_ / kDamageName)) return;
+  const auto file = fs_.Open(folder_ / kDamageName, OpenMode::kCreate);
+  fs_.SyncFolder(folder_);
+  file->WriteAt(0, finding);
+  file->Sync();
+}
+
+bool FileTrust::IsAdopted(const FileIdentity& file) const {
+  return Read(kAdoptedName) == EncodeIdentity(file);
+}
+
+void FileTrust::Adopt(const FileIdentity& file) const {
+  WriteFileAtomically(fs_, folder_ / kAdoptedName, EncodeIdentity(file));
+}
+
+void FileTrust::Settle() const {
+  for (const char* name : {kDamageName, kAdoptedName}) {
+    if (!fs_.Exists(folder_ / name)) continue;
+    fs_.Remove(folder_ / name);
+    fs_.SyncFolder(folder_);
+  }
+}
+
+std::optional<Witness> FileTrust::ReadWitness(std::uint64_t epoch_id) const {
+  const std::string bytes = Read(kWitnessName);
+  if (bytes.size() != EncodeWitness({}).size()) return std::nullopt;
+  ByteReader reader(bytes);
+  const auto word = [&] { return reader.Fixed<std::uint64_t>(); };
+  const auto counter = [&] { return static_cast<std::uint32_t>(word()); };
+  Witness witness{word(), word(), word() != 0, {counter(), counter(), counter()}, TakeIdentity(reader)};
+  for (std::optional<FileStamp>* place : {&witness.database, &witness.empty_wal}) {
+    if (const FileStamp stamp{TakeIdentity(reader), word(), word()}; stamp != FileStamp()) *place = stamp;
+  }
+  if (witness.epoch_id != epoch_id || EncodeWitness(witness) != bytes) return std::nullopt;
+  return witness;
+}
+
+// In place, which needs no free space.
+void FileTrust::WriteWitness(const Witness& witness, bool durably) const {
+  const Path path = folder_ / kWitnessName;
+  const bool is_new = !fs_.Exists(path);
+  const auto file = fs_.Open(path, is_new ? OpenMode::kCreate : OpenMode::kWrite);
+  file->WriteAt(0, EncodeWitness(witness));
+  if (durably) file->Sync();
+  if (is_new) fs_.SyncFolder(folder_);
+}
+
+}  // namespace redoubt
