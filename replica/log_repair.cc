@@ -57,6 +57,7 @@ void RepairSegment(Store& store, const DamagedSegment& damaged, LogPoint flushed
           .end != anchor)
     throw Error(Fault::kRefused, "the peer's log differs from this one");
 
+  if (const auto open = store.log()) open->CheckActiveSegment();  // Or its writer would keep another file.
   // In place, so that open readers and the active log's writer see the repair.
   const std::vector<Lsa> starts = fetched.Segments();
   for (std::size_t at = 0; at < starts.size(); ++at) {

@@ -50,6 +50,8 @@ void ServeWait(const std::string& request, Call& call, const Waiting& waiting) {
 
 bool Shows(const Site& site, const Role& role, EpochLsa target) {
   const Lsa applied = role.Applied();
+  if (const std::string missing = role.MissingFile(); !missing.empty())
+    throw Error(Fault::kUnreachable, missing);
   const auto lineage = site.store.RequireLog()->flushed().lineage;
   if (lineage->current().number < target.epoch) return false;
   if (lineage->Includes(target)) return applied >= target.lsa;

@@ -24,6 +24,8 @@ std::vector<std::string> Findings::Errors() const {
   if (!database.empty()) errors.push_back(database);
   for (const DamagedSegment& segment : segments) errors.push_back(segment.error);
   for (const DamagedSnapshot& snapshot : snapshots) errors.push_back(snapshot.error);
+  if (lacks_snapshot)
+    errors.emplace_back("there is no snapshot that the log goes on from, so nothing can be restored");
   return errors;
 }
 
@@ -48,6 +50,7 @@ Findings Inspect(Site& site, LiveDatabase& database, const Progress& progress) {
 
   findings.flushed = site.store.RequireLog()->flushed().end;
   findings.segments = FindDamagedSegments(folder.log(), findings.flushed.lsa, progress);
+  findings.lacks_snapshot = findings.segments.empty() && folder.SnapshotsFor(findings.flushed.lsa).empty();
   for (const Path& path : folder.snapshots().Files()) {
     try {
       CheckSnapshot(*folder.fs, path, progress);

@@ -17,8 +17,9 @@ struct Findings {
   std::string database;  // What is wrong with it; empty if nothing is.
   std::vector<DamagedSegment> segments;
   std::vector<DamagedSnapshot> snapshots;
-  LogPoint flushed;  // How far the log was read.
-  Commit commit;     // As of which the database was.
+  bool lacks_snapshot = false;  // None that the log can go on from.
+  LogPoint flushed;             // How far the log was read.
+  Commit commit;                // As of which the database was.
 
   std::vector<std::string> Errors() const;
 };

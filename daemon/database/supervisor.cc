@@ -253,6 +253,7 @@ std::string Supervisor::Problem() const {
   if (std::string problem = journal_.Problems(); !problem.empty()) return problem;
   const auto role = role_.Get();
   if (!role) return has_run_ ? "the node is changing its role" : "the node is starting";
+  if (std::string missing = role->MissingFile(); !missing.empty()) return missing;
   if (const auto running = running_.Get(); running && running->election) {
     v1::ElectionStatus unused;
     if (std::string problem = running->election->Describe(unused); !problem.empty()) return problem;

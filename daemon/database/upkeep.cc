@@ -166,6 +166,11 @@ void Upkeep::InspectIfDue() {
     const std::vector<Snapshot> snapshots = site_.store.folder().snapshots().List();
     if (snapshots.empty() || snapshots.back().start < std::min(newest.end, shown_().lsa))
       snapshot_wanted_ = true;
+    // A seed starts with the whole segment that its snapshot is in.
+    if (newest.end == findings.flushed.lsa && seal_) {
+      seal_();
+      snapshot_wanted_ = true;
+    }
     problem = newest.error +
               "; no peer has that part, so the moments from there to the next snapshot cannot be restored";
     site_.next_inspection = std::min(site_.next_inspection.load(), Now() + 10min);

@@ -301,9 +301,10 @@ EpochLsa PrimaryRole::Head(std::uint32_t /*hops*/) {
   if (!greeted_all_ && !site_.confirmed)
     throw Error(Fault::kUnreachable, "the primary is still calling its standbys");
   if (const std::string alarm = claim_.terms().alarm; !alarm.empty()) throw Error(Fault::kUnreachable, alarm);
-  if (const std::string problem = SecondNameProblem(site_.database->file()); !problem.empty())
-    throw Error(Fault::kUnreachable, problem);
   capture_.CatchUp();
+  for (const std::string& problem : {MissingFile(), SecondNameProblem(site_.database->file())}) {
+    if (!problem.empty()) throw Error(Fault::kUnreachable, problem);
+  }
   return log_->flushed().position();
 }
 

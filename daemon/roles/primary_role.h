@@ -27,6 +27,8 @@ class PrimaryRole : public Role {
   EpochLsa Head(std::uint32_t hops) override;
   Lsa Applied() const override { return log_->flushed().end.lsa; }
 
+  std::string MissingFile() const override { return site_.database->MissingFile(); }
+
   bool writable() const { return claim_.terms().writable(); }
   void CatchUp() { capture_.CatchUp(); }
 

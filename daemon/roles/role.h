@@ -40,6 +40,9 @@ class Role {
   // No commit before this is hidden from the database's readers.
   virtual Lsa Applied() const = 0;
 
+  // Says so if the database, its -wal or its -shm has lost its name, which the next turn acts on.
+  virtual std::string MissingFile() const = 0;
+
   // Whether its log has a commit that it cannot apply.
   virtual bool IsStuck() const { return false; }
 };

@@ -22,6 +22,7 @@ class StandbyRole : public Role {
   LiveDatabase* database() override { return applier_.get(); }
   EpochLsa Head(std::uint32_t hops) override;
   Lsa Applied() const override { return applier_ ? applier_->state().position : Lsa(); }
+  std::string MissingFile() const override { return applier_ ? site_.database->MissingFile() : ""; }
   bool IsStuck() const override { return stuck_; }
 
   Upstream::State upstream() const { return upstream_.state(); }

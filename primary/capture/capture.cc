@@ -59,6 +59,7 @@ void Capture::SetFence(WalPublisher& publisher, bool fenced) {
 void Capture::Start(WalTail tail) {
   tail_.emplace(std::move(tail));
   last_beat_ = last_commit_time_ = Now();
+  repose_.Tend(*tail_, false);
   task_.Wake();
 }
 

@@ -1,7 +1,5 @@
 #include "primary/capture/repose.h"
 
-#include <thread>
-
 #include "shared/base/logging.h"
 #include "shared/base/poll.h"
 
@@ -22,18 +20,20 @@ Repose::Repose(DatabaseFile& database, const Log& log, FileTrust trust)
       witness_{.boot = ThisBoot(), .wal = database.wal().Identity()} {}
 
 Duration Repose::Tend(WalTail& tail, bool spent) {
-  if (const std::uint64_t epoch = log_.flushed().lineage->current().id; epoch != witness_.epoch_id) {
-    witness_.epoch_id = epoch;
+  const bool new_epoch = log_.flushed().lineage->current().id != witness_.epoch_id;
+  if (new_epoch) {
+    witness_.epoch_id = log_.flushed().lineage->current().id;
     witness_.counters = tail.Counters();
-    Write(true);
   }
+  const Duration due = settled_ ? Duration::max() : Settle(tail);
+  if (new_epoch) Write(true);
   if (std::exchange(seen_, tail.position()) != seen_ && seen_.frame != 0) {
     idle_since_ = Now();
     next_emptying_ = {};
     emptied_ = false;
   }
-  const Duration due = spent && !emptied_ ? EmptyIfIdle(tail) : Duration::max();
-  return settled_ ? due : std::min(due, Settle(tail));
+  // Until the file's stamp is noted, the frames are the only sign of what SQLite wrote.
+  return settled_ && spent && !emptied_ ? EmptyIfIdle(tail) : due;
 }
 
 Duration Repose::EmptyIfIdle(WalTail& tail) {
@@ -64,9 +64,9 @@ Emptying Repose::Empty(WalTail& tail) {
 // A stamp is evidence only once a further write would change it.
 Duration Repose::Settle(WalTail& tail) {
   const std::optional<FileStamp> stamp = database_.writes().TrustedStamp();
-  if (std::exchange(settling_, stamp) != stamp || !stamp) settling_since_ = Now();
-  if (const Duration left = settling_since_ + OverwriteWatch::kSettling - Now(); left > Duration())
-    return left;
+  if (!stamp) return OverwriteWatch::kSettling;
+  const Duration age = WallNow() - stamp->modified();
+  if (std::chrono::abs(age) < OverwriteWatch::kSettling) return OverwriteWatch::kSettling - age;
   const FileStamp wal = database_.wal().Stamp();
   witness_.counters = tail.Counters();
   witness_.database = IsFineGrained(*stamp) ? stamp : std::nullopt;
@@ -78,20 +78,19 @@ Duration Repose::Settle(WalTail& tail) {
 
 void Repose::Disturb() {
   settled_ = false;
-  settling_.reset();
   if (!witness_.database && !witness_.empty_wal) return;
   witness_.database = witness_.empty_wal = std::nullopt;
   Write(false);
 }
 
 void Repose::Finish(WalTail& tail, bool spent) {
+  witness_.epoch_id = log_.flushed().lineage->current().id;
   if (spent) PollUntil(100ms, [&] { return Empty(tail) != Emptying::kBusy; });
   while (spent && Empty(tail) == Emptying::kMore) {
   }
   Disturb();
   PollUntil(4 * OverwriteWatch::kSettling, [&] { return Settle(tail) == Duration::max(); });
   witness_.stopped_cleanly = true;
-  witness_.epoch_id = log_.flushed().lineage->current().id;
   Write(true);
 }
 

@@ -35,8 +35,7 @@ class Repose {
   const FileTrust trust_;
   Witness witness_;
   bool settled_ = false, emptied_ = false;
-  std::optional<FileStamp> settling_;
-  Instant settling_since_, idle_since_, next_emptying_;
+  Instant idle_since_, next_emptying_;
   WalPosition seen_;
 };
 

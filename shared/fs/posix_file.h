@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "shared/base/clock.h"
 #include "shared/fs/file_system.h"
 
 namespace redoubt {
@@ -20,6 +21,8 @@ std::optional<FileIdentity> IdentifyFile(const Path& path);
 struct FileStamp {
   FileIdentity identity;
   std::uint64_t size = 0, modified_nanoseconds = 0;
+
+  WallTime modified() const { return WallTime(Duration(modified_nanoseconds / 1000)); }
   friend bool operator==(const FileStamp&, const FileStamp&) = default;
 };
 

@@ -66,9 +66,8 @@ void CreateWithAccessOf(const Path& database, const Path& companion) {
   }
 }
 
-Error NotInPlace(const Path& path, bool replaced) {
-  return {Fault::kFailed,
-          fmt::format("{} was {} while in use", path.native(), replaced ? "replaced" : "deleted")};
+std::string NotInPlace(const Path& path, bool replaced) {
+  return fmt::format("{} was {} while in use", path.native(), replaced ? "replaced" : "deleted");
 }
 
 }  // namespace
@@ -218,17 +217,24 @@ bool DatabaseFile::Checkpoint() {
   return true;
 }
 
-void DatabaseFile::CheckStillInPlace() const {
-  for (const auto& [name, identity] :
-       {std::pair(path(), identity_), {wal_->path(), wal_identity_}, {ShmPath(path()), index_identity_}}) {
-    if (const auto named = IdentifyFile(name); named != identity) throw NotInPlace(name, named.has_value());
+std::string DatabaseFile::MissingFile() const {
+  for (const auto& [file, identity] :
+       {std::pair(&file_, identity_), {wal_.get(), wal_identity_}, {&index_->file(), index_identity_}}) {
+    if (const auto named = IdentifyFile(file->path()); named != identity)
+      return NotInPlace(file->path(), named.has_value());
   }
+  return {};
+}
+
+void DatabaseFile::CheckStillInPlace() const {
+  if (const std::string missing = MissingFile(); !missing.empty()) throw Error(Fault::kFailed, missing);
 }
 
 void DatabaseFile::CheckNotReplaced() const {
-  if (IdentifyFile(path()).value_or(identity_) != identity_) throw NotInPlace(path(), true);
-  if (IdentifyFile(wal_->path()).value_or(wal_identity_) != wal_identity_)
-    throw NotInPlace(wal_->path(), true);
+  for (const auto& [file, identity] : {std::pair(&file_, identity_), {wal_.get(), wal_identity_}}) {
+    if (IdentifyFile(file->path()).value_or(identity) != identity)
+      throw Error(Fault::kFailed, NotInPlace(file->path(), true));
+  }
 }
 
 bool DatabaseFile::HasItsOwnWal() const {

@@ -61,7 +61,9 @@ class DatabaseFile {
   // One PASSIVE checkpoint by SQLite itself; false if another process is in one. Thread-safe.
   bool Checkpoint();
 
-  // Throws if any of the three files was deleted or replaced under its name.
+  // Says so if any of the three files was deleted or replaced under its name. Thread-safe.
+  std::string MissingFile() const;
+  // Throws that.
   void CheckStillInPlace() const;
   // Throws if another file has the name of the database or its -wal: what is written then is not this one's.
   void CheckNotReplaced() const;

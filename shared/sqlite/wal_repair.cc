@@ -43,8 +43,7 @@ FrameNumber FirstMisfit(PosixFile& wal, const WalIndexHeader& header, FrameNumbe
 bool IsFromThisBoot(const FileStamp& stamp) {
   timespec up{};
   ::clock_gettime(CLOCK_BOOTTIME, &up);
-  return WallTime(Duration(stamp.modified_nanoseconds / 1000)) >
-         WallNow() - std::chrono::seconds(up.tv_sec + 1);
+  return stamp.modified() > WallNow() - std::chrono::seconds(up.tv_sec + 1);
 }
 
 }  // namespace

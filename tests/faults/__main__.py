@@ -40,7 +40,7 @@ def schedule(scenarios: list[Scenario], seed: int) -> Iterator[tuple[Scenario, i
             yield each, next(seeds[each.name])
 
 
-def play(scenario: Scenario, seed: int, faults: Counter[str]) -> str:
+def play(scenario: Scenario, seed: int, faults: Counter[str], remarks: Counter[str]) -> str:
     """Plays a round, and returns its outcome. A failed round's files are kept."""
     folder = Path(tempfile.mkdtemp(prefix="redoubt-faults-"))
     started = time.monotonic()
@@ -57,6 +57,7 @@ def play(scenario: Scenario, seed: int, faults: Counter[str]) -> str:
     if outcome != "failed":
         shutil.rmtree(folder)
     faults.update(kind for kind, _ in trial.faults)
+    remarks.update(trial.remarks)
     print(f"{scenario.name}:{seed} {len(trial.faults)} faults, {time.monotonic() - started:.1f} s, "
           f"{outcome}{remark}", file=sys.stderr)
     return outcome
@@ -83,10 +84,11 @@ def main() -> int:
 
     faults: Counter[str] = Counter()
     outcomes: Counter[str] = Counter()
+    remarks: Counter[str] = Counter()
     idle_rounds = 0
     for each, round_seed in plan:
         before = faults.total()
-        outcomes[play(each, round_seed, faults)] += 1
+        outcomes[play(each, round_seed, faults, remarks)] += 1
         idle_rounds = idle_rounds + 1 if faults.total() == before else 0
         stuck = idle_rounds > sum(other.weight for other in scenarios)
         if faults.total() >= arguments.faults or stuck or (outcomes["failed"] and not arguments.keep_going):
@@ -94,6 +96,8 @@ def main() -> int:
     for kind, count in sorted(faults.items()):
         print(f"{count:6} {kind}")
     print(f"{faults.total():6} faults in {outcomes.total()} rounds")
+    for remark, count in sorted(remarks.items()):
+        print(f"{count:6} {remark}")
     print(f"{outcomes['passed']} passed, {outcomes['failed']} failed, {outcomes['skipped']} skipped")
     return 1 if outcomes["failed"] or not outcomes["passed"] else 0
 

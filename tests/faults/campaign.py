@@ -26,6 +26,7 @@ class Trial:
         self.seed = seed
         self.chance = random.Random(seed)
         self.faults: list[tuple[str, str]] = []
+        self.remarks: list[str] = []  # Outcomes that are allowed, but worth counting.
 
     def fault(self, kind: str, detail: object = "") -> None:
         """Counts a fault that is being injected. The report has a line for each `kind`."""

@@ -32,6 +32,7 @@ class Office:
         self.backups: list[Path] = []
         self.logged: list[str] = []
         self.batches = 0
+        self.written_in_gap = False
 
     def write(self) -> None:
         self.batches += 1
@@ -104,12 +105,14 @@ class Office:
         if daemon != "running":
             node.stop() if daemon == "stopped" else node.kill()
         kind, act = chance.choice(list(self.mistakes(node).items()))
+        made = writer.progress() if writer else 0
         with suppress(FileNotFoundError):
             act()
             self.trial.fault(f"{kind}, daemon {daemon}", f"{node}, {'busy' if writer else 'no'} application")
         if writer:
             self.trial.linger(0.1)
             writer.kill()
+        self.written_in_gap = writer is not None and daemon != "running" and writer.progress() > made
         return node
 
     def flip_a_byte(self) -> Node:
@@ -138,10 +141,26 @@ class Office:
             return str(status["problem"])
         if not status or not status["healthy"] or node.cli("verify", code=None).code != 0:
             return None
-        # No application has the file open, so SQLite's view of it is the node's own.
-        right = node.cli("wait", "--timeout", "1s", code=None).code == 0 and is_right(node.db, self.logged)
+        if node.cli("wait", "--timeout", "1s", code=None).code != 0:
+            return None
+        if self.written_in_gap and not is_right(node.db, self.logged):
+            self.accept_older_state()
+        right = is_right(node.db, self.logged)
         assert right or not self.stays_healthy(node), f"{node} is healthy while wrong"
         return "well" if right else None
+
+    def accept_older_state(self) -> None:
+        """An application that goes on from an older state in a gap can leave no sign of it.
+
+        The result must still be a state that it committed, and what was logged must be restorable.
+        """
+        tokens = history(self.primary.db)
+        assert tokens is not None, "a state that the application did not commit is merged"
+        merge = [commit for commit in self.primary.commits() if commit["merged"]][-1]
+        assert is_right(self.cluster.restore(self.primary, "--before", merge["lsa"]), self.logged)
+        self.trial.remarks.append("merged, as the application had gone on from an older state in the gap")
+        self.logged = tokens
+        self.standby.catch_up()
 
     def stays_healthy(self, node: Node) -> bool:
         """It looks at its files once a second."""
@@ -202,6 +221,7 @@ class Office:
         verdict = wait_until(lambda: self.verdict(node), f"{node} to be well, or to ask for help")
         self.check_copies(node)
         if verdict != "well":
+            self.trial.remarks.append("reported, and mended by the runbook")
             self.follow_runbook(node, verdict)
         self.write()
         self.note_logged()
