@@ -34,9 +34,14 @@ Findings Inspect(Site& site, LiveDatabase& database, const Progress& progress) {
   Findings findings;
   try {
     const Store::Pin pin = site.store.PinLog({});
+    const std::uint64_t suspicions = site.suspicions;
     const ScanResult scan = ScanDatabase(database, folder.log(), "checking the database", progress, {});
     findings.commit = scan.end;
-    if (!scan.matches_log()) findings.database = NameDamagedPages(site, database, progress);
+    if (scan.matches_log()) {
+      site.suspicions_cleared = suspicions;
+    } else {
+      findings.database = NameDamagedPages(site, database, progress);
+    }
   } catch (const Error& error) {
     if (error.fault() != Fault::kDamaged) throw;  // Damage to the log is named below.
   }

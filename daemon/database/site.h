@@ -76,6 +76,8 @@ class Site {
   std::atomic<Duration> clock_offset{};
   std::atomic<Instant> next_inspection;
   Broadcast damage_found;
+  // Writes to a standby's file that were not its own, and how many of them a check has covered.
+  std::atomic<std::uint64_t> suspicions = 0, suspicions_cleared = 0;
 
  private:
   Freshness CurrentFreshness() const;

@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
 #include "daemon/cli/command.h"
+#include "daemon/offline/advice.h"
 #include "daemon/offline/offline.h"
 #include "daemon/options.h"
 #include "daemon/recovery/orphaned_wal.h"
 #include "primary/capture/wal_tail.h"
+#include "primary/recovery/still_database.h"
 #include "primary/recovery/structure_check.h"
 #include "primary/sync/guard_host.h"
 #include "shared/base/log_output.h"
@@ -39,14 +41,50 @@ bool HasSoundLog(Store& store) {
   }
 }
 
-void WarnIfMalformed(DatabaseFile& file) {
-  const std::set<std::string> faults = FindStructuralFaults(*WalTail(file).Pages(), IgnoreProgress);
-  if (faults.empty()) return;
+Error UnclearWal(const Path& database) {
+  return {
+      Fault::kRefused,
+      fmt::format("{} holds commits that may belong to the file which was there before",
+                  WalPath(database).native()),
+      fmt::format(
+          "if this file was put in place after they were made, move that -wal away; if they are its own, run "
+          "`sqlite3 {} 'PRAGMA wal_checkpoint(TRUNCATE)'`; then run this again",
+          ShellWord(database))};
+}
+
+std::unique_ptr<DatabaseFile> OpenToAdopt(const Path& database) {
+  try {
+    return std::make_unique<DatabaseFile>(database);
+  } catch (const SqliteError& error) {
+    if (error.fault() != Fault::kDamaged || StampFile(WalPath(database)).value_or(FileStamp()).size == 0)
+      throw;
+    throw Error(Fault::kDamaged, error.what(),
+                "if its -wal is from the file that was there before, move that away");
+  }
+}
+
+void DealWithWal(DatabaseFile& file, const Store& store, const Commit& last) {
+  const WalOwner owner = OwnerOfWal(file, store.folder(), store.control(), last, IgnoreProgress);
+  if (owner == WalOwner::kThisFile) return;
+  file.NoteOrphanedWal();
+  const auto kept = owner == WalOwner::kFormerFile ? SetWalAside(file, store.folder()) : std::nullopt;
+  if (!kept) throw UnclearWal(file.path());
+  PrintResult(Printable(*kept) + '\n');
+}
+
+Adoption Examine(DatabaseFile& file) {
+  const Progress progress = ProgressOnTerminal();
+  WalTail head(file);
+  const std::set<std::string> faults = FindStructuralFaults(*head.Pages(), progress);
+  const Adoption adoption{file.identity(), DatabaseChecksum(ChecksumsAt(head, file.page_size(), progress)),
+                          head.Counters(), !faults.empty()};
+  if (faults.empty()) return adoption;
   fmt::print(
       stderr, "{}\n",
       Printable(fmt::format("warning: {} is malformed ({}), and its standbys will be too; `redoubt restore "
                             "--in-place` gives the logged database back",
                             file.path().native(), *faults.begin())));
+  return adoption;
 }
 
 }  // namespace
@@ -57,7 +95,8 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
     throw Error(Fault::kFailed, fmt::format("{} holds no history to keep", data_dir.native()),
                 "name it with --data-dir, or just run `redoubt serve`");
   }
-  DatabaseFile file(database);
+  const std::unique_ptr<DatabaseFile> opened = OpenToAdopt(database);
+  DatabaseFile& file = *opened;
   if (WalTail(file).IsFenced()) {
     throw Error(Fault::kRefused, fmt::format("{} is a standby's file, or a copy of one", database.native()),
                 "a standby is promoted, or emptied and seeded again; to put a backup in a primary's place, "
@@ -79,13 +118,12 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
   }
   GuardHost::Abandon(database);
   const bool sound = HasSoundLog(store);
-  if (sound && WalIsOrphaned(file, folder, store.control(), store.log()->flushed().commit, IgnoreProgress)) {
-    file.NoteOrphanedWal();
-    if (const auto kept = SetWalAside(file, folder)) PrintResult(Printable(*kept) + '\n');
-  }
-  WarnIfMalformed(file);
+  // A control file that was made anew does not know the file, so it shows no change either.
+  if (store.control().file != FileIdentity())
+    DealWithWal(file, store, sound ? store.log()->flushed().commit : Commit());
+  const Adoption adoption = Examine(file);
   if (!sound) store.SetLogAside(folder.history());
-  FileTrust(folder).Adopt(file.identity());
+  FileTrust(folder).Adopt(adoption);
   store.UpdateControl([&](Control& control) { control.file = file.identity(); });
   PrintResult(
       Printable(fmt::format("adopted {}; at the next start, {}", database.native(),

@@ -5,6 +5,7 @@
 
 #include "applier/redo/rebuild.h"
 #include "daemon/cli/command.h"
+#include "daemon/config/settings.h"
 #include "daemon/offline/advice.h"
 #include "daemon/offline/live_restore.h"
 #include "daemon/offline/offline.h"
@@ -32,7 +33,7 @@ class ClosedDatabase {
     if (IdentifyFile(path)) file_.emplace(path, O_RDWR);
     if (IdentifyFile(ShmPath(path))) index_.emplace(ShmPath(path), O_RDWR | O_NOFOLLOW);
     // A daemon that has refused the file looks at it again now and then.
-    if (file_ && !PollUntil(daemon_runs ? 10min : 0s, [&] { return file_->Lock(LOCK_EX | LOCK_NB); }))
+    if (file_ && !PollUntil(daemon_runs ? 2min : 0s, [&] { return file_->Lock(LOCK_EX | LOCK_NB); }))
       throw Error(Fault::kRefused, fmt::format("a daemon is serving {}", path.native()),
                   "name its --data-dir");
     const auto lock = [&] {
@@ -49,6 +50,9 @@ class ClosedDatabase {
         "stop the application, and run this again");
   }
 
+  // Null if it is missing.
+  PosixFile* file() { return file_ ? &*file_ : nullptr; }
+
  private:
   std::optional<PosixFile> file_, index_;
 };
@@ -58,13 +62,20 @@ class InPlaceRestore {
   InPlaceRestore(const Path& database, const Path& data_dir)
       : path_(database),
         arguments_(DatabaseArguments(database, data_dir)),
+        stopped_daemon_(IdentifyFile(data_dir) ? RealFileSystem().TryLock(data_dir, LockMode::kExclusive)
+                                               : nullptr),
         source_(data_dir),
         last_(source_.state().commit),
-        trust_(source_.folder()),
-        stopped_daemon_(RealFileSystem().TryLock(data_dir, LockMode::kExclusive)) {}
+        trust_(source_.folder()) {}
 
   void Run(const Moment& moment) {
     CheckIsPrimary();
+    CheckIsItsDatabase();
+    const auto only_one = RealFileSystem().TryLock(source_.folder().snapshots().path, LockMode::kExclusive);
+    if (!only_one) {
+      throw Error(Fault::kRefused, fmt::format("{} is being restored in place already", path_.native()),
+                  "let that finish");
+    }
     if (moment.choices() == 0 || stopped_daemon_) source_.CheckEnd();
     const Chosen chosen = ChooseCommit(source_, moment);
     if (chosen.commit.page_size != last_.page_size) {
@@ -96,6 +107,18 @@ class InPlaceRestore {
                             lineage.successor.empty() ? lineage.current().primary : lineage.successor));
   }
 
+  void CheckIsItsDatabase() const {
+    const Control& control = source_.control();
+    const std::optional<Witness> witness = trust_.ReadWitness(control.owned_epoch);
+    if (source_.folder().path == DefaultDataDir(path_) || IdentifyFile(path_) == control.file ||
+        (witness && witness->place == PlaceOf(path_)))
+      return;
+    throw Error(
+        Fault::kRefused,
+        fmt::format("{} is not where the database of {} was", path_.native(), source_.folder().path.native()),
+        "check both paths; if it has moved, restore to a new file there, and run `redoubt adopt`");
+  }
+
   std::unique_ptr<PendingFile> Build(const Commit& target,
                                      const std::function<bool(PageNumber)>& wanted = {}) {
     auto file =
@@ -118,7 +141,8 @@ class InPlaceRestore {
   }
 
   // Connections to standbys notice a change of schema only by a version that they have not seen.
-  void AdvanceCounters(File& file) {
+  // Returns how the database's checksum changes.
+  std::uint64_t AdvanceCounters(File& file) {
     HeaderCounters last = trust_.ReadWitness(source_.control().owned_epoch).value_or(Witness()).counters;
     try {
       last = CountersIn(
@@ -126,13 +150,15 @@ class InPlaceRestore {
     } catch (const Error& error) {
       if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
     }
-    std::string header = ReadBytes(file, 0, kDatabaseHeaderBytes);
+    std::string header = ReadBytes(file, 0, last_.page_size);
+    const std::uint64_t before = PageChecksum(1, header);
     const HeaderCounters own = CountersIn(header);
     const std::uint32_t changes = std::max(own.changes, last.changes) + 1;
     if (PageCountIn(header) != 0) StoreBig32(&header[kPageCountValidOffset], changes);
     StoreBig32(&header[kChangeCounterOffset], changes);
     StoreBig32(&header[kSchemaCookieOffset], std::max(own.schema, last.schema) + 1);
     file.WriteAt(0, header);
+    return before ^ PageChecksum(1, header);
   }
 
   // Whether it holds just what the log has.
@@ -144,32 +170,48 @@ class InPlaceRestore {
 
   std::string Replace(const Commit& target) {
     FileSystem& fs = RealFileSystem();
-    const ClosedDatabase closed(path_, !stopped_daemon_);
+    ClosedDatabase closed(path_, !stopped_daemon_);
     const std::unique_ptr<PendingFile> file = Build(target);
-    if (target.lsa != last_.lsa) AdvanceCounters(file->file());
-    AdoptPermissions(*file, path_, source_.control().file_mode);
+    const std::uint64_t checksum =
+        target.checksum ^ (target.lsa != last_.lsa ? AdvanceCounters(file->file()) : 0);
+    const HeaderCounters counters = CountersIn(ReadBytes(file->file(), 0, kDatabaseHeaderBytes));
 
     const Path kept = NewDatedFolder(fs, source_.folder().diverged());
     if (!IsAsLeft()) KeepDatabaseAside(fs, path_, kept);
-    // From here on the old file may lack its -wal, so it must not be taken for a gap.
+    // What an interruption leaves from here on must not be taken for a gap.
     trust_.NoteDamage(fmt::format("{} was being restored in place", path_.native()));
-    trust_.Adopt(IdentifyFile(file->partial_path()).value());
     RemoveCompanions(fs, path_);
     CrashPoint("restore-prepared");
-    file->CommitAs(path_);
-    return fmt::format(
-        "restored {}, checksum verified{}; {}", Name(target),
-        fs.Exists(kept) ? fmt::format("; the file as it was is kept in {}", kept.native()) : "",
-        stopped_daemon_ ? "start the daemon, and its followers follow"
-                        : "the daemon goes on from it in a moment");
+    if (PosixFile* const old = closed.file()) {
+      // A connection that has taken no lock yet would go on with a file that was only renamed away.
+      for (std::uint64_t offset = 0; offset < target.database_bytes(); offset += kMiB)
+        old->WriteAt(offset, ReadBytes(file->file(), offset, kMiB));
+      old->Truncate(target.database_bytes());
+      old->Sync();
+    } else {
+      AdoptPermissions(*file, path_, source_.control().file_mode);
+      file->CommitAs(path_);
+    }
+    trust_.Adopt({IdentifyFile(path_).value(), checksum, counters});
+
+    std::string result = fmt::format("restored {}, checksum verified; {}", Name(target),
+                                     stopped_daemon_ ? "start the daemon, and its followers follow"
+                                                     : "the daemon goes on from it in a moment");
+    if (fs.Exists(kept))
+      result += fmt::format("; the file as it was, with any commits that were never logged, is kept in {}",
+                            kept.native());
+    if (target.lsa != last_.lsa)
+      result += fmt::format("; `redoubt restore --in-place {} --to-lsa {}` takes that back", arguments_,
+                            ToString(last_.position()));
+    return result;
   }
 
   const Path path_;
   const std::string arguments_;
+  const std::unique_ptr<File> stopped_daemon_;  // The data directory's lock, unless a daemon has it.
   const OpenFolder source_;
   const Commit last_;
   const FileTrust trust_;
-  const std::unique_ptr<File> stopped_daemon_;  // The data directory's lock, unless a daemon has it.
   const Progress progress_ = ProgressOnTerminal();
 };
 

@@ -70,7 +70,8 @@ class GuardedWriter {
               "let it finish, or stop the application"};
     }
     if ((code & 0xff) == SQLITE_READONLY)
-      return {Fault::kRefused, fmt::format("{} takes no writes at present", path), "see `redoubt status`"};
+      return {Fault::kRefused, fmt::format("{} takes no writes at present", path),
+              "see `redoubt status`, and check that its daemon is of this version"};
     return SqliteError(code, fmt::format("SQLite reports \"{}\" for {}, so nothing was restored",
                                          sqlite3_errstr(code), path));
   }

@@ -8,7 +8,7 @@ namespace redoubt {
 
 OpenFolder::OpenFolder(const Path& path) : folder_{&RealFileSystem(), path} {
   const LogFolder log = folder_.log();
-  if (log.Segments().empty()) {
+  if (std::error_code code; !std::filesystem::is_directory(path, code) || log.Segments().empty()) {
     throw Error(Fault::kFailed, fmt::format("{} holds no log", path.native()),
                 "name the data directory of a primary or a standby, such as app.db-redoubt; with --in-place, "
                 "give it as --data-dir");

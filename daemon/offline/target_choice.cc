@@ -23,11 +23,12 @@ class TargetChoice {
       return snapshot.start < first || snapshot.end.lsa > state_.end.lsa;
     });
     if (!snapshots_.empty()) return;
-    source.CheckEnd();
     for (const Path& file : source.folder().snapshots().Files())
       SnapshotReader(*source.folder().fs, file);  // Names a damaged one.
-    throw Error(Fault::kNotKept, fmt::format("{} has no snapshot yet", source.folder().path.native()),
-                "let its daemon finish one");
+    throw Error(Fault::kNotKept,
+                fmt::format("{} has no snapshot that its log goes on from", source.folder().path.native()),
+                "let its daemon finish one; if this is a copy, its snapshots changed while it was made, so "
+                "copy it again");
   }
 
   Chosen At(EpochLsa position) const {

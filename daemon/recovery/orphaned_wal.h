@@ -7,13 +7,19 @@
 
 namespace redoubt {
 
-// Whether the -wal belongs to the logged database, and the file is another. It may read the whole file. Ask
-// only of a file that is refused or adopted: one that is just as it was before those frames counts as
-// another.
-bool WalIsOrphaned(DatabaseFile& database, const DataFolder& folder, const Control& control,
-                   const Commit& last, const Progress& progress);
+enum class WalOwner {
+  kThisFile,
+  kFormerFile,
+  // The file has changed, and the frames may be from before or after that. They are never taken on a guess.
+  kUnclear,
+};
 
-// Keeps the -wal under diverged/ and empties it, unless a connection is using it. Says what it did.
+// It may read the whole file.
+WalOwner OwnerOfWal(DatabaseFile& database, const DataFolder& folder, const Control& control,
+                    const Commit& last, const Progress& progress);
+
+// Keeps the -wal under diverged/ and empties it, unless a connection is using it, or the file is no sound
+// database without it. Says what it did.
 std::optional<std::string> SetWalAside(DatabaseFile& database, const DataFolder& folder);
 
 }  // namespace redoubt

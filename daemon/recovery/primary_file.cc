@@ -45,7 +45,7 @@ DatabaseFile& OpenPrimaryDatabase(Site& site) {
   if (!site.database) {
     const std::optional<FileStamp> stamp = StampFile(path);
     if (!stamp) throw RefuseFile(site, path.native() + " is missing");
-    const bool adopted = site.trust.IsAdopted(stamp->identity);
+    const bool adopted = site.trust.AdoptionOf(stamp->identity).has_value();
     if (site.refusal && site.refusal->first == StampFiles(path) && !adopted)
       throw Error(site.refusal->second);
     site.refusal.reset();
@@ -53,7 +53,7 @@ DatabaseFile& OpenPrimaryDatabase(Site& site) {
 
     // Another file may give way to the logged one again.
     const auto refuse = stamp->identity == site.store.control().file ? DistrustFile : RefuseFile;
-    if (stamp->size == 0 && !adopted && site.Self().log.commit.lsa != Lsa())
+    if (stamp->size == 0 && site.Self().log.commit.lsa != Lsa())
       throw refuse(site, path.native() + " is empty");
     CheckReplicable(path);
     try {

@@ -63,11 +63,11 @@ class PrimaryRecovery {
         own_(last_.epoch == site.Self().lineage().current().number),
         witness_(site.trust.ReadWitness(site.Self().lineage().current().id)),
         power_was_cut_(witness_ && witness_->boot != ThisBoot() && !witness_->stopped_cleanly),
-        adopted_(site.trust.IsAdopted(database_.identity())) {}
+        adopted_(site.trust.AdoptionOf(database_.identity())) {}
 
   WalTail Run() {
     capture_.logger().AbortUnfinished();
-    const std::optional<std::string> damage = adopted_ ? std::nullopt : site_.trust.damage();
+    const std::optional<std::string> damage = site_.trust.damage();
     const bool same_size = last_.page_size == database_.page_size();
     if (same_size && !damage) {
       if (auto tail = Resume({last_.wal_salts, last_.wal_frame, last_.page_count})) return std::move(*tail);
@@ -105,7 +105,8 @@ class PrimaryRecovery {
   std::string Named(const std::string& clause) const { return site_.options.path.native() + " " + clause; }
 
   Error Refuse(const std::string& finding) {
-    if (WalIsOrphaned(database_, site_.store.folder(), site_.store.control(), last_, site_.progress()))
+    if (OwnerOfWal(database_, site_.store.folder(), site_.store.control(), last_, site_.progress()) ==
+        WalOwner::kFormerFile)
       database_.NoteOrphanedWal();
     return RefuseFile(site_, finding);
   }
@@ -153,9 +154,14 @@ class PrimaryRecovery {
   }
 
   void Judge(const Gap& gap) {
-    if (adopted_) return;
-    std::string objection = ReviewGap(gap, site_.progress());
-    if (objection.empty() && old_images_differ_ && FileWasNotWritten())
+    if (adopted_ && adopted_->checksum == DatabaseChecksum(present_)) return;
+    std::string objection = ReviewGap(adopted_ ? Gap{.folder = gap.folder,
+                                                     .present = gap.present,
+                                                     .counters = adopted_->counters,
+                                                     .was_malformed = adopted_->malformed}
+                                               : gap,
+                                      site_.progress());
+    if (objection.empty() && !adopted_ && old_images_differ_ && FileWasNotWritten())
       objection = "differs from its log, though no checkpoint has written it since";
     if (objection.empty()) return;
     DistrustFile(site_, Named(objection));
@@ -226,7 +232,8 @@ class PrimaryRecovery {
   const Commit last_;
   const bool own_;
   const std::optional<Witness> witness_;
-  const bool power_was_cut_, adopted_;
+  const bool power_was_cut_;
+  const std::optional<Adoption> adopted_;
   PageChecksums present_;
   bool old_images_differ_ = false;
 };

@@ -29,6 +29,7 @@ PageChecksums ChecksumsOf(WalPublisher& publisher, const Progress& progress) {
 // The latest commit from the checkpoint on that the database equals.
 std::optional<Commit> FindShown(Site& site, WalPublisher& publisher, Lsa end) {
   site.database->writes().TakeSuspicion();
+  site.suspicions_cleared = site.suspicions.load();
   site.checksums = ChecksumsOf(publisher, site.progress());
   const std::uint64_t checksum = DatabaseChecksum(site.checksums);
   const LogFolder log = site.store.folder().log();

@@ -35,10 +35,14 @@ class Promotion {
   }
 
   void Run(bool force) {
-    if (!Await(kStepDownPatience,
-               [&] { return context_.role() != nullptr && site_.state() != RoleState::kToBeStandby; })) {
-      throw Error(Fault::kFailed, "this node is not running in any role", "see `redoubt status`");
-    }
+    const auto ready = [&] { return context_.role() != nullptr && site_.state() != RoleState::kToBeStandby; };
+    const auto failing = [&] {
+      return Now() > started_ + kStepPatience && !context_.role() && !site_.journal.Problems().empty() &&
+             site_.journal.meter().Line().empty();
+    };
+    Await(kStepDownPatience, [&] { return ready() || failing(); });
+    if (failing() || Now() > started_ + kStepDownPatience)
+      throw Error(Fault::kFailed, "this node is not running in any role", Obstacle());
     if (const std::string missing = site_.MissingElection(); !missing.empty())
       throw Error(Fault::kRefused, missing);
     if (site_.Self().is_primary) return Reassert(force);

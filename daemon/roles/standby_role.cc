@@ -54,7 +54,10 @@ void StandbyRole::StartApplying(const Commit& shown) {
 Sequel StandbyRole::Tend(const Intent& intent, Duration& again) {
   if (applier_) {
     site_.database->CheckStillInPlace();
-    if (site_.database->writes().TakeSuspicion()) site_.damage_found.Notify();
+    if (site_.database->writes().TakeSuspicion()) {
+      ++site_.suspicions;
+      site_.damage_found.Notify();
+    }
     applier_->SetDelay(intent.undelayed ? Duration() : site_.options.delay);
     applier_->SetUrgent(intent.promoting);
   }
@@ -150,6 +153,8 @@ Sequel StandbyRole::TakeOver(std::uint32_t epoch, const Intent& intent, Duration
   site_.Apply(RoleEvent::kPromoteAsked);
   upstream_.Drop();
   log_->Flush();
+  // Recovery reads a file that someone else has written, and builds it again if need be.
+  if (site_.suspicions_cleared != site_.suspicions) return [&site = site_] { site.shown.reset(); };
   if (stuck_) {
     return [&site = site_, last_good = applier_->state().commit.lsa] {
       PrepareRewind(site, last_good, "this node cannot apply");

@@ -17,7 +17,7 @@ Repose::Repose(DatabaseFile& database, const Log& log, FileTrust trust)
     : database_(database),
       log_(log),
       trust_(std::move(trust)),
-      witness_{.boot = ThisBoot(), .wal = database.wal().Identity()} {}
+      witness_{.boot = ThisBoot(), .place = PlaceOf(database.path()), .wal = database.wal().Identity()} {}
 
 Duration Repose::Tend(WalTail& tail, bool spent) {
   const bool new_epoch = log_.flushed().lineage->current().id != witness_.epoch_id;

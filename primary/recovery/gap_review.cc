@@ -10,7 +10,9 @@
 namespace redoubt {
 namespace {
 
-constexpr std::size_t kSmallCommitPages = 32;
+constexpr std::size_t kSmallCommitPages = 32, kFewPages = 8;
+// A row with its index entry, going through its few states.
+constexpr std::size_t kCyclePages = 2, kCycleSteps = 4;
 
 bool WentBack(std::uint32_t from, std::uint32_t to) { return static_cast<std::int32_t>(to - from) < 0; }
 
@@ -85,15 +87,18 @@ class GapReview {
     if (gap_.new_wal_salts != 0 && returns.has_salts)
       return "has an old -wal, whose commits were logged before";
     const std::size_t count = returns.pages.size();
-    const bool many = count > kSmallCommitPages;
-    if (!many && (2 * count <= gap_.differing.size() || (returns.undo_one_commit && gap_.was_at_rest)))
-      return {};
+    const bool any_new_content = candidates.size() > count + returns.recurring;
+    const bool small_step_back =
+        returns.undo_one_commit || (count <= kCyclePages && returns.steps_back <= kCycleSteps);
+    const bool amid_new_work = 2 * count <= gap_.differing.size() || (count <= kFewPages && any_new_content);
+    if (count <= kSmallCommitPages && (amid_new_work || (small_step_back && gap_.was_at_rest))) return {};
     return fmt::format("is older than its log: {} of the {} pages that differ are as they were earlier ({})",
                        count, gap_.differing.size(), NamePages(returns.pages));
   }
 
   // A fault that the log has too is no news.
   std::string Structure() const {
+    if (gap_.was_malformed) return {};
     std::set<std::string> faults = FindStructuralFaults(gap_.present, progress_);
     if (!faults.empty() && gap_.logged != nullptr) {
       for (const std::string& known : FindStructuralFaults(*gap_.logged, progress_)) faults.erase(known);

@@ -19,6 +19,7 @@ struct Gap {
   std::vector<PageNumber> differing;
 
   std::optional<HeaderCounters> counters;  // As the daemon last saw them, for want of `logged`.
+  bool was_malformed = false;              // Likewise.
   bool was_at_rest = false;                // The daemon did not die inside a checkpoint.
 
   // The frames after `logged_frame` are what the -wal has of the gap.

@@ -37,7 +37,9 @@ class HistorySearch {
     Returns returns;
     std::set<Lsa> undone;
     for (std::size_t at = 0; at < pages_.size(); ++at) {
+      returns.recurring += traces_[at].visits > 1 ? 1 : 0;
       if (traces_[at].visits != 1) continue;
+      returns.steps_back = std::max(returns.steps_back, traces_[at].steps);
       returns.pages.push_back(pages_[at]);
       if (undone.size() < 2) undone.insert(traces_[at].undone);
     }
@@ -49,7 +51,7 @@ class HistorySearch {
   struct Trace {
     std::uint64_t checksum = 0;
     Lsa undone;  // The only commit to change it since its last visit; 0 if there were more.
-    std::uint32_t visits = 0;
+    std::uint32_t visits = 0, steps = 0;
   };
 
   std::size_t IndexOf(PageNumber page) const {
@@ -61,6 +63,11 @@ class HistorySearch {
     const std::uint64_t wanted = present_[pages_[at]];
     if (checksum == trace.checksum) return;
     trace.undone = trace.checksum == wanted ? commit : Lsa();
+    // Between two snapshots there may have been any number.
+    constexpr std::uint32_t kManySteps = 1 << 30;
+    trace.steps = commit == Lsa()            ? kManySteps
+                  : trace.checksum == wanted ? 1
+                                             : std::min(trace.steps + 1, kManySteps);
     trace.checksum = checksum;
     if (checksum == wanted) ++trace.visits;
   }

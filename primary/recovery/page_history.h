@@ -9,6 +9,8 @@ struct Returns {
   // Pages that equal one earlier version of themselves. One that has had that content more than once is
   // left out, since going back and forth is what the application does with it.
   std::vector<PageNumber> pages;
+  std::size_t recurring = 0;     // Those left out.
+  std::uint32_t steps_back = 0;  // The most commits that have changed one of them since.
   bool undo_one_commit = false;  // The same commit, and no other, has changed each of them since.
   bool has_salts = false;        // A commit came from the WAL that was asked about.
 };

@@ -20,6 +20,14 @@ struct HeaderCounters {
   PageNumber pages = 0;
 };
 
+// 0 if it is no header.
+inline std::uint32_t PageSizeIn(std::string_view header) {
+  if (header.size() < kDatabaseHeaderBytes || !header.starts_with(kSqliteMagic)) return 0;
+  const std::uint32_t stated = LoadBig16(&header[kSqliteMagic.size()]),
+                      size = stated == 1 ? kPageSizeMax : stated;
+  return std::has_single_bit(size) && size >= kPageSizeMin ? size : 0;
+}
+
 // 0 if the header does not tell.
 inline PageNumber PageCountIn(std::string_view header) {
   const bool valid = LoadBig32(&header[kPageCountValidOffset]) == LoadBig32(&header[kChangeCounterOffset]);

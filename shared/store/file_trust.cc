@@ -1,5 +1,5 @@
-// `damage` is text. `adopted` is the file's inode and birth time, as two u64. `witness` is u64 words in the
-// order below, and last a u64 XXH3 of them. A stamp that is absent is all zeros.
+// `damage` is text. `adopted` and `witness` are u64 words in the order below, and last a u64 XXH3 of them. A
+// stamp that is absent is all zeros.
 #include "shared/store/file_trust.h"
 
 #include <fstream>
@@ -22,12 +22,28 @@ FileIdentity TakeIdentity(ByteReader& reader) {
   return {reader.Fixed<std::uint64_t>(), reader.Fixed<std::uint64_t>()};
 }
 
-std::string EncodeWitness(const Witness& witness) {
+std::string EncodeWords(std::initializer_list<std::uint64_t> words, const HeaderCounters& counters) {
   std::string bytes;
-  for (const std::uint64_t word : std::initializer_list<std::uint64_t>{
-           witness.epoch_id, witness.boot, witness.stopped_cleanly, witness.counters.changes,
-           witness.counters.schema, witness.counters.pages})
-    PutFixed(bytes, word);
+  for (const std::uint64_t word : words) PutFixed(bytes, word);
+  for (const std::uint64_t word : {counters.changes, counters.schema, counters.pages}) PutFixed(bytes, word);
+  return bytes;
+}
+
+HeaderCounters TakeCounters(ByteReader& reader) {
+  const auto counter = [&] { return static_cast<std::uint32_t>(reader.Fixed<std::uint64_t>()); };
+  return {counter(), counter(), counter()};
+}
+
+std::string EncodeAdoption(const Adoption& adoption) {
+  std::string bytes = EncodeIdentity(adoption.file) + EncodeWords({adoption.checksum}, adoption.counters);
+  PutFixed<std::uint64_t>(bytes, adoption.malformed);
+  PutFixed(bytes, Checksum(bytes));
+  return bytes;
+}
+
+std::string EncodeWitness(const Witness& witness) {
+  std::string bytes =
+      EncodeWords({witness.epoch_id, witness.boot, witness.place, witness.stopped_cleanly}, witness.counters);
   bytes += EncodeIdentity(witness.wal);
   for (const FileStamp& stamp :
        {witness.database.value_or(FileStamp()), witness.empty_wal.value_or(FileStamp())}) {
@@ -40,6 +56,11 @@ std::string EncodeWitness(const Witness& witness) {
 }
 
 }  // namespace
+
+std::uint64_t PlaceOf(const Path& database) {
+  return Checksum(database.filename().native(),
+                  IdentifyFile(database.parent_path()).value_or(FileIdentity()).inode);
+}
 
 std::uint64_t ThisBoot() {
   static const std::uint64_t boot = [] {
@@ -64,6 +85,7 @@ std::optional<std::string> FileTrust::damage() const {
 
 // The name alone says enough, and it fits on a disk that has no room for the text.
 void FileTrust::NoteDamage(const std::string& finding) const {
+  Remove(kAdoptedName);
   if (fs_.Exists(folder_ / kDamageName)) return;
   const auto file = fs_.Open(folder_ / kDamageName, OpenMode::kCreate);
   fs_.SyncFolder(folder_);
@@ -71,20 +93,29 @@ void FileTrust::NoteDamage(const std::string& finding) const {
   file->Sync();
 }
 
-bool FileTrust::IsAdopted(const FileIdentity& file) const {
-  return Read(kAdoptedName) == EncodeIdentity(file);
+std::optional<Adoption> FileTrust::AdoptionOf(const FileIdentity& file) const {
+  const std::string bytes = Read(kAdoptedName);
+  if (bytes.size() != EncodeAdoption({}).size()) return std::nullopt;
+  ByteReader reader(bytes);
+  const Adoption adoption{TakeIdentity(reader), reader.Fixed<std::uint64_t>(), TakeCounters(reader),
+                          reader.Fixed<std::uint64_t>() != 0};
+  return adoption.file == file && EncodeAdoption(adoption) == bytes ? std::optional(adoption) : std::nullopt;
 }
 
-void FileTrust::Adopt(const FileIdentity& file) const {
-  WriteFileAtomically(fs_, folder_ / kAdoptedName, EncodeIdentity(file));
+void FileTrust::Adopt(const Adoption& adoption) const {
+  WriteFileAtomically(fs_, folder_ / kAdoptedName, EncodeAdoption(adoption));
+  Remove(kDamageName);
 }
 
 void FileTrust::Settle() const {
-  for (const char* name : {kDamageName, kAdoptedName}) {
-    if (!fs_.Exists(folder_ / name)) continue;
-    fs_.Remove(folder_ / name);
-    fs_.SyncFolder(folder_);
-  }
+  Remove(kDamageName);
+  Remove(kAdoptedName);
+}
+
+void FileTrust::Remove(const char* name) const {
+  if (!fs_.Exists(folder_ / name)) return;
+  fs_.Remove(folder_ / name);
+  fs_.SyncFolder(folder_);
 }
 
 std::optional<Witness> FileTrust::ReadWitness(std::uint64_t epoch_id) const {
@@ -92,8 +123,7 @@ std::optional<Witness> FileTrust::ReadWitness(std::uint64_t epoch_id) const {
   if (bytes.size() != EncodeWitness({}).size()) return std::nullopt;
   ByteReader reader(bytes);
   const auto word = [&] { return reader.Fixed<std::uint64_t>(); };
-  const auto counter = [&] { return static_cast<std::uint32_t>(word()); };
-  Witness witness{word(), word(), word() != 0, {counter(), counter(), counter()}, TakeIdentity(reader)};
+  Witness witness{word(), word(), word(), word() != 0, TakeCounters(reader), TakeIdentity(reader)};
   for (std::optional<FileStamp>* place : {&witness.database, &witness.empty_wal}) {
     if (const FileStamp stamp{TakeIdentity(reader), word(), word()}; stamp != FileStamp()) *place = stamp;
   }

@@ -11,6 +11,7 @@ namespace redoubt {
 struct Witness {
   std::uint64_t epoch_id = 0;
   std::uint64_t boot = 0;
+  std::uint64_t place = 0;  // See PlaceOf.
   bool stopped_cleanly = false;
   HeaderCounters counters;
   FileIdentity wal;
@@ -18,6 +19,17 @@ struct Witness {
   std::optional<FileStamp> database;
   std::optional<FileStamp> empty_wal;
 };
+
+// A file that the operator vouches for, as it was then. What is written to it afterwards is judged as a gap.
+struct Adoption {
+  FileIdentity file;
+  std::uint64_t checksum = 0;
+  HeaderCounters counters;
+  bool malformed = false;
+};
+
+// Stands for a name in a folder, by whatever path that is reached.
+std::uint64_t PlaceOf(const Path& database);
 
 // Differs after each start of the machine.
 std::uint64_t ThisBoot();
@@ -28,11 +40,12 @@ class FileTrust {
 
   // What was found wrong with the file. From then on it is taken only if it equals the log, or is adopted.
   std::optional<std::string> damage() const;
-  // The first finding stands.
+  // The first finding stands. It ends an adoption.
   void NoteDamage(const std::string& finding) const;
 
-  bool IsAdopted(const FileIdentity& file) const;
-  void Adopt(const FileIdentity& file) const;
+  std::optional<Adoption> AdoptionOf(const FileIdentity& file) const;
+  // It ends a finding of damage.
+  void Adopt(const Adoption& adoption) const;
 
   // Ends both, once the file and the log agree again.
   void Settle() const;
@@ -43,6 +56,7 @@ class FileTrust {
 
  private:
   std::string Read(const char* name) const;
+  void Remove(const char* name) const;
 
   FileSystem& fs_;
   Path folder_;

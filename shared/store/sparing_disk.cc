@@ -87,10 +87,12 @@ std::unique_ptr<File> SparingDisk::Open(const Path& file, OpenMode mode) {
   std::unique_ptr<File> opened = real_.Open(file, mode);
   if (mode == OpenMode::kRead) return opened;
   const DataFolder folder{this, data_dir_};
-  const Path parent = file.parent_path();
-  const bool bulky = (parent == folder.log().path && file != folder.log().FlushMarkPath()) ||
-                     parent == folder.snapshots().path ||
-                     file.native().starts_with((folder.scratch() / "").native());
+  const std::array roomy{folder.log().path, folder.snapshots().path, folder.scratch(), folder.history(),
+                         folder.diverged()};
+  const bool bulky =
+      file != folder.log().FlushMarkPath() && std::ranges::any_of(roomy, [&](const Path& inner) {
+        return file.native().starts_with((inner / "").native());
+      });
   return bulky ? std::make_unique<SparingFile>(*this, std::move(opened)) : std::move(opened);
 }
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import Workload, connect, rounds
+from harness import Workload, assert_same_pages, connect, execute, rounds
 
 SCHEMA = """
     CREATE TABLE queue(id INTEGER PRIMARY KEY, job BLOB);
@@ -53,6 +53,20 @@ class Habits:
             (self.toggle, self.toggle), (self.toggle, self.toggle), (self.rest, self.toggle),
             (self.add_index, self.drop_index), (self.drop_index, self.add_index),
             (self.fill_queue, self.vacuum), (self.vacuum, self.vacuum), (self.drain_queue, self.fill_queue)])
+
+
+@pytest.mark.parametrize("logged, in_gap", [
+    (["UPDATE job SET state = 'busy'", "UPDATE job SET state = 'done'"], ["UPDATE job SET state = 'idle'"]),
+    (["UPDATE lock SET held = 'y'", "UPDATE job SET state = 'busy'"],
+     ["UPDATE lock SET held = 'n'", "UPDATE job SET state = 'idle'", "INSERT INTO result VALUES (1)"]),
+], ids=["a row comes full circle", "a job ends"])
+def test_first_return_to_an_earlier_value(cluster, logged, in_gap):
+    primary = cluster.primary(schema="CREATE TABLE job AS SELECT 'idle' AS state; CREATE TABLE result(x);"
+                                     "CREATE TABLE lock AS SELECT 'n' AS held")
+    execute(primary.db, ";".join(logged))
+    primary.stop()
+    execute(primary.db, ";".join(in_gap))
+    assert_same_pages(primary.start().db, cluster.restore(primary))
 
 
 @pytest.mark.parametrize("seed", range(rounds(4, 40)))

@@ -6,10 +6,9 @@ import sqlite3
 
 import pytest
 
-from harness import BANK, assert_same_pages, bank, dump, execute, pages, scalar
+from harness import BANK, REDOUBT, assert_same_pages, bank, dump, execute, pages, scalar, wait_until
 from harness.files import WAYS_OUT, refuses_file, wait_wal_empty
 from harness.rows import assert_same_rows
-from harness.trouble import flip_byte
 
 
 def make_mistake(primary):
@@ -117,6 +116,41 @@ def test_application_may_start_before_the_daemon(cluster, pair):
     assert bank.tokens(standby.db) == {"early"}
 
 
+def test_connection_that_held_no_lock_sees_the_restored_file(cluster, pair):
+    primary, standby = pair
+    _, mistake = make_mistake(primary)
+    primary.stop()
+    pooled = cluster.session(primary)
+    pooled.execute("SELECT 1")
+    cluster.redoubt("restore", primary.db, "--in-place", "--before", mistake["lsa"])
+    pooled.execute("INSERT INTO transfer(token) VALUES ('pooled')")
+    cluster.converge(primary.start(), standby)
+    assert len(bank.tokens(standby.db)) == 31 and scalar(standby.db, "PRAGMA integrity_check") == "ok"
+
+
+def test_one_runs_at_a_time(cluster):
+    primary = cluster.primary(schema=BANK)
+    rows, mistake = make_mistake(primary)
+    blocker = cluster.session(primary)
+    blocker.execute("BEGIN IMMEDIATE")
+    words = ["restore", primary.db, "--in-place", "--before", mistake["lsa"]]
+    first = cluster.spawn([REDOUBT, *words])
+    wait_until(lambda: list(primary.db.parent.glob("*.partial")), "the first to get under way")
+    assert "already" in cluster.redoubt(*words, code=1).err
+    blocker.execute("COMMIT")
+    assert first.wait() == 0 and dump(primary.db) == rows
+
+
+def test_data_directory_of_another_database_is_refused(cluster):
+    primary = cluster.primary(schema=BANK)
+    other = primary.db.with_name("users.db")
+    execute(other, "CREATE TABLE users(x)")
+    for path in (other, primary.db.with_name("ap.db")):
+        said = cluster.redoubt("restore", path, "--in-place", "--data-dir", primary.data_dir, code=1).err
+        assert "is not where" in said
+    assert list(dump(other)) == ["users"] and not (primary.data_dir / "damage").exists()
+
+
 def test_interrupted_restore_is_not_taken_for_a_gap(cluster):
     primary = cluster.primary(schema=BANK)
     primary.stop()
@@ -170,6 +204,6 @@ def test_advice_works_as_printed(cluster):
     primary = cluster.primary("--data-dir", cluster.folder / "it's $here", schema=BANK,
                               db=cluster.folder / "my files" / "app.db")
     primary.stop()
-    flip_byte(primary.db, 30_000)
+    primary.delete_database()
     cluster.redoubt(*shlex.split(re.search("`redoubt (restore .*?)`", refuses_file(primary))[1]))
     assert_same_pages(primary.start().db, cluster.restore(primary))

@@ -270,10 +270,68 @@ def test_restored_file_put_in_place_by_hand(cluster, grown, way, daemon):
         primary.resume()
         primary.wait_problem(*WAYS_OUT)
         primary.stop()
+    if (way, daemon) == ("cp", "killed"):  # The same bytes again: it might only have been touched.
+        assert "move that -wal away" in cluster.redoubt("adopt", primary.db, code=1).err
+        primary.wal.unlink()
     cluster.redoubt("adopt", primary.db)
     primary.start().wait_writable()
     cluster.converge(primary, standby)
     assert pages(standby.db) == content
+
+
+@pytest.mark.parametrize("way", [shutil.copyfile, os.replace], ids=["cp", "mv"])
+def test_backup_is_not_adopted_under_the_wal_of_a_killed_application(cluster, grown, way):
+    primary, standby = grown
+    primary.stop()
+    application = cluster.session(primary)
+    application.execute("DELETE FROM account WHERE id % 3 = 0")
+    application.kill()
+    content = pages(cluster.folder / "cp")
+    way(cluster.folder / "cp", primary.db)
+    assert "move that -wal away" in cluster.redoubt("adopt", primary.db, code=1).err
+    primary.wal.unlink()
+    cluster.redoubt("adopt", primary.db)
+    cluster.converge(primary.start(), standby)
+    assert pages(standby.db) == content
+
+
+@pytest.mark.parametrize("case", ["written on a new file", "folder copied", "damage beside it"])
+def test_wal_that_belongs_to_the_file_is_never_set_aside(cluster, grown, case):
+    primary, _ = grown
+    if case == "written on a new file":
+        primary.stop()
+        os.replace(cluster.folder / "cp", primary.db)
+    application = cluster.session(primary)
+    if case == "damage beside it":
+        primary.pause()
+    application.execute("INSERT INTO transfer(token) VALUES ('precious')")
+    if case == "folder copied":
+        primary.catch_up()
+        primary.kill()
+    application.kill()
+    if case == "folder copied":
+        primary.db = shutil.copytree(primary.db.parent, cluster.folder / "copy") / "app.db"
+    elif case == "damage beside it":
+        overwrite(primary.db, 9 * PAGE, bytes(2 * PAGE))
+        primary.resume()
+        primary.wait_problem(*WAYS_OUT)
+        primary.stop()
+    else:
+        refuses_file(primary)
+    cluster.redoubt("adopt", primary.db, code=0 if case == "folder copied" else 1)
+    assert "precious" in bank.tokens(primary.db) and not list(primary.data_dir.glob("diverged/*"))
+
+
+@pytest.mark.parametrize("mistake", ["old copy", "emptied", "zeroed page"])
+@pytest.mark.parametrize("way_out", [["adopt"], ["restore", "--in-place"]], ids=" ".join)
+def test_way_out_vouches_for_nothing_that_happens_later(cluster, grown, way_out, mistake):
+    primary, standby = grown
+    content = pages(primary.db)
+    primary.stop()
+    cluster.redoubt(*way_out, primary.db)
+    MISTAKES[mistake](cluster, primary.db)
+    refuses_file(primary)
+    assert_nothing_spread(cluster, primary, standby, content)
 
 
 def test_adopting_a_malformed_file_warns(cluster, grown):
@@ -336,6 +394,19 @@ def test_standby_that_is_overwritten_notices(cluster, pair):
     overwrite(standby.db, 9 * PAGE, bytes(PAGE))
     wait_until(lambda: standby.events("reseed"), "the standby to build its file again")
     cluster.converge(primary, standby)
+
+
+def test_standby_that_is_overwritten_is_not_promoted_so(cluster, pair):
+    primary, standby = pair
+    content = pages(primary.db)
+    wait_wal_empty(standby)
+    primary.kill()
+    os.utime(standby.db)  # After a check, the next one waits.
+    standby.cli("verify")
+    overwrite(standby.db, offset_of(standby, b"    250"), b"evil")
+    standby.cli("promote", "--force")
+    assert pages(standby.db) == content
+    standby.cli("verify")
 
 
 def test_second_name_of_a_primary_is_reported(cluster, pair):
