@@ -56,6 +56,7 @@ class TargetChoice {
   Chosen At(WallTime time) const {
     if (time > state_.time) source_.CheckEnd();
     std::vector<Commit> snapshot_ends;
+    snapshot_ends.reserve(snapshots_.size());
     for (const Snapshot& snapshot : snapshots_) snapshot_ends.push_back(snapshot.end);
     MomentMatches matches =
         FindMoment(source_.folder().log(), state_, time, snapshot_ends.front(), snapshot_ends);
@@ -107,6 +108,7 @@ class TargetChoice {
 
   static Error Ambiguous(WallTime time, const std::vector<Commit>& commits) {
     std::vector<std::string> named;
+    named.reserve(commits.size());
     for (const Commit& commit : commits)
       named.push_back(fmt::format("{} (logged as {})", ToString(commit.position()), FormatTime(commit.time)));
     return {Fault::kRefused,

@@ -57,6 +57,8 @@ Sequel StandbyRole::Tend(const Intent& intent, Duration& again) {
     if (site_.database->writes().TakeSuspicion()) {
       ++site_.suspicions;
       site_.damage_found.Notify();
+      // The checksums do not show the fence.
+      if (!site_.database->IsFenced({})) return Reexamine();
     }
     applier_->SetDelay(intent.undelayed ? Duration() : site_.options.delay);
     applier_->SetUrgent(intent.promoting);
@@ -85,6 +87,11 @@ Sequel StandbyRole::Tend(const Intent& intent, Duration& again) {
   if (log_ && !applier_ && !reseed_) return InstallIfReady(state);
   WatchProgress(state);
   return std::nullopt;
+}
+
+// Recovery reads a file that someone else has written, and builds it again if need be.
+Sequel StandbyRole::Reexamine() {
+  return [&site = site_] { site.shown.reset(); };
 }
 
 void StandbyRole::HandleRedoError() {
@@ -153,8 +160,7 @@ Sequel StandbyRole::TakeOver(std::uint32_t epoch, const Intent& intent, Duration
   site_.Apply(RoleEvent::kPromoteAsked);
   upstream_.Drop();
   log_->Flush();
-  // Recovery reads a file that someone else has written, and builds it again if need be.
-  if (site_.suspicions_cleared != site_.suspicions) return [&site = site_] { site.shown.reset(); };
+  if (site_.suspicions_cleared != site_.suspicions) return Reexamine();
   if (stuck_) {
     return [&site = site_, last_good = applier_->state().commit.lsa] {
       PrepareRewind(site, last_good, "this node cannot apply");

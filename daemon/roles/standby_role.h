@@ -29,6 +29,7 @@ class StandbyRole : public Role {
 
  private:
   void StartApplying(const Commit& shown);
+  Sequel Reexamine();
   void HandleRedoError();
   void HandleStreamError(const Error& error);
   // Non-zero if this node should open that epoch.

@@ -116,6 +116,10 @@ void Capture::CheckIfTouched() {
     tail_->CheckAllPages([&] {
       if (halting_) throw Error(Fault::kCancelled, "capture has stopped");
     });
+    // The checksums do not show the fence. Recovery lifts it.
+    if (tail_->IsFenced())
+      throw Error(Fault::kFailed,
+                  fmt::format("{} was overwritten with a standby's file", database_.path().native()));
     repose_.Disturb();
   }
   next_file_check_ = Now() + kFileCheckInterval;

@@ -6,8 +6,7 @@
 namespace redoubt {
 
 ReadSlots::~ReadSlots() {
-  DropMark();
-  OpenGate();
+  for (int slot = kFirstMarkSlot; slot <= kLastMarkSlot; ++slot) index_.Unlock(ReadSlot(slot));
 }
 
 void ReadSlots::DropMark() {

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include <numeric>
+#include "primary/recovery/structure_check.h"
 #include "primary/rows/row_decoder.h"
 #include "shared/log/transaction_reader.h"
 #include "shared/rows/codec.h"
@@ -135,15 +136,51 @@ class BytesAsPages : public PageView {
   std::string bytes_;
 };
 
+std::string ImageAfter(Connection& connection, const char* sql) {
+  connection.Execute(sql);
+  sqlite3_int64 size = 0;
+  const std::unique_ptr<unsigned char, void (*)(void*)> bytes(
+      sqlite3_serialize(connection.get(), "main", &size, 0), sqlite3_free);
+  return {reinterpret_cast<const char*>(bytes.get()), static_cast<std::size_t>(size)};
+}
+
+bool SqliteFindsItSound(std::string bytes) {
+  Connection connection(":memory:", SQLITE_OPEN_READWRITE);
+  const auto size = static_cast<sqlite3_int64>(bytes.size());
+  connection.Check(sqlite3_deserialize(connection.get(), "main",
+                                       reinterpret_cast<unsigned char*>(bytes.data()), size, size,
+                                       SQLITE_DESERIALIZE_READONLY));
+  try {
+    return connection.QueryText("PRAGMA integrity_check") == "ok";
+  } catch (const SqliteError&) {
+    return false;
+  }
+}
+
+TEST(MutatedDatabase, IsFaultyAfterAWipedPageJustWhenSqliteSaysSo) {
+  Connection connection(":memory:", SQLITE_OPEN_READWRITE);
+  const std::string sound = ImageAfter(connection, R"(
+      PRAGMA page_size = 512; CREATE TABLE t(id INTEGER PRIMARY KEY, v); CREATE TABLE w(k PRIMARY KEY) WITHOUT ROWID;
+      WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 60) INSERT INTO t SELECT i, printf('%.*c', i * i, 'x') FROM n;
+      INSERT INTO w SELECT printf('%40d', id) FROM t; DELETE FROM t WHERE id % 7 = 0)");
+  const auto has_fault = [](const std::string& bytes) {
+    BytesAsPages pages(bytes);
+    return !FindStructuralFaults(pages, IgnoreProgress).empty();
+  };
+  EXPECT_FALSE(has_fault(sound));
+  int faulty = 0;
+  for (std::size_t at = 512; at < sound.size(); at += 512) {
+    const std::string wiped = std::string(sound).replace(at, 512, 512, '\0');
+    EXPECT_NE(has_fault(wiped), SqliteFindsItSound(wiped)) << "page " << at / 512 + 1;
+    faulty += has_fault(wiped) ? 1 : 0;
+  }
+  EXPECT_GT(faulty, 50);
+  EXPECT_EQ(CountRefusals(sound, 600, has_fault), 0);
+}
+
 TEST(MutatedDatabase, NeverStopsTheRowDecoder) {
   Connection connection(":memory:", SQLITE_OPEN_READWRITE);
-  const auto image_after = [&](const char* sql) {
-    connection.Execute(sql);
-    sqlite3_int64 size = 0;
-    const std::unique_ptr<unsigned char, void (*)(void*)> bytes(
-        sqlite3_serialize(connection.get(), "main", &size, 0), sqlite3_free);
-    return std::string(reinterpret_cast<const char*>(bytes.get()), size);
-  };
+  const auto image_after = std::bind_front(ImageAfter, std::ref(connection));
   const std::string before = image_after(
       "PRAGMA page_size = 512; CREATE TABLE t(id INTEGER PRIMARY KEY, v UNIQUE); CREATE TABLE w(k PRIMARY "
       "KEY, v) WITHOUT ROWID;"

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from harness import BANK, assert_same_pages, bank, connect, execute, pages, scalar, wait_until
-from harness.database import insert_blobs
+from harness.database import insert_blobs, is_writable
 from harness.files import WAYS_OUT, backup, delete_wal, refuses_file, wait_wal_empty
 from harness.roles import settle
 from harness.trouble import flip_byte
@@ -394,6 +394,18 @@ def test_standby_that_is_overwritten_notices(cluster, pair):
     overwrite(standby.db, 9 * PAGE, bytes(PAGE))
     wait_until(lambda: standby.events("reseed"), "the standby to build its file again")
     cluster.converge(primary, standby)
+
+
+def test_files_of_a_pair_copied_over_each_other(cluster, pair):
+    """They differ in the fence alone."""
+    primary, standby = pair
+    for node in pair:
+        wait_wal_empty(node)
+    fenced, unfenced = standby.db.read_bytes(), primary.db.read_bytes()
+    overwrite(primary.db, 0, fenced)
+    wait_until(lambda: is_writable(primary.db), "the primary to lift the fence")
+    overwrite(standby.db, 0, unfenced)
+    standby.wait_problem("no longer this standby's file")
 
 
 def test_standby_that_is_overwritten_is_not_promoted_so(cluster, pair):

@@ -15,7 +15,7 @@ from harness.trouble import flip_byte
 MISTAKES_PER_ROUND = 6
 OPTIONS = ("--segment-size", "32KiB", "--verify-every", "1s")
 # A problem with one of these asks for the operator; any other must pass by itself.
-CALLS_FOR_HELP = ("redoubt adopt", "move it away", "cannot be restored")
+CALLS_FOR_HELP = ("redoubt adopt", "move it away", "cannot be restored", "whose data is right")
 
 
 class Office:
@@ -42,6 +42,7 @@ class Office:
     def mistakes(self, node: Node) -> dict[str, Callable[[], object]]:
         chance, db = self.chance, node.db
         old = chance.choice(self.backups)
+        other = self.standby if node is self.primary else self.primary
 
         def cut_short(path: Path) -> None:
             os.truncate(path, chance.randrange(path.stat().st_size + 1))
@@ -62,6 +63,7 @@ class Office:
             "backup moved over the database": lambda: moved_over(old),
             "other database copied or moved over it": lambda: chance.choice(
                 [lambda source: shutil.copyfile(source, db), moved_over])(self.stranger),
+            "other node's database copied over it": lambda: shutil.copyfile(other.db, db),
             "database moved away": lambda: os.replace(db, db.with_name("moved")),
             "database emptied": lambda: db.write_bytes(b""),
             "database cut short": lambda: cut_short(db),
