@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "daemon/offline/advice.h"
+
 namespace redoubt {
 namespace {
 
@@ -53,7 +55,7 @@ void Save(Site& site, const Kind& kind, const Upheaval& upheaval, const Snapshot
   site.journal.Note(
       "window",
       fmt::format("the state before {} at {} is kept: `redoubt restore {} OUTPUT --to-lsa {}` gives it",
-                  kind.what, ToString(lineage->Position(upheaval.commit)), kept.native(),
+                  kind.what, ToString(lineage->Position(upheaval.commit)), ShellWord(kept),
                   ToString(lineage->Position(upheaval.before))));
 }
 

@@ -1,9 +1,9 @@
 #include "shared/store/ages.h"
 
 #include <algorithm>
-#include <fstream>
 #include <utility>
 
+#include "shared/base/boot.h"
 #include "shared/base/compression.h"
 
 namespace redoubt {
@@ -20,14 +20,7 @@ Duration TakeSpan(ByteReader& reader) { return TakeTime(reader).time_since_epoch
 
 }  // namespace
 
-ClockReading ClockReading::Take() {
-  static const std::string boot = [] {
-    std::string id;
-    std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
-    return id;
-  }();
-  return {boot, Now(), WallNow()};
-}
+ClockReading ClockReading::Take() { return {BootId(), Now(), WallNow()}; }
 
 Duration TimeBetween(const ClockReading& earlier, const ClockReading& later) {
   if (!later.boot.empty() && earlier.boot == later.boot)

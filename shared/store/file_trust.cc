@@ -2,8 +2,7 @@
 // stamp that is absent is all zeros.
 #include "shared/store/file_trust.h"
 
-#include <fstream>
-
+#include "shared/base/boot.h"
 #include "shared/base/compression.h"
 
 namespace redoubt {
@@ -62,14 +61,7 @@ std::uint64_t PlaceOf(const Path& database) {
                   IdentifyFile(database.parent_path()).value_or(FileIdentity()).inode);
 }
 
-std::uint64_t ThisBoot() {
-  static const std::uint64_t boot = [] {
-    std::string id;
-    std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
-    return Checksum(id);
-  }();
-  return boot;
-}
+std::uint64_t ThisBoot() { return Checksum(BootId()); }
 
 std::string FileTrust::Read(const char* name) const {
   constexpr std::size_t kBytesMax = 8 * kKiB;

@@ -31,7 +31,7 @@ struct Adoption {
 // Stands for a name in a folder, by whatever path that is reached.
 std::uint64_t PlaceOf(const Path& database);
 
-// Differs after each start of the machine.
+// BootId as a number.
 std::uint64_t ThisBoot();
 
 class FileTrust {
