@@ -30,12 +30,21 @@ constexpr Duration kCalmBeforeTrim = 5s, kTrimStepPause = 100ms;
 constexpr Duration kIdleBeforeRound = 1s, kIdleRoundRetry = 5s;
 constexpr Duration kCheckpointPoll = 10ms, kOthersCheckpointPatience = 2s;
 
+// On a small disk a burst would take the application's own space.
+std::uint64_t OverflowBytesFor(PosixFile& wal) {
+  std::error_code unknown;
+  const std::uintmax_t free = std::filesystem::space(wal.path(), unknown).available;
+  return unknown ? kOverflowBytes
+                 : std::clamp<std::uint64_t>((free + wal.Size()) / 8, kClosingInBytes, kOverflowBytes);
+}
+
 }  // namespace
 
 Backfill::Backfill(DatabaseFile& database, Hooks hooks)
     : database_(database),
       index_(database.index()),
       hooks_(std::move(hooks)),
+      overflow_bytes_(OverflowBytesFor(database.wal())),
       slots_(index_),
       gate_timer_([this] { OpenGateIfOverdue(); }, hooks_.on_error),
       round_([this] { RunRound(); }, hooks_.on_error) {
@@ -67,6 +76,7 @@ Duration Backfill::TendRounds(WalTail& tail) {
   const WalPosition at = tail.position();
   if (at.salts != seen_.salts) {
     oversized_ = database_.wal().Size() > kWalFileBytesKept;
+    overflow_bytes_ = OverflowBytesFor(database_.wal());
     seen_.frame = last_round_ = last_gate_ = last_throttle_ = 0;
     checkpoint_lock_seen_free_ = readers_in_the_way_ = false;
   }
@@ -285,18 +295,21 @@ void Backfill::Gate(WalTail& tail, const GateLimits& limits) {
 
 // The longer the WAL, the greater the share of time that the gate is closed, until the daemon keeps up.
 bool Backfill::ThrottleIfOverflowing(WalTail& tail, FrameNumber head, std::uint64_t just_captured_bytes) {
-  const bool growing = Bytes(head - std::min(head, last_throttle_)) >= kGateBacklogMax;
-  if (Bytes(head) < kOverflowBytes || !growing || Now() < next_throttle_ || !checkpoint_lock_seen_free_)
+  const bool growing =
+      Bytes(head - std::min(head, last_throttle_)) >= std::min(kGateBacklogMax, overflow_bytes_ / 2);
+  if (Bytes(head) < overflow_bytes_ || !growing || Now() < next_throttle_ || !checkpoint_lock_seen_free_)
     return false;
   last_throttle_ = head;
   // Holding the application back would achieve nothing.
+  const std::uint64_t recent_bytes = std::min(kThrottledTransactionBytesMax, overflow_bytes_ / 2);
   if (just_captured_bytes > kThrottledTransactionBytesMax ||
-      slots_.HasReaderBefore(head - kThrottledTransactionBytesMax / database_.page_size()))
+      slots_.HasReaderBefore(head - recent_bytes / database_.page_size()))
     return false;
   const Duration pause =
-      std::min<Duration>(kGateClosedMax * (Bytes(head) / kMiB) / (kOverflowBytes / kMiB), kThrottleMax);
+      std::min<Duration>(kGateClosedMax * (Bytes(head) / kMiB) / (overflow_bytes_ / kMiB), kThrottleMax);
+  const Instant start = Now();
   Gate(tail, {.closing = pause, .in_all = pause, .uncaptured_bytes = UINT64_MAX});
-  next_throttle_ = Now() + kOpenBetweenThrottles;
+  next_throttle_ = Now() + std::min(Now() - start, kOpenBetweenThrottles);
   return true;
 }
 

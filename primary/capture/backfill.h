@@ -92,6 +92,7 @@ class Backfill {
   bool oversized_ = false;
   Instant next_mending_, next_throttle_, next_trim_;
   Duration mending_pause_{};
+  std::uint64_t overflow_bytes_;
 
   std::mutex mutex_;
   std::condition_variable round_over_;

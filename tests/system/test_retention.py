@@ -233,6 +233,7 @@ def test_standby_on_a_small_disk_keeps_up_and_recovers_its_window(cluster):
     standby = cluster.standby(primary)
     rewrite(primary.db, 120, pause=0.02)
     standby.wait_problem("short of space", "--retain")
+    wait_until(lambda: standby.cli("wait", code=None).code == 0, "it to have all, after any pause for space")
     cluster.converge(primary, standby)
     assert primary.status()["healthy"] and not standby.events("reseed")
     disk.free()
@@ -259,6 +260,7 @@ def test_restart_on_a_full_disk_frees_space(cluster, segment_size):
     primary = cluster.primary("--segment-size", segment_size, schema=BLOBS)
     rewrite(primary.db, 28, pause=0.01)
     primary.catch_up()
+    wait_until(lambda: segment_size == "4MiB" or len(primary.snapshots()) > 1, "another snapshot")
     primary.stop()
     assert (len(primary.snapshots()) == 1) == (segment_size == "4MiB")
     for name in ("diverged", "history"):
