@@ -27,7 +27,8 @@ def assert_captured(cluster, primary, *standbys):
 @pytest.mark.parametrize("name", ["chinook.db", "sakila.db"])
 def test_sample_database_under_several_writers(cluster, name):
     primary = cluster.primary(source=sample(name))
-    writers = [cluster.random_writer(primary, seed, ddl=False) for seed in range(3)]
+    pause = 0.02 if TSAN else 0.002  # The daemon must be able to catch up.
+    writers = [cluster.random_writer(primary, seed, pause=pause, ddl=False) for seed in range(3)]
     standby = cluster.standby(primary)
     for writer in writers:
         writer.advance(rounds(100, 1000))
