@@ -13,7 +13,8 @@
 namespace redoubt {
 namespace {
 
-constexpr Duration kReseedPauseMax = 1min;
+constexpr Duration kReseedPauseMax = 1min, kTimeToMakeRoom = 3s;
+constexpr std::uint64_t kRoomToFollow = 4 * kMiB;
 
 }  // namespace
 
@@ -75,6 +76,11 @@ Sequel StandbyRole::Tend(const Intent& intent, Duration& again) {
 
   if (intent.stand_on != 0 || site_.store.control().stood_on != 0) {
     upstream_.Drop();
+  } else if (IsMakingRoom(state)) {
+    concern_.Exchange(
+        fmt::format("the disk under {} has too little space, so no more log is taken until what is here is "
+                    "applied; free some, or enlarge the disk",
+                    site_.options.data_dir.native()));
   } else if (const auto upstream = upstream_.Look(intent, again)) {
     if (Sequel sequel = TurnTo(*upstream)) return sequel;
   }
@@ -92,6 +98,16 @@ Sequel StandbyRole::Tend(const Intent& intent, Duration& again) {
 // Recovery reads a file that someone else has written, and builds it again if need be.
 Sequel StandbyRole::Reexamine() {
   return [&site = site_] { site.shown.reset(); };
+}
+
+// Log can go only once it is applied and a snapshot is taken, and a failed write of more would stop both.
+bool StandbyRole::IsMakingRoom(const LogState& state) {
+  if (!applier_ || stuck_ || site_.options.delay > Duration() || upstream_.state().connected) return false;
+  const bool behind = applier_->state().commit.lsa < state.commit.lsa;
+  if (behind || !site_.journal.meter().Line().empty()) making_room_until_ = Now() + kTimeToMakeRoom;
+  if (Now() >= making_room_until_) return false;
+  const DiskSpace disk = site_.disk.Measure();
+  return disk.size != 0 && disk.free < disk.reserve() + kRoomToFollow;
 }
 
 void StandbyRole::HandleRedoError() {

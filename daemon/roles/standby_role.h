@@ -30,6 +30,7 @@ class StandbyRole : public Role {
  private:
   void StartApplying(const Commit& shown);
   Sequel Reexamine();
+  bool IsMakingRoom(const LogState& state);
   void HandleRedoError();
   void HandleStreamError(const Error& error);
   // Non-zero if this node should open that epoch.
@@ -53,7 +54,7 @@ class StandbyRole : public Role {
   Subscription applies_;
 
   std::optional<Reseed> reseed_;  // It waits until some node has given a sound replacement.
-  Instant next_reseed_;
+  Instant next_reseed_, making_room_until_;
   Duration reseed_pause_{};
   std::string reseed_failure_;
   std::atomic<bool> stuck_ = false;

@@ -10,6 +10,7 @@ import pytest
 
 from harness import BANK, assert_same_pages, bank, execute, wait_until
 from harness.database import connect, insert_blobs, scalar
+from harness.settings import TSAN
 from harness.trouble import SmallDisk
 
 SMALL = ("--segment-size", "64KiB")
@@ -217,6 +218,8 @@ def rewrite(path, times, pause=0.0):
 
 @pytest.mark.parametrize("pause", [0.02, 0])
 def test_steady_updates_on_a_small_disk_never_fail(cluster, pause):
+    if TSAN and not pause:
+        pytest.skip("the writer fills the disk before the instrumented daemon has looked at it")
     SmallDisk(cluster, "a", megabytes=96)
     primary = cluster.primary(schema=BLOBS)
     rewrite(primary.db, 300, pause)
@@ -238,6 +241,17 @@ def test_standby_on_a_small_disk_keeps_up_and_recovers_its_window(cluster):
     assert primary.status()["healthy"] and not standby.events("reseed")
     disk.free()
     standby.wait_healthy()
+
+
+def test_standby_gets_through_a_backlog_larger_than_its_disk(cluster):
+    SmallDisk(cluster, "b", megabytes=64)
+    primary = cluster.primary("--segment-size", "1MiB", schema=BLOBS)
+    standby = cluster.standby(primary)
+    standby.stop()
+    rewrite(primary.db, 200, pause=0.01)
+    standby.start(wait=False)
+    wait_until(lambda: standby.cli("wait", code=None).code == 0, "it to catch up")
+    assert_same_pages(primary.db, standby.db)
 
 
 def test_change_too_large_to_log_leaves_the_application_its_space(cluster):
