@@ -138,6 +138,7 @@ class PrimaryRecovery {
     const WalPosition& at = head.position();
     Gap gap{.folder = site_.store.folder(), .last = since, .present = present, .last_frame = at.frame};
     if (witness_ && !power_was_cut_) gap.counters = witness_->counters;
+    gap.left_wal_mode = database_.switched_to_wal();
     gap.was_at_rest = !witness_ || witness_->database;
     database_.index().MapFrames(at.frame, gap.frames);
     if (database_.ReadHeader().salts != at.salts) {  // It was spent, and has restarted meanwhile.

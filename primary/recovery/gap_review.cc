@@ -50,6 +50,10 @@ class GapReview {
     };
     if (WentBack(before_->changes, after_.changes))
       return older("change counter", before_->changes, after_.changes);
+    // Leaving WAL mode counts as a change, and so does entering it again. A copy by VACUUM INTO shows
+    // neither.
+    if (gap_.left_wal_mode && WentBack(before_->changes + 2, after_.changes))
+      return "is a copy: it is not in WAL mode, though its header shows no change of mode";
     if (WentBack(before_->schema, after_.schema))
       return older("schema version", before_->schema, after_.schema);
     if (after_.schema == before_->schema && after_.pages != 0 && after_.pages < before_->pages)

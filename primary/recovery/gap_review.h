@@ -26,6 +26,7 @@ struct Gap {
   FrameMap frames;
   FrameNumber logged_frame = 0, last_frame = 0;
   std::uint64_t new_wal_salts = 0;  // 0 unless it has frames, and began after `last`.
+  bool left_wal_mode = false;       // The daemon has just put it back.
   bool wal_holds_all = false;       // It is known that SQLite wrote nothing else.
 };
 

@@ -288,4 +288,5 @@ def test_restart_on_a_full_disk_frees_space(cluster, segment_size):
     primary.catch_up()
     wait_until(primary.snapshots, "a snapshot")
     assert_same_pages(primary.db, cluster.restore(primary))
-    assert (primary.data_dir / "diverged/kept").exists() and not (primary.data_dir / "history/kept").exists()
+    wait_until(lambda: not (primary.data_dir / "history/kept").exists(), "the history to go")
+    assert (primary.data_dir / "diverged/kept").exists()

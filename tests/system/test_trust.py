@@ -114,6 +114,19 @@ def test_old_copy_of_the_same_size_on_which_the_application_went_on(cluster, pai
     assert_nothing_spread(cluster, primary, standby, content)
 
 
+def test_vacuumed_copy_of_a_database_whose_header_has_barely_changed(cluster, pair):
+    primary, standby = pair
+    old = backup(primary.db, cluster.folder / "old.db", "vacuum")
+    bank.transfer(primary.db, "one", "two")
+    standby.catch_up()
+    content = pages(primary.db)
+    primary.stop()
+    shutil.copyfile(old, primary.db)
+    delete_wal(primary)
+    assert "is a copy" in refuses_file(primary)
+    assert_nothing_spread(cluster, primary, standby, content)
+
+
 @pytest.mark.parametrize("loss", ["deleted", "emptied", "cut short"])
 @pytest.mark.parametrize("commits", [1, 201])
 def test_wal_lost_with_acknowledged_commits(cluster, commits, loss):

@@ -209,8 +209,10 @@ class Office:
             if self.cluster.redoubt("restore", node.db, "--in-place", code=None).code == 0:
                 if not node.running:
                     node.start()
-                node.wait_writable()
-                return
+                # If it has lost the end of its log too, it says that the standby is ahead.
+                if node.wait_for(lambda status: status["writable"] or "data is right" in status["problem"],
+                                 "to go on")["writable"]:
+                    return
         if node.running:
             node.kill()
         self.standby.cli("promote", "--force")
