@@ -29,6 +29,7 @@ constexpr std::uint64_t kWalFileBytesKept = 64 * kMiB, kTrimStepBytes = 32 * kMi
 constexpr Duration kCalmBeforeTrim = 5s, kTrimStepPause = 100ms;
 constexpr Duration kIdleBeforeRound = 1s, kIdleRoundRetry = 5s;
 constexpr Duration kCheckpointPoll = 10ms, kOthersCheckpointPatience = 2s;
+constexpr Duration kBlockedWritersPatience = 250ms;  // SQLite's busy handler sleeps 100 ms at most.
 
 // On a small disk a burst would take the application's own space.
 std::uint64_t OverflowBytesFor(PosixFile& wal) {
@@ -178,14 +179,16 @@ void Backfill::StartRound(WalTail& tail) {
 
 // False if the application's own checkpoint needs the mark moved on first.
 bool Backfill::LetCheckpointThrough(FrameNumber target) {
-  for (const Instant deadline = Now() + kOthersCheckpointPatience;
+  const Instant start = Now();
+  for (const Instant deadline = start + kOthersCheckpointPatience;
        index_.backfilled() < target && !database_.Checkpoint() && Now() < deadline && !stopping_;
        std::this_thread::sleep_for(200us)) {
-    // The application is in a checkpoint, which does the work unless it waits for frames past the mark.
+    // The application is in a checkpoint, which does the work unless it waits for frames past the mark,
+    // or for the mark's slot, in which it saw an older mark. The next round takes another slot.
     const auto header = index_.ReadHeader();
     const auto writer = index_.Holder(WalLock::kWrite);
-    if (header && header->last_frame > target && writer && writer == index_.Holder(WalLock::kCheckpoint))
-      return false;
+    const bool stuck = (header && header->last_frame > target) || Now() - start >= kBlockedWritersPatience;
+    if (stuck && writer && writer == index_.Holder(WalLock::kCheckpoint)) return false;
   }
   return true;
 }
