@@ -26,10 +26,10 @@ add_subdirectory(proto)
 redoubt_folder(shared USES redoubt_proto fmt::fmt SQLite::SQLite3 PkgConfig::xxhash
                PRIVATE gRPC::grpc++ OpenSSL::Crypto PkgConfig::lz4 spdlog::spdlog absl::time absl::strings absl::cleanup
                        nlohmann_json::nlohmann_json)
-redoubt_folder(primary USES redoubt_shared EXCEPT "/primary/guard/")
+redoubt_folder(applier USES redoubt_shared PRIVATE absl::strings)
+redoubt_folder(primary USES redoubt_shared redoubt_applier EXCEPT "/primary/guard/")
 add_subdirectory(primary/guard)
 set_target_properties(redoubt_guard PROPERTIES WITHOUT_TSAN ON)  # It is loaded into uninstrumented programs.
-redoubt_folder(applier USES redoubt_shared)
 redoubt_folder(replica USES redoubt_shared redoubt_applier)
 redoubt_folder(daemon USES redoubt_primary redoubt_replica EXCEPT "/main\\.cc$"
                PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json absl::strings PkgConfig::toml

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "applier/audit/audit_options.h"
+#include "applier/rows/filter/table_filter.h"
 #include "shared/base/clock.h"
 #include "shared/base/units.h"
 #include "shared/fs/file_system.h"
-#include "shared/rows/table_filter.h"
 
 namespace redoubt {
 

@@ -34,12 +34,13 @@ class ChangeReceiver::Watcher final : public CommitSink {
   void Schema(const SchemaChange& change) override { target_.Schema(change); }
   void Table(const TableLayout& table) override { target_.Table(table); }
   void Row(const RowChange& change) override { target_.Row(change); }
-  void Commit(const Renames& renamed) override {
+  void Commit() override { target_.Commit(); }
+  void Remember(const Renames& renamed) override {
     for (const auto& [name, origin] : renamed) {
       if (name == TableFilter::DroppedKey(origin) || target_.cursor().filter.renamed.contains(name)) continue;
       owner_.Warn(fmt::format("the table {} stays excluded, since it was called {}", name, origin));
     }
-    target_.Commit(renamed);
+    target_.cursor().filter.renamed = renamed;
   }
 
  private:

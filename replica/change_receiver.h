@@ -2,10 +2,10 @@
 
 #include <future>
 
+#include "applier/rows/commit_stream.h"
+#include "applier/rows/cursor.h"
 #include "replica/peer_directory.h"
 #include "shared/base/guarded.h"
-#include "shared/rows/commit_stream.h"
-#include "shared/rows/cursor.h"
 
 namespace redoubt {
 

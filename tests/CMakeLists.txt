@@ -18,8 +18,8 @@ add_dependencies(primary_tests redoubt_guard)
 if(NOT REDOUBT_TSAN)
   file(GLOB readers CONFIGURE_DEPENDS ../shared/log/*.cc ../shared/snapshot/*.cc)
   add_executable(sanitized_tests sanitized/mutation_test.cc ${readers} ../shared/base/compression.cc
-                                 ../shared/store/control.cc ../shared/rows/codec.cc ../shared/rows/cursor.cc
-                                 ../primary/rows/btree.cc ../primary/rows/page_map.cc ../primary/rows/table_differ.cc
+                                 ../shared/store/control.cc ../applier/rows/codec.cc ../applier/rows/cursor.cc
+                                 ../applier/rows/btree.cc ../applier/rows/decoder/page_map.cc ../applier/rows/decoder/table_differ.cc
                                  ../primary/recovery/structure_check.cc)
   set_target_properties(sanitized_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(sanitized_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -6,10 +6,10 @@
 #include <charconv>
 
 #include <utility>
+#include "applier/rows/text.h"
 #include "shared/base/bytes.h"
 #include "shared/base/compression.h"
 #include "shared/base/crash_point.h"
-#include "shared/rows/text.h"
 
 namespace redoubt {
 
@@ -132,11 +132,10 @@ void AuditLog::Schema(const SchemaChange& change) {
   writer_->Schema(change);
 }
 
-void AuditLog::Commit(const Renames& renamed) {
-  writer_->Commit(renamed);
+void AuditLog::Commit() {
+  writer_->Commit();
   cursor_.position = commit_.position;
   cursor_.chain = commit_.chain;
-  cursor_.filter.renamed = renamed;
   if (size_ + text_.size() >= options_.file_bytes) Flush();
 }
 

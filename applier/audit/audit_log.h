@@ -3,7 +3,7 @@
 #include <optional>
 #include "applier/audit/audit_options.h"
 #include "applier/audit/sql_writer.h"
-#include "shared/rows/cursor.h"
+#include "applier/rows/cursor.h"
 
 namespace redoubt {
 
@@ -19,7 +19,7 @@ class AuditLog final : public ChangeTarget {
   void Schema(const SchemaChange& change) override;
   void Table(const TableLayout& table) override { writer_->Table(table); }
   void Row(const RowChange& change) override { writer_->Row(change); }
-  void Commit(const Renames& renamed) override;
+  void Commit() override;
 
   ChangeCursor& cursor() override { return cursor_; }
   void Flush() override;

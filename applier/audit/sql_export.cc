@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "applier/audit/sql_writer.h"
+#include "applier/rows/codec.h"
 #include "shared/log/transaction_reader.h"
-#include "shared/rows/codec.h"
 
 namespace redoubt {
 
@@ -30,7 +30,7 @@ std::uint64_t ExportSql(const LogFolder& log, Lsa from, Lsa to, const Path& file
                   .kind = commit->kind == CommitKind::kMerged ? CommitMark::kMerged : CommitMark::kOrdinary});
     reader.ForEachRecord({RecordType::kRowChange, RecordType::kSchemaChange},
                          [&](const Record& record) { parser.Feed(record.payload, writer); });
-    writer.Commit({});
+    writer.Commit();
   }
   output.Append(text);
   output.Commit();

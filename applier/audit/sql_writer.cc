@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <sqlite3.h>
+#include "applier/rows/text.h"
 #include "shared/base/units.h"
-#include "shared/rows/text.h"
 
 namespace redoubt {
 namespace {
@@ -51,7 +51,7 @@ void SqlWriter::Open() {
   write_(fmt::format("-- commit {}{}\nBEGIN;\n", ToString(commit_.position), RemarkOn(commit_.kind)));
 }
 
-void SqlWriter::Commit(const Renames& /*renamed*/) {
+void SqlWriter::Commit() {
   if (!time_.empty()) write_("COMMIT;\n");
 }
 

@@ -10,7 +10,7 @@
 
 #include <functional>
 
-#include "shared/rows/change.h"
+#include "applier/rows/change.h"
 
 namespace redoubt {
 
@@ -27,7 +27,7 @@ class SqlWriter final : public CommitSink {
   void Schema(const SchemaChange& change) override;
   void Table(const TableLayout& table) override;
   void Row(const RowChange& change) override;
-  void Commit(const Renames& renamed) override;
+  void Commit() override;
 
   std::uint64_t last_id() const { return last_id_; }
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "shared/rows/text.h"
+#include "applier/rows/text.h"
 
 namespace redoubt {
 namespace {

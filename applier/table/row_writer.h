@@ -3,8 +3,8 @@
 #include <map>
 
 #include <optional>
-#include "shared/rows/change.h"
-#include "shared/rows/statement.h"
+#include "applier/rows/change.h"
+#include "applier/rows/statement.h"
 
 namespace redoubt {
 

@@ -6,12 +6,12 @@
 
 #include <thread>
 
+#include "applier/rows/text.h"
 #include "shared/base/compression.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/logging.h"
 #include "shared/base/units.h"
 #include "shared/fs/access.h"
-#include "shared/rows/text.h"
 #include "shared/sqlite/database_file.h"
 
 namespace redoubt {
@@ -244,12 +244,11 @@ void TableApplier::Row(const RowChange& change) {
   if (change.action == RowAction::kUpdate || change.action == RowAction::kRefill) ++info_.updates;
 }
 
-void TableApplier::Commit(const Renames& renamed) {
+void TableApplier::Commit() {
   if (!displaced_indexes_.empty()) RestoreOwnIndexes();
   if (changed_ && commit_.kind <= CommitMark::kMerged) ++info_.commits;
   info_.position = cursor_.position = commit_.position;
   cursor_.chain = commit_.chain;
-  if (cursor_.filter.renamed != renamed) cursor_.filter.renamed = renamed;
 }
 
 void TableApplier::Flush() {

@@ -2,10 +2,10 @@
 
 #include <atomic>
 
+#include "applier/rows/cursor.h"
 #include "applier/table/row_writer.h"
 #include "shared/base/guarded.h"
 #include "shared/fs/posix_file.h"
-#include "shared/rows/cursor.h"
 
 namespace redoubt {
 
@@ -15,6 +15,7 @@ struct ApplyInfo {
   std::string commit_time, apply_time;
   std::int64_t inserts = 0, updates = 0, deletes = 0, schema_changes = 0, commits = 0, failures = 0;
   std::set<std::string> tables;
+  std::vector<std::string> left_out;  // A sentence for each thing of the source's that is not made here.
 };
 
 // A table replica's database. Its position is committed with the rows.
@@ -29,7 +30,7 @@ class TableApplier final : public ChangeTarget {
   void Schema(const SchemaChange& change) override;
   void Table(const TableLayout& table) override;
   void Row(const RowChange& change) override;
-  void Commit(const Renames& renamed) override;
+  void Commit() override;
 
   ChangeCursor& cursor() override { return cursor_; }
   void Flush() override;

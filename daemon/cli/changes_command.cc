@@ -4,12 +4,12 @@
 #include <cmath>
 #include <thread>
 
+#include "applier/rows/commit_stream.h"
+#include "applier/rows/text.h"
 #include "daemon/cli/client.h"
 #include "daemon/cli/command.h"
 #include "redoubt/v1/changes.pb.h"
 #include "shared/base/logging.h"
-#include "shared/rows/commit_stream.h"
-#include "shared/rows/text.h"
 
 namespace redoubt {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "applier/rows/text.h"
 #include "daemon/database/inspection.h"
 #include "redoubt/v1/admin.pb.h"
 #include "shared/base/poll.h"
-#include "shared/rows/text.h"
 #include "shared/rpc/request.h"
 
 namespace redoubt {

@@ -5,8 +5,8 @@
 
 #include "daemon/database/journal.h"
 #include "daemon/roles/role_machine.h"
+#include "daemon/rows/change_service.h"
 #include "daemon/served_database.h"
-#include "primary/changes/change_service.h"
 #include "primary/shipping/followers.h"
 #include "replica/peer_directory.h"
 #include "shared/base/cancellation.h"

@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "applier/rows/codec.h"
 #include "daemon/cli/command.h"
 #include "daemon/offline/offline.h"
 #include "daemon/offline/open_folder.h"
 #include "shared/base/log_output.h"
 #include "shared/log/page_change.h"
-#include "shared/rows/codec.h"
 
 namespace redoubt {
 namespace {

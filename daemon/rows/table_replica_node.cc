@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "applier/audit/audit_log.h"
+#include "applier/rows/text.h"
 #include "applier/table/table_applier.h"
 #include "daemon/database/commands.h"
 #include "daemon/database/describe.h"
@@ -13,7 +14,6 @@
 #include "replica/change_receiver.h"
 #include "shared/base/logging.h"
 #include "shared/base/poll.h"
-#include "shared/rows/text.h"
 #include "shared/rpc/request.h"
 
 namespace redoubt {
@@ -100,6 +100,8 @@ class TableReplicaNode : public ServedDatabase {
     apply.set_apply_time(info.apply_time);
     for (const std::string& table : info.tables | std::views::take(kTablesNamed))
       apply.add_tables(EscapeInvalid(table));
+    for (const std::string& text : info.left_out | std::views::take(kTablesNamed))
+      apply.add_left_out(OnOneLine(text));
   }
 
   void Serve(const std::string& method, const std::string& request,

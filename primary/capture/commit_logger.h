@@ -4,8 +4,8 @@
 
 #include <atomic>
 
+#include "applier/rows/decoder/row_decoder.h"
 #include "primary/capture/wal_tail.h"
-#include "primary/rows/row_decoder.h"
 #include "shared/base/progress.h"
 #include "shared/log/log.h"
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "primary/rows/btree.h"
+#include "applier/rows/btree.h"
 #include "shared/sqlite/header.h"
 
 namespace redoubt {

@@ -17,7 +17,7 @@ void WriteAuditCommits(MemoryDisk& disk) {
     audit.Begin({.position = {1, {static_cast<std::uint64_t>(number)}}});
     audit.Table(table);
     audit.Row({RowAction::kInsert, number, {}, row});
-    audit.Commit({});
+    audit.Commit();
     if (number % 3 == 0) audit.Flush();
   }
 }

@@ -3,11 +3,11 @@
 #include <filesystem>
 
 #include <numeric>
+#include "applier/rows/codec.h"
+#include "applier/rows/cursor.h"
+#include "applier/rows/decoder/row_decoder.h"
 #include "primary/recovery/structure_check.h"
-#include "primary/rows/row_decoder.h"
 #include "shared/log/transaction_reader.h"
-#include "shared/rows/codec.h"
-#include "shared/rows/cursor.h"
 #include "shared/snapshot/snapshot.h"
 #include "shared/sqlite/connection.h"
 #include "shared/store/control.h"

@@ -1,0 +1,77 @@
+// The payloads of row and schema change records.
+//
+//   payload := flags:u8 entry*     flags: 1 = it goes on from the last payload, 2 = it goes on in the next
+//   entry   := action:u8 [rowid] value*                      0 insert, 1 delete, 3 vacate
+//            | action:u8 [rowid] value* (column+1 value)* 0  2 update, 4 refill: the old row, then what
+//            changed | 5 name owner encoding:u8 rowid_access:u8 count (name flags:u8)*     the table of later
+//            rows | 6 action:u8 object:u8 name sql former_name former_subject subject problem count table*
+//   value   := 0 | 1 integer | 2 real:f64 | 3+2n text[n] | 4+2n blob[n]
+//
+// Numbers are varints, signed ones zigzagged; strings are counted. An INTEGER PRIMARY KEY is stored as null,
+// and read as the rowid. Only an entry too large for one payload is split, and every payload that does not
+// go on from another names its table again, so it needs no earlier log.
+#pragma once
+
+#include <functional>
+
+#include "applier/rows/change.h"
+#include "shared/log/record.h"
+
+namespace redoubt {
+
+using EmitPayload = std::function<void(RecordType type, std::string_view payload)>;
+
+// Packs changes into payloads of at most kPayloadBytesMax.
+class ChangeEncoder final : public ChangeSink {
+ public:
+  explicit ChangeEncoder(EmitPayload emit) : emit_(std::move(emit)) {}
+
+  void Schema(const SchemaChange& change) override;
+  void Table(const TableLayout& table) override;
+  void Row(const RowChange& change) override;
+
+  // A row piece by piece, for values too large to hold.
+  void StartRow(RowAction action, std::int64_t rowid);
+  void Put(const Value& value);
+  void StartBytes(Value::Type type, std::uint64_t size);
+  void PutBytes(std::string_view bytes);
+  void StartChangedColumn(std::size_t column);
+  void EndChangedColumns();
+
+  // Emits what is waiting.
+  void Flush();
+  // Moves what is waiting in `other`, which has emitted nothing, behind what is waiting here.
+  void Absorb(ChangeEncoder& other);
+  void Discard();
+
+ private:
+  void StartEntry(RecordType type);
+  void PutTable();
+  void PutString(std::string_view text);
+  void EmitFullPayloads();
+
+  EmitPayload emit_;
+  RecordType type_ = RecordType::kRowChange;
+  std::string payload_ = std::string(1, '\0');
+  const TableLayout* table_ = nullptr;
+  bool table_written_ = false;
+};
+
+// Reads payloads in the order of their writing. Throws Fault::kDamaged.
+class ChangeParser {
+ public:
+  void Feed(std::string_view payload, ChangeSink& sink);
+  bool inside_entry() const { return !pieces_.empty(); }
+
+ private:
+  void Parse(std::string_view entries, ChangeSink& sink);
+
+  std::string pieces_;
+  TableLayout table_;
+  std::vector<Value> old_row_, new_row_;
+};
+
+// One line about a row or schema change record, for `redoubt log`. It shows no values.
+std::string DescribeChanges(std::string_view payload);
+
+}  // namespace redoubt

@@ -1,0 +1,66 @@
+#include "applier/rows/commit_stream.h"
+
+#include "applier/rows/cursor.h"
+#include "shared/log/payloads.h"
+
+namespace redoubt {
+namespace {
+
+enum StreamEntry : std::uint8_t { kBeginEntry = 1, kPayloadEntry, kCommitEntry };
+
+// The reader can store its work only between commits, so most messages should end there.
+constexpr std::size_t kFullBetweenCommits = 256 * kKiB, kFullInsideCommit = kMiB;
+
+}  // namespace
+
+CommitStreamWriter::CommitStreamWriter(std::function<void()> full)
+    : full_(std::move(full)), encoder_([this](RecordType, std::string_view payload) {
+        bytes_.push_back(kPayloadEntry);
+        PutCounted(bytes_, payload);
+        if (bytes_.size() >= kFullInsideCommit) full_();
+      }) {}
+
+void CommitStreamWriter::Begin(const CommitMark& commit) {
+  bytes_.push_back(kBeginEntry);
+  PutVarint(bytes_, commit.position.epoch);
+  PutVarint(bytes_, commit.position.lsa.byte);
+  PutFixed(bytes_, commit.chain);
+  PutTime(bytes_, commit.time);
+  bytes_ += {static_cast<char>(commit.kind), static_cast<char>(commit.replaces_all),
+             static_cast<char>(commit.encoding)};
+}
+
+void CommitStreamWriter::Commit() {
+  encoder_.Flush();
+  bytes_.push_back(kCommitEntry);
+  PutRenames(bytes_, renamed_);
+  if (bytes_.size() >= kFullBetweenCommits) full_();
+}
+
+void CommitStreamReader::Feed(std::string_view bytes, CommitSink& sink) {
+  for (ByteReader reader(bytes); !reader.empty();) {
+    const auto entry = reader.Fixed<std::uint8_t>();
+    if (entry == kBeginEntry && !inside_commit_) {
+      CommitMark commit;
+      commit.position.epoch = reader.Varint<std::uint32_t>();
+      commit.position.lsa = {reader.Varint()};
+      commit.chain = reader.Fixed<std::uint64_t>();
+      commit.time = TakeTime(reader);
+      commit.kind = static_cast<CommitMark::Kind>(reader.Fixed<std::uint8_t>());
+      commit.replaces_all = reader.Fixed<std::uint8_t>() != 0;
+      commit.encoding = static_cast<TextEncoding>(reader.Fixed<std::uint8_t>());
+      inside_commit_ = true;
+      sink.Begin(commit);
+    } else if (entry == kPayloadEntry && inside_commit_) {
+      parser_.Feed(reader.Counted(), sink);
+    } else if (entry == kCommitEntry && inside_commit_ && !parser_.inside_entry()) {
+      sink.Remember(TakeRenames(reader));
+      sink.Commit();
+      inside_commit_ = false;
+    } else {
+      throw Error(Fault::kDamaged, "the stream of changes is out of order");
+    }
+  }
+}
+
+}  // namespace redoubt

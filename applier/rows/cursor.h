@@ -1,0 +1,80 @@
+#pragma once
+
+#include <vector>
+
+#include <functional>
+#include "applier/rows/filter/table_filter.h"
+#include "shared/base/bytes.h"
+
+namespace redoubt {
+
+// The tables, indexes, views and triggers that a stream of changes has made, and not yet dropped.
+class KnownObjects {
+ public:
+  struct Object {
+    SchemaChange::Object kind{};
+    std::string name, subject;
+    bool released = false;         // The filter no longer chooses it, so it stays as it is.
+    std::uint64_t definition = 0;  // Then a checksum of its SQL, to tell it from one that takes its name.
+  };
+
+  void Note(const SchemaChange& change);
+  const Object* Find(SchemaChange::Object kind, std::string_view name) const;
+
+  // What drops all that are not released, in an order that works.
+  std::vector<SchemaChange> Drops() const;
+
+  // Releases the tables that `filter` leaves out, and their indexes and views.
+  void Release(const TableFilter& filter);
+  // Gives those that were just released their `definition`.
+  void NoteDefinitions(const std::function<std::uint64_t(const std::string& name)>& checksum);
+  // The folded subjects of the tables that are not released.
+  std::set<std::string> Subjects() const;
+
+  void Put(std::string& out) const;
+  static KnownObjects Take(ByteReader& reader);
+
+ private:
+  static std::string KeyOf(SchemaChange::Object kind, std::string_view name);
+
+  std::map<std::string, Object> objects_;
+};
+
+// Every replica excludes this, since its source may be a replica's file too.
+inline constexpr char kOwnTablePattern[] = "_redoubt_apply_info*";
+
+// How far a table replica or an audit log has come. It is stored with the changes, in the same step.
+struct ChangeCursor {
+  std::uint64_t database_id = 0;  // 0 before the first commit.
+  EpochLsa position;
+  std::uint64_t chain = 0;
+  TableFilter filter;
+  KnownObjects objects;
+  std::vector<std::string> members;  // Where else the log can be had.
+};
+
+std::string EncodeCursor(const ChangeCursor& cursor);
+// Throws Fault::kDamaged.
+ChangeCursor DecodeCursor(std::string_view bytes);
+
+void PutRenames(std::string& out, const Renames& renames);
+Renames TakeRenames(ByteReader& reader);
+
+// Takes commits, and keeps its cursor with them. For one thread at a time.
+class ChangeTarget : public CommitSink {
+ public:
+  // As of the last commit taken. Its owner may set all but the position and the objects.
+  virtual ChangeCursor& cursor() = 0;
+
+  // Between commits: stores all that was taken.
+  virtual void Flush() = 0;
+
+  // Goes back to the last Flush, and must come before all else. `failure` is what went wrong here, if
+  // anything did.
+  virtual void Rollback(const Error* failure) = 0;
+
+  // Comes before the first commit.
+  virtual void SetFileMode(unsigned /*mode*/) {}
+};
+
+}  // namespace redoubt

@@ -1,0 +1,34 @@
+// Whole tables as changes: for a first copy, and wherever a commit's own changes cannot be told.
+#pragma once
+
+#include "applier/rows/codec.h"
+#include "applier/rows/schema/schema_plan.h"
+
+namespace redoubt {
+
+// Drops and makes the `wanted` subjects, with all their rows, and the indexes, views and triggers on them.
+// If `whole`, also what belongs to no table.
+void CopyTables(PageView& database, const SubjectTest& wanted, bool whole, const EmitPayload& emit);
+
+TextEncoding EncodingOf(PageView& database);
+
+// Each table with its subject; none if the schema cannot be read.
+std::map<std::string, std::string> ListTables(PageView& database);
+
+SchemaChange ReloadOf(const SchemaObject& table);
+// A reload, and the rows that can be read. Returns the greatest rowid, if there is one.
+std::optional<std::int64_t> ReloadTable(const DatabasePages& pages, const Schema& schema,
+                                        const SchemaObject& table, ChangeEncoder& out);
+
+// Sets a table's AUTOINCREMENT counter to what `sequences` has, unless the inserts have done so: they raise
+// it from `earlier` to their greatest rowid.
+void SetSequence(const SchemaObject& table, std::optional<std::int64_t> earlier,
+                 std::optional<std::int64_t> greatest_inserted, const Sequences& sequences,
+                 ChangeEncoder& out);
+
+// Sets user_version and application_id where they differ. Without `before`, both.
+void SetHeaderFields(const DatabasePages* before, const DatabasePages& after, ChangeEncoder& out);
+
+void ReportUnreadableSchema(const Unreadable& error, ChangeEncoder& out);
+
+}  // namespace redoubt

@@ -1,0 +1,33 @@
+// Users' names and values as text that stays text.
+#pragma once
+
+#include <optional>
+
+#include "applier/rows/change.h"
+
+namespace redoubt {
+
+// SQLite compares names without regard to the case of ASCII letters.
+std::string FoldName(std::string_view name);
+bool SameName(std::string_view a, std::string_view b);
+
+bool IsUtf8(std::string_view text);
+// Nothing if `text` is not valid in its encoding.
+std::optional<std::string> ToUtf8(std::string_view text, TextEncoding encoding);
+// Valid UTF-8, with \xNN for each byte that is not.
+std::string EscapeInvalid(std::string_view text);
+// The same on one line, with no control characters.
+std::string OnOneLine(std::string_view text);
+
+std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to);
+std::string QuoteName(std::string_view name);
+std::string QuoteText(std::string_view text);
+std::string DropSql(SchemaChange::Object kind, std::string_view name);
+// An SQL expression on one line that gives exactly `value`, in a database of that encoding.
+void AppendLiteral(std::string& out, const Value& value, TextEncoding encoding);
+
+// Whether the statement must run between "PRAGMA writable_schema=ON" and "=RESET": to write sqlite_schema,
+// or to keep ALTER TABLE from minding a view whose table is yet to be made.
+bool NeedsWritableSchema(const SchemaChange& change);
+
+}  // namespace redoubt
