@@ -4,14 +4,21 @@
 
 #include <algorithm>
 #include <charconv>
-
 #include <utility>
+
+#include "applier/audit/base_adaptation.h"
 #include "applier/rows/text.h"
 #include "shared/base/bytes.h"
 #include "shared/base/compression.h"
 #include "shared/base/crash_point.h"
 
 namespace redoubt {
+namespace {
+
+// A padded zero, which the varint that starts the state of version 0.1.0 never is.
+constexpr std::string_view kHasGeneration("\x80\0", 2);
+
+}  // namespace
 
 AuditLog::AuditLog(FileSystem& fs, AuditOptions options, std::string database)
     : fs_(fs), options_(std::move(options)), database_(std::move(database)) {}
@@ -44,33 +51,85 @@ std::vector<std::uint64_t> AuditLog::FileNumbers() const {
   return numbers;
 }
 
-// The state is a u64 XXH3 of the rest, the file's number, its size, the last id, and the cursor.
+// Two files take turns, so that the state always names a whole one.
+Path AuditLog::DefinitionsPath(std::uint64_t generation) const {
+  return StatePath().replace_filename(fmt::format("definitions.{}", generation % 2));
+}
+
+Error AuditLog::UnusableState(const Path& file) const {
+  return {Fault::kRefused,
+          fmt::format("{} is missing or damaged, so it is not known where the audit log ends", file.native()),
+          "move that folder and the audit files away, and a new log begins"};
+}
+
+// These files start with a u64 XXH3 of the rest.
+std::string AuditLog::ReadChecked(const Path& file) const {
+  if (!fs_.Exists(file)) throw UnusableState(file);
+  const auto opened = fs_.Open(file, OpenMode::kRead);
+  const std::string bytes = ReadBytes(*opened, 0, opened->Size());
+  if (bytes.size() < 8 ||
+      ByteReader(bytes).Fixed<std::uint64_t>() != Checksum(std::string_view(bytes).substr(8)))
+    throw UnusableState(file);
+  return bytes.substr(8);
+}
+
+void AuditLog::WriteChecked(const Path& file, std::string_view bytes) {
+  std::string checked;
+  PutFixed(checked, Checksum(bytes));
+  WriteFileAtomically(fs_, file, checked.append(bytes));
+}
+
+void AuditLog::LoadDefinitions() {
+  schema_ = PortableSchema(Destination::kReplay);
+  missing_.Clear();
+  existing_.clear();
+  described_ = definitions_changed_ = false;
+  if (generation_ != 0) {
+    const std::string bytes = ReadChecked(DefinitionsPath(generation_));
+    ByteReader reader(bytes);
+    described_ = reader.Fixed<std::uint8_t>() != 0;
+    schema_.Take(reader);
+    missing_.Take(reader);
+  }
+  PublishProblem();
+}
+
+void AuditLog::StoreDefinitions() {
+  std::string bytes;
+  PutFixed<std::uint8_t>(bytes, described_);
+  schema_.Put(bytes);
+  missing_.Put(bytes);
+  WriteChecked(DefinitionsPath(++generation_), bytes);
+  PublishProblem();
+}
+
+void AuditLog::PublishProblem() {
+  const auto* const first = missing_.First();
+  problem_.Exchange(first == nullptr
+                        ? ""
+                        : OnOneLine(fmt::format(
+                              "the audit log lacks rows of {0}, which cannot be read ({1}); mend or drop {0}",
+                              first->first, first->second)));
+}
+
+// The state is kHasGeneration, the definitions' generation, the file's number, its size, the last id, and the
+// cursor.
 void AuditLog::Load() {
   std::uint64_t last_id = 0;
-  const std::vector<std::uint64_t> numbers = FileNumbers();
-  const auto unusable = [&] {
-    return Error(Fault::kRefused,
-                 fmt::format("{} is missing or damaged, so it is not known where the audit log ends",
-                             StatePath().native()),
-                 "move that folder and the audit files away, and a new log begins");
-  };
   cursor_ = {};
-  number_ = size_ = 0;
+  generation_ = number_ = size_ = 0;
   stored_state_.clear();
-  if (fs_.Exists(StatePath())) {
-    const auto file = fs_.Open(StatePath(), OpenMode::kRead);
-    const std::string bytes = ReadBytes(*file, 0, file->Size());
-    ByteReader reader(bytes);
-    if (bytes.size() < 8 || reader.Fixed<std::uint64_t>() != Checksum(std::string_view(bytes).substr(8)))
-      throw unusable();
-    stored_state_ = reader.rest();
+  if (fs_.Exists(StatePath()) || !FileNumbers().empty()) {
+    stored_state_ = ReadChecked(StatePath());
+    const bool has_generation = stored_state_.starts_with(kHasGeneration);
+    ByteReader reader(std::string_view(stored_state_).substr(has_generation ? kHasGeneration.size() : 0));
+    if (has_generation) generation_ = reader.Varint();
     number_ = reader.Varint();
     size_ = reader.Varint();
     last_id = reader.Varint();
     cursor_ = DecodeCursor(reader.rest());
-  } else if (!numbers.empty()) {
-    throw unusable();
   }
+  LoadDefinitions();
 
   file_ = nullptr;
   if (fs_.Exists(FilePath(number_))) file_ = fs_.Open(FilePath(number_), OpenMode::kWrite);
@@ -118,21 +177,74 @@ void AuditLog::Begin(const CommitMark& commit) {
   }
   writer_->Begin(commit);
   if (!commit.replaces_all) return;
+  missing_.Clear();
+  definitions_changed_ = true;
   for (const SchemaChange& drop : cursor_.objects.Drops()) Schema(drop);
 }
 
+void AuditLog::Existing(const SchemaChange& object) {
+  if (!described_) existing_.push_back(object);
+}
+
+// By the first change, all that was there before it has been named.
+void AuditLog::AdaptExisting() {
+  if (described_) return;
+  const std::vector<SchemaChange> existing = std::exchange(existing_, {});
+  described_ = definitions_changed_ = true;
+  const BaseAdaptation adaptation = AdaptBase(existing, schema_);
+  for (const SchemaChange& object : existing) {
+    cursor_.objects.Note(object);
+    for (const std::string& sentence : schema_.LeftOutOf(object.object, object.name))
+      writer_->Remark(sentence);
+  }
+  writer_->Script(adaptation.schema_writes, adaptation.statements);
+}
+
+void AuditLog::WriteAdapted(const SchemaChange& change) {
+  const std::vector<std::string> said = schema_.LeftOutOf(change.object, change.name);
+  const std::vector<SchemaChange> adapted = schema_.Adapt(change);
+  if (change.action == SchemaChange::kImplied) return;
+  if (adapted.empty() || adapted.back().sql != change.sql) {
+    writer_->Remark("at the source: " + change.sql);
+    for (const std::string& sentence : schema_.LeftOutOf(change.object, change.name)) {
+      if (std::ranges::find(said, sentence) == said.end()) writer_->Remark(sentence);
+    }
+  }
+  for (const SchemaChange& each : adapted) writer_->Schema(each);
+}
+
 void AuditLog::Schema(const SchemaChange& change) {
+  AdaptExisting();
+  definitions_changed_ |= missing_.Note(change);
+  if (change.sql.empty()) return writer_->Schema(change);
+  definitions_changed_ |= change.action != SchemaChange::kSet && change.action != SchemaChange::kReload;
   // One that an earlier filter left behind would be in the way.
   if (const auto* const known = cursor_.objects.Find(change.object, change.name);
       known != nullptr && change.action == SchemaChange::kCreate) {
-    writer_->Schema(
-        {.action = SchemaChange::kDrop, .object = known->kind, .sql = DropSql(known->kind, known->name)});
+    WriteAdapted({.action = SchemaChange::kDrop,
+                  .object = known->kind,
+                  .name = known->name,
+                  .sql = DropSql(known->kind, known->name)});
   }
   cursor_.objects.Note(change);
-  writer_->Schema(change);
+  WriteAdapted(change);
+}
+
+void AuditLog::Table(const TableLayout& table) {
+  AdaptExisting();
+  const auto is_generated = [](const Column& column) { return column.Is(Column::kGenerated); };
+  const PortableTable* portable =
+      std::ranges::any_of(table.columns, is_generated) ? schema_.FindTable(table.name) : nullptr;
+  if (portable == nullptr) return writer_->Table(table);
+  table_ = table;
+  for (Column& column : table_.columns) {
+    if (!portable->Computes(column.name)) column.flags &= ~Column::kGenerated;
+  }
+  writer_->Table(table_);
 }
 
 void AuditLog::Commit() {
+  if (!existing_.empty()) AdaptExisting();
   writer_->Commit();
   cursor_.position = commit_.position;
   cursor_.chain = commit_.chain;
@@ -148,17 +260,18 @@ void AuditLog::Flush() {
     file_ = nullptr;
     ++number_;
     size_ = 0;
+    writer_->StartFile();
   }
+  if (std::exchange(definitions_changed_, false)) StoreDefinitions();
 
-  std::string state;
+  std::string state(kHasGeneration);
+  PutVarint(state, generation_);
   PutVarint(state, number_);
   PutVarint(state, size_);
   PutVarint(state, writer_->last_id());
   state += EncodeCursor(cursor_);
   if (state == stored_state_) return;
-  std::string checked;
-  PutFixed(checked, Checksum(state));
-  WriteFileAtomically(fs_, StatePath(), checked + state);
+  WriteChecked(StatePath(), state);
   stored_state_ = state;
 
   if (options_.files_kept == 0) return;

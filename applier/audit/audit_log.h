@@ -1,9 +1,13 @@
 #pragma once
 
 #include <optional>
+
 #include "applier/audit/audit_options.h"
 #include "applier/audit/sql_writer.h"
 #include "applier/rows/cursor.h"
+#include "applier/rows/missing_rows.h"
+#include "applier/rows/schema/portable_schema.h"
+#include "shared/base/guarded.h"
 
 namespace redoubt {
 
@@ -16,8 +20,9 @@ class AuditLog final : public ChangeTarget {
   AuditLog(FileSystem& fs, AuditOptions options, std::string database);
 
   void Begin(const CommitMark& commit) override;
+  void Existing(const SchemaChange& object) override;
   void Schema(const SchemaChange& change) override;
-  void Table(const TableLayout& table) override { writer_->Table(table); }
+  void Table(const TableLayout& table) override;
   void Row(const RowChange& change) override { writer_->Row(change); }
   void Commit() override;
 
@@ -25,12 +30,26 @@ class AuditLog final : public ChangeTarget {
   void Flush() override;
   void Rollback(const Error* failure) override;
 
+  // Whether it has yet to be told the Existing objects: it is new, or version 0.1.0 began it.
+  bool NeedsExisting() const { return !described_; }
+  // Thread-safe. Rows that the source could not read, until their table is loaded afresh or dropped.
+  std::string Problem() const { return problem_.Get(); }
+
  private:
   Path FilePath(std::uint64_t number) const;
   Path StatePath() const;
+  Path DefinitionsPath(std::uint64_t generation) const;
   std::vector<std::uint64_t> FileNumbers() const;
   void Lock();
   void Load();
+  Error UnusableState(const Path& file) const;
+  std::string ReadChecked(const Path& file) const;
+  void WriteChecked(const Path& file, std::string_view bytes);
+  void LoadDefinitions();
+  void StoreDefinitions();
+  void PublishProblem();
+  void AdaptExisting();
+  void WriteAdapted(const SchemaChange& change);
   void WriteText();
 
   FileSystem& fs_;
@@ -46,6 +65,14 @@ class AuditLog final : public ChangeTarget {
   std::string text_;
   std::optional<SqlWriter> writer_;
   CommitMark commit_;
+
+  PortableSchema schema_{Destination::kReplay};
+  MissingRows missing_;
+  std::uint64_t generation_ = 0;  // Of the stored definitions; 0 if there are none.
+  bool described_ = false, definitions_changed_ = false;
+  std::vector<SchemaChange> existing_;  // Those that are yet to be adapted.
+  TableLayout table_;                   // As the replay has it, if that is not as the source does.
+  Guarded<std::string> problem_;
 };
 
 }  // namespace redoubt

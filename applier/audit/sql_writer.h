@@ -8,9 +8,9 @@
 //   COMMIT;
 #pragma once
 
-#include <functional>
+#include <set>
 
-#include "applier/rows/change.h"
+#include "applier/rows/text.h"
 
 namespace redoubt {
 
@@ -19,8 +19,8 @@ class SqlWriter final : public CommitSink {
   // A rowid that is not a table's key makes a replay exact, but would collide in a database that went on.
   enum class Rowids { kAll, kOnlyKeys };
 
-  // `write` gets the text a statement at a time.
-  SqlWriter(std::function<void(std::string_view)> write, std::uint64_t last_id, Rowids rowids)
+  // `write` gets the text in pieces, which are short however long a value is.
+  SqlWriter(TextOut write, std::uint64_t last_id, Rowids rowids)
       : write_(std::move(write)), last_id_(last_id), rowids_(rowids) {}
 
   void Begin(const CommitMark& commit) override;
@@ -29,24 +29,44 @@ class SqlWriter final : public CommitSink {
   void Row(const RowChange& change) override;
   void Commit() override;
 
+  // Statements that are no change of the source's. The first ones write sqlite_schema.
+  void Script(std::span<const std::string> schema_writes, std::span<const std::string> statements);
+  // A comment within the commit.
+  void Remark(std::string_view text);
+  // The text that follows may be read by a shell that has not seen the text so far.
+  void StartFile() { settings_.clear(); }
   std::uint64_t last_id() const { return last_id_; }
 
  private:
-  void Open();
-  void WriteStatement(std::string_view select, std::string_view sql);
-  std::string Condition(std::int64_t rowid, std::span<const Value> row) const;
-  std::string Insert(const RowChange& change) const;
-  std::string Assignments(const RowChange& change) const;
+  // A table's quoted names, with their line ends as a statement or a comment needs them.
+  struct Names {
+    std::string table;
+    std::vector<std::string> columns;
+  };
+  // Gives the same text each time that it is called.
+  using Text = std::function<void(const TextOut&)>;
 
-  std::function<void(std::string_view)> write_;
+  void Open();
+  void Need(std::string_view setting);
+  void IgnoreChecks();
+  void WriteStatement(const Text& select, const Text& statement);
+  void WriteStatement(std::string_view sql);
+  void WriteSchemaWrites(std::span<const std::string> statements);
+  void WriteCondition(const TextOut& out, const Names& names, const RowChange& change) const;
+  void WriteInsert(const TextOut& out, const RowChange& change) const;
+  void WriteUpdate(const TextOut& out, const RowChange& change) const;
+  bool Assigns(const RowChange& change, std::size_t column) const;
+
+  TextOut write_;
   std::uint64_t last_id_;
   Rowids rowids_;
+  std::set<std::string_view> settings_;  // Those that this file has made.
 
   CommitMark commit_;
   std::string time_;  // Empty until the commit has something to say.
   const TableLayout* table_ = nullptr;
-  std::string table_name_;
-  std::vector<std::string> column_names_;
+  Names in_statement_, in_comment_;
+  std::string select_, statement_;  // Kept for their room.
 };
 
 }  // namespace redoubt

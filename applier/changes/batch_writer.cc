@@ -1,5 +1,9 @@
 #include "applier/changes/batch_writer.h"
 
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
+#include <algorithm>
+
 #include "applier/rows/text.h"
 #include "shared/base/units.h"
 
@@ -7,6 +11,49 @@ namespace redoubt {
 namespace {
 
 constexpr std::size_t kBatchBytes = 128 * kKiB, kPieceBytes = kMiB;
+
+// Sends a message of a known size as it is serialized.
+class PieceStream final : public google::protobuf::io::CopyingOutputStream {
+ public:
+  PieceStream(const std::function<void(const Message&)>& send, std::size_t size) : send_(send), left_(size) {}
+
+  // An exception must not pass through protobuf, whose destructors write.
+  bool Write(const void* bytes, int size) override {
+    try {
+      for (std::string_view rest(static_cast<const char*>(bytes), size); !rest.empty();) {
+        const std::size_t count = std::min(rest.size(), kPieceBytes);
+        left_ -= count;
+        v1::ChangeBatch piece;
+        piece.set_piece(rest.data(), count);
+        piece.set_last_piece(left_ == 0);
+        send_(piece);
+        rest.remove_prefix(count);
+      }
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+    return !failure_;
+  }
+
+  void ThrowIfFailed() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  const std::function<void(const Message&)>& send_;
+  std::size_t left_;
+  std::exception_ptr failure_;
+};
+
+// A name for the rowid that no column has.
+std::string RowidKeyName(const TableLayout& table) {
+  if (table.rowid != RowidAccess::kShadowed) return std::string(table.rowid_name());
+  std::string name = "_rowid__";
+  while (
+      std::ranges::any_of(table.columns, [&](const Column& column) { return SameName(column.name, name); }))
+    name += '_';
+  return name;
+}
 
 }  // namespace
 
@@ -31,17 +78,17 @@ void BatchWriter::End() {
     if (batch_bytes_ >= kBatchBytes) Flush();
     return;
   }
-  std::string whole;
-  if (!std::unique_ptr<v1::Change>(batch_.mutable_changes()->ReleaseLast())->SerializeToString(&whole)) {
+  const std::unique_ptr<v1::Change> change(batch_.mutable_changes()->ReleaseLast());
+  if (bytes > INT_MAX) {
     throw Error(Fault::kRefused, "a change of " + table_name_ + " is over 2 GiB", "exclude that table");
   }
   Flush();
-  for (std::size_t at = 0; at < whole.size(); at += kPieceBytes) {
-    v1::ChangeBatch piece;
-    piece.set_piece(whole.substr(at, kPieceBytes));
-    piece.set_last_piece(at + kPieceBytes >= whole.size());
-    send_(piece);
+  PieceStream pieces(send_, bytes);
+  {
+    google::protobuf::io::CopyingOutputStreamAdaptor buffered(&pieces, kPieceBytes);
+    change->SerializeToZeroCopyStream(&buffered);
   }
+  pieces.ThrowIfFailed();
 }
 
 bool BatchWriter::Flush() {
@@ -68,6 +115,7 @@ void BatchWriter::Schema(const SchemaChange& change) {
 void BatchWriter::Table(const TableLayout& table) {
   table_ = &table;
   table_name_ = EscapeInvalid(table.name);
+  rowid_name_ = RowidKeyName(table);
   column_names_.clear();
   for (const Column& column : table.columns) column_names_.push_back(EscapeInvalid(column.name));
 }
@@ -83,14 +131,15 @@ void BatchWriter::SetField(v1::Field& field, const std::string& name, const Valu
 }
 
 void BatchWriter::Row(const RowChange& change) {
-  if (change.action == RowAction::kVacate) return;  // Its refill is the update.
+  if (change.action == RowAction::kVacate) return;                 // Its refill is the update.
+  if (std::ranges::equal(change.old_row, change.new_row)) return;  // Only a column that is left out changed.
   v1::Change& sent = Start(change.action == RowAction::kInsert   ? v1::Change::INSERT
                            : change.action == RowAction::kDelete ? v1::Change::DELETE
                                                                  : v1::Change::UPDATE);
   sent.set_table(table_name_);
   const std::span<const Value> row = change.old_row.empty() ? change.new_row : change.old_row;
   const bool keyed = table_->IsKeyed(row);
-  if (!keyed) SetField(*sent.add_key(), "rowid", Value::Integer(change.rowid));
+  if (!keyed) SetField(*sent.add_key(), rowid_name_, Value::Integer(change.rowid));
   for (std::size_t i = 0; i < row.size(); ++i) {
     if (keyed && table_->columns[i].Is(Column::kKey)) SetField(*sent.add_key(), column_names_[i], row[i]);
     if (!change.old_row.empty()) SetField(*sent.add_old_row(), column_names_[i], change.old_row[i]);

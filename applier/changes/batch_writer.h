@@ -33,7 +33,7 @@ class BatchWriter final : public CommitSink {
   CommitMark commit_;
   std::string lsa_;  // Empty until the commit has something to say.
   const TableLayout* table_ = nullptr;
-  std::string table_name_;
+  std::string table_name_, rowid_name_;
   std::vector<std::string> column_names_;
 };
 

@@ -42,6 +42,9 @@ struct Column {
     kKey = 1,        // Part of the primary key.
     kGenerated = 2,  // Stored, but computed by SQLite, so never written.
     kCollated = 4,   // A key column on which "=" may match other text too.
+    kNocase = 8,     // The key's index orders it so,
+    kRtrim = 16,     // or so.
+    kChecked = 32,   // Its table has a CHECK constraint.
   };
 
   bool Is(Flag flag) const { return (flags & flag) != 0; }
@@ -169,6 +172,8 @@ class CommitSink : public ChangeSink {
   virtual void Begin(const CommitMark& commit) = 0;
   // What the filter knows once this commit is over.
   virtual void Remember(const Renames& /*renamed*/) {}
+  // A kCreate of something that was there before the changes begin. All come before their commit's changes.
+  virtual void Existing(const SchemaChange& /*object*/) {}
   virtual void Commit() = 0;
 };
 

@@ -26,6 +26,9 @@ Statement& Statement::Bind(const Value& value, TextEncoding encoding) {
     code = sqlite3_bind_blob64(statement, index, bytes, value.bytes.size(), SQLITE_STATIC);
   } else if (encoding == TextEncoding::kUtf8) {
     code = sqlite3_bind_text64(statement, index, bytes, value.bytes.size(), SQLITE_STATIC, SQLITE_UTF8);
+  } else if (!value.bytes.starts_with("\xff\xfe") && !value.bytes.starts_with("\xfe\xff")) {
+    code = sqlite3_bind_text64(statement, index, bytes, value.bytes.size(), SQLITE_STATIC,
+                               encoding == TextEncoding::kUtf16Le ? SQLITE_UTF16LE : SQLITE_UTF16BE);
   } else {
     // SQLite strips a byte-order mark, so give it one that is not the value's own.
     const std::string marked =

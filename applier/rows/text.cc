@@ -39,71 +39,91 @@ std::optional<std::string> FromUtf16(std::string_view text) {
   return utf8;
 }
 
-void AppendHexLiteral(std::string& out, std::string_view bytes) {
-  out.append("x'").append(absl::BytesToHexString(AsAbsl(bytes))).push_back('\'');
+constexpr std::size_t kLiteralPieceBytes = 32 << 10;
+
+void WriteHexLiteral(const TextOut& out, std::string_view bytes) {
+  out("x'");
+  for (std::size_t at = 0; at < bytes.size(); at += kLiteralPieceBytes)
+    out(absl::BytesToHexString(AsAbsl(bytes.substr(at, kLiteralPieceBytes))));
+  out("'");
 }
 
-// False if the text has no readable form that is sure to be exact.
-bool AppendReadableText(std::string& out, std::string_view text) {
-  if (std::none_of(text.begin(), text.end(), IsControl)) {
-    out += QuoteText(text);
-    return true;
+// False if the text is not valid, or SQLite would not turn its UTF-8 back into it.
+bool ForEachUtf8Piece(std::string_view text, TextEncoding encoding, const auto& visit) {
+  for (std::size_t size = 0; !text.empty(); text.remove_prefix(size)) {
+    size = std::min(text.size(), kLiteralPieceBytes);
+    if (encoding == TextEncoding::kUtf8) {
+      visit(text.substr(0, size));
+      continue;
+    }
+    const std::size_t high_byte = size - (encoding == TextEncoding::kUtf16Le ? 1 : 2);
+    if (size < text.size() && (text[high_byte] & 0xfc) == 0xd8) size -= 2;  // Keeps a surrogate pair whole.
+    const std::optional<std::string> utf8 = ToUtf8(text.substr(0, size), encoding);
+    // On its way to UTF-16, SQLite replaces U+FFFE and U+FFFF.
+    if (!utf8 || absl::StrContains(*utf8, "\xef\xbf\xbe") || absl::StrContains(*utf8, "\xef\xbf\xbf"))
+      return false;
+    visit(*utf8);
   }
-  std::string opening, body = QuoteText(text), closing;
-  for (const auto& [control, escape] : {std::pair{"\n", "\\n"}, {"\r", "\\r"}, {"\t", "\\t"}}) {
-    if (text.find(control) == std::string_view::npos) continue;
-    if (text.find(escape) != std::string_view::npos) return false;
-    absl::StrReplaceAll({{control, escape}}, &body);
-    opening += "replace(";
-    closing += fmt::format(",'{}',char({}))", escape, static_cast<int>(*control));
-  }
-  if (std::any_of(body.begin(), body.end(), IsControl)) return false;
-  out += opening + body + closing;
   return true;
 }
 
-void AppendTextLiteral(std::string& out, std::string_view text, TextEncoding encoding) {
-  if (encoding == TextEncoding::kUtf8) {
-    if (IsUtf8(text) && AppendReadableText(out, text)) return;
-  } else if (const std::optional<std::string> utf8 = ToUtf8(text, encoding)) {
-    // On its way to UTF-16, SQLite replaces U+FFFE and U+FFFF.
-    const bool altered = absl::StrContains(*utf8, "\xef\xbf\xbe") || absl::StrContains(*utf8, "\xef\xbf\xbf");
-    if (!altered && AppendReadableText(out, *utf8)) return;
+// The control characters that a readable literal may have, and the letters that stand for them.
+constexpr std::string_view kEscaped = "\n\r\t", kEscapeLetters = "nrt";
+
+// A bit for each of kEscaped in the text. Nothing if it has no readable form that is sure to be exact.
+std::optional<unsigned> EscapesNeeded(std::string_view text, TextEncoding encoding) {
+  constexpr unsigned kOtherControl = 1U << kEscaped.size();
+  const auto bit = [](std::string_view among, char c) { return 1U << std::min(among.find(c), among.size()); };
+  if (encoding == TextEncoding::kUtf8 && !IsUtf8(text)) return std::nullopt;
+  unsigned needed = 0, taken = kOtherControl;
+  char last = 0;
+  const bool valid = ForEachUtf8Piece(text, encoding, [&](std::string_view piece) {
+    for (const char c : piece) {
+      if (IsControl(c)) needed |= bit(kEscaped, c);
+      if (last == '\\') taken |= bit(kEscapeLetters, c);
+      last = c;
+    }
+  });
+  return valid && (needed & taken) == 0 ? std::optional(needed) : std::nullopt;
+}
+
+void WriteTextLiteral(const TextOut& out, std::string_view text, TextEncoding encoding) {
+  const std::optional<unsigned> escapes = EscapesNeeded(text, encoding);
+  if (!escapes) {
+    out("CAST(");
+    WriteHexLiteral(out, text);
+    return out(" AS TEXT)");
   }
-  out += "CAST(";
-  AppendHexLiteral(out, text);
-  out += " AS TEXT)";
+  std::string closing = "'";
+  for (std::size_t i = 0; i < kEscaped.size(); ++i) {
+    if ((*escapes >> i & 1) == 0) continue;
+    out("replace(");
+    closing += fmt::format(",'\\{}',char({}))", kEscapeLetters[i], static_cast<int>(kEscaped[i]));
+  }
+  out("'");
+  ForEachUtf8Piece(text, encoding, [&](std::string_view piece) {
+    if (*escapes == 0 && piece.find('\'') == std::string_view::npos) return out(piece);
+    out(absl::StrReplaceAll(AsAbsl(piece), {{"'", "''"}, {"\n", "\\n"}, {"\r", "\\r"}, {"\t", "\\t"}}));
+  });
+  out(closing);
 }
 
-// SQLite rounds twice as it reads a decimal, so one that lies almost midway between two doubles may be read
-// as the other. Its error grows with the exponent.
-bool DecimalIsSafe(const std::string& decimal, double number) {
-  if (number == 0) return true;
-  const double size = std::fabs(number);
-  if (size < 1e-10 || size > 1e25) return false;
-  long double precise = 0;
-  std::from_chars(decimal.data(), decimal.data() + decimal.size(), precise);
-  return std::fabs(precise - number) < 0.49L * (size - std::nextafter(size, 0));
-}
-
-void AppendRealLiteral(std::string& out, double number) {
-  if (std::isinf(number)) return void(out += number < 0 ? "-9e999" : "9e999");
+std::string RealLiteral(double number) {
+  if (std::isinf(number)) return number < 0 ? "-9e999" : "9e999";
   for (const std::string& decimal : {fmt::format("{}", number), fmt::format("{:.17g}", number)}) {
-    if (!DecimalIsSafe(decimal, number)) continue;
-    out += decimal;
-    if (decimal.find_first_of(".e") == std::string::npos) out += ".0";
-    return;
+    if (IsSafeDecimal(decimal))
+      return decimal.find_first_of(".e") == std::string::npos ? decimal + ".0" : decimal;
   }
   // An integer, scaled by powers of two: every step is exact.
   constexpr int kDigits = std::numeric_limits<double>::digits, kStepMax = 62;
   int exponent = 0;
   const auto mantissa = static_cast<std::int64_t>(std::ldexp(std::frexp(number, &exponent), kDigits));
   exponent -= kDigits;
-  out += fmt::format("(CAST({} AS REAL)", mantissa);
+  std::string out = fmt::format("(CAST({} AS REAL)", mantissa);
   for (int left = std::abs(exponent); left > 0; left -= kStepMax) {
     out += fmt::format("{}(1<<{})", exponent < 0 ? '/' : '*', std::min(left, kStepMax));
   }
-  out += ')';
+  return out + ')';
 }
 
 std::string Quote(std::string_view text, char mark) {
@@ -158,20 +178,53 @@ std::string QuoteName(std::string_view name) { return Quote(name, '"'); }
 std::string QuoteText(std::string_view text) { return Quote(text, '\''); }
 
 void AppendLiteral(std::string& out, const Value& value, TextEncoding encoding) {
+  WriteLiteral([&](std::string_view piece) { out += piece; }, value, encoding);
+}
+
+void WriteLiteral(const TextOut& out, const Value& value, TextEncoding encoding) {
   switch (value.type) {
     case Value::kNull:
-      return void(out += "NULL");
+      return out("NULL");
     case Value::kInteger:
-      return void(out += std::to_string(value.integer));
+      return out(std::to_string(value.integer));
     case Value::kReal:
-      return AppendRealLiteral(out, value.real());
+      return out(RealLiteral(value.real()));
     case Value::kText:
-      return AppendTextLiteral(out, value.bytes, encoding);
+      return WriteTextLiteral(out, value.bytes, encoding);
     case Value::kBlob:
-      return AppendHexLiteral(out, value.bytes);
+      return WriteHexLiteral(out, value.bytes);
     case Value::kOmitted:
       REDOUBT_CHECK(false);
   }
+}
+
+// SQLite rounds twice as it reads a decimal, so one that lies almost midway between two doubles may be read
+// as the other. Its error grows with the exponent.
+bool IsSafeDecimal(std::string_view decimal) {
+  double number = 0;
+  if (std::from_chars(decimal.begin(), decimal.end(), number).ec != std::errc()) return false;
+  if (number == 0) return true;
+  const double size = std::fabs(number);
+  if (size < 1e-10 || size > 1e25) return false;
+  long double precise = 0;
+  std::from_chars(decimal.begin(), decimal.end(), precise);
+  return std::fabs(precise - number) < 0.49L * (size - std::nextafter(size, 0));
+}
+
+std::string_view KeyCollation(const Column& column) {
+  if (column.Is(Column::kNocase)) return " COLLATE nocase";
+  if (column.Is(Column::kRtrim)) return " COLLATE rtrim";
+  return column.Is(Column::kCollated) ? " COLLATE binary" : "";
+}
+
+void WriteConjunction(const TextOut& out, std::size_t count, const std::function<void(std::size_t)>& term) {
+  constexpr std::size_t kChainMax = 100;
+  if (count > kChainMax) out("(");
+  for (std::size_t i = 0; i < count; ++i) {
+    if (i > 0) out(i % kChainMax == 0 ? ") AND (" : " AND ");
+    term(i);
+  }
+  if (count > kChainMax) out(")");
 }
 
 std::string DropSql(SchemaChange::Object kind, std::string_view name) {
@@ -188,8 +241,10 @@ std::string DropSql(SchemaChange::Object kind, std::string_view name) {
 
 bool NeedsWritableSchema(const SchemaChange& change) {
   using enum SchemaChange::Action;
+  if (change.action == kAlter)
+    return !change.sql.starts_with("ALTER TABLE " + QuoteName(change.name) + " ADD ");
   return change.object == SchemaChange::kVirtualTable || change.action == kRename ||
-         change.action == kAlter || change.action == kRedefine;
+         change.action == kRedefine;
 }
 
 }  // namespace redoubt

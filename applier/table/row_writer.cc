@@ -7,78 +7,107 @@
 namespace redoubt {
 namespace {
 
-constexpr std::size_t kUpdateShapesKept = 64;
+constexpr std::size_t kStatementsKept = 64;
 
 }  // namespace
 
-Statement& RowWriter::BindRow(Statement& statement, std::int64_t rowid, std::span<const Value> row) const {
-  if (!layout_.rowid_name().empty()) statement.Bind(rowid);
-  for (std::size_t i = 0; i < row.size(); ++i) {
-    if (!layout_.columns[i].Is(Column::kGenerated)) statement.Bind(row[i], layout_.encoding);
+RowWriter::RowWriter(Connection& connection, TableLayout layout)
+    : connection_(connection), layout_(std::move(layout)) {
+  for (const Column& column : layout_.columns) {
+    computed_.push_back(
+        column.Is(Column::kGenerated) &&
+        Statement(connection_, "SELECT 1 FROM pragma_table_xinfo(?) WHERE name = ? AND hidden")
+            .BindText(layout_.name)
+            .BindText(column.name)
+            .Next());
   }
-  return statement;
 }
 
-std::string RowWriter::Condition() const {
-  std::string keys, columns, values;
-  int parameter = 0;
-  if (!layout_.rowid_name().empty()) keys = fmt::format("{} = ?{} AND ", layout_.rowid_name(), ++parameter);
-  for (const Column& column : layout_.columns) {
-    if (column.Is(Column::kGenerated)) continue;
+std::string RowWriter::Condition(int& parameter) const {
+  std::vector<std::string> terms;
+  std::string columns, values;
+  const bool by_rowid = !layout_.rowid_name().empty();
+  if (by_rowid) terms.push_back(fmt::format("{} = ?{}", layout_.rowid_name(), ++parameter));
+  for (std::size_t i = 0; i < uses_.size(); ++i) {
+    if ((uses_[i] & kCompared) == 0) continue;
+    const Column& column = layout_.columns[i];
     const std::string name = QuoteName(column.name);
     ++parameter;
-    if (column.Is(Column::kKey) && layout_.rowid_name().empty())
-      keys += fmt::format("{} IS ?{} AND ", name, parameter);
+    if (column.Is(Column::kKey) && !by_rowid)
+      terms.push_back(fmt::format("{}{} IS ?{}", name, KeyCollation(column), parameter));
     // The plus keeps the planner from a worse index, and the column's affinity from blurring 1 and '1'.
     columns += fmt::format("{}+{} COLLATE binary", columns.empty() ? "" : ", ", name);
     values += fmt::format("{}?{}", values.empty() ? "" : ", ", parameter);
-    if (layout_.rowid != RowidAccess::kShadowed) continue;
-    columns += fmt::format(", typeof({})", name);  // Nothing else tells a row with 1 from one with 1.0.
-    values += fmt::format(", typeof(?{})", parameter);
+    // Nothing else tells a row with 1 from one with 1.0.
+    if (layout_.rowid == RowidAccess::kShadowed)
+      terms.push_back(fmt::format("typeof({}) = typeof(?{})", name, parameter));
   }
-  // As one row value, since a chain of ANDs may be only 1,000 long.
-  return fmt::format("{}({}) IS ({}){}", keys, columns, values,
-                     layout_.rowid == RowidAccess::kShadowed ? " LIMIT 1" : "");
+  if (!columns.empty()) terms.push_back(fmt::format("({}) IS ({})", columns, values));
+  std::string condition;
+  WriteConjunction([&](std::string_view text) { condition += text; }, terms.size(),
+                   [&](std::size_t term) { condition += terms[term]; });
+  return layout_.rowid == RowidAccess::kShadowed ? condition + " LIMIT 1" : condition;
 }
 
 std::string RowWriter::InsertSql() const {
   std::string names(layout_.rowid_name()), values = names.empty() ? "" : "?";
-  for (const Column& column : layout_.columns) {
-    if (column.Is(Column::kGenerated)) continue;
-    names += (names.empty() ? "" : ", ") + QuoteName(column.name);
+  for (std::size_t i = 0; i < layout_.columns.size(); ++i) {
+    if (computed_[i]) continue;
+    names += (names.empty() ? "" : ", ") + QuoteName(layout_.columns[i].name);
     values += values.empty() ? "?" : ", ?";
   }
   // The table's own ON CONFLICT REPLACE would hide a row that is in the way.
   return fmt::format("INSERT OR ABORT INTO {}({}) VALUES ({})", QuoteName(layout_.name), names, values);
 }
 
-std::string RowWriter::UpdateSql(const std::string& changed) const {
-  int parameter = layout_.rowid_name().empty() ? 0 : 1;
-  for (const Column& column : layout_.columns) parameter += column.Is(Column::kGenerated) ? 0 : 1;
+std::string RowWriter::UpdateOrDeleteSql() const {
+  int parameter = 0;
+  const std::string table = QuoteName(layout_.name), condition = Condition(parameter);
   std::string assignments;
-  for (std::size_t i = 0; i < changed.size(); ++i) {
-    if (changed[i] != 0)
-      assignments += fmt::format("{}{} = ?{}", assignments.empty() ? "" : ", ",
-                                 QuoteName(layout_.columns[i].name), ++parameter);
+  for (std::size_t i = 0; i < uses_.size(); ++i) {
+    if ((uses_[i] & kAssigned) == 0) continue;
+    assignments += fmt::format("{}{} = ?{}", assignments.empty() ? "" : ", ",
+                               QuoteName(layout_.columns[i].name), ++parameter);
   }
-  return fmt::format("UPDATE OR ABORT {} SET {} WHERE {}", QuoteName(layout_.name), assignments, Condition());
+  return assignments.empty()
+             ? fmt::format("DELETE FROM {} WHERE {}", table, condition)
+             : fmt::format("UPDATE OR ABORT {} SET {} WHERE {}", table, assignments, condition);
 }
 
-bool RowWriter::Update(const RowChange& change) {
-  changed_.clear();
-  for (std::size_t i = 0; i < layout_.columns.size(); ++i) {
-    changed_.push_back(
-        !layout_.columns[i].Is(Column::kGenerated) && change.old_row[i] != change.new_row[i] ? 1 : 0);
+void RowWriter::Insert(const RowChange& change) {
+  if (!insert_) insert_.emplace(connection_, InsertSql());
+  if (!layout_.rowid_name().empty()) insert_->Bind(change.rowid);
+  for (std::size_t i = 0; i < change.new_row.size(); ++i) {
+    if (!computed_[i]) insert_->Bind(change.new_row[i], layout_.encoding);
   }
-  if (changed_.find('\1') == std::string::npos) return true;
-  auto found = updates_.find(changed_);
-  if (found == updates_.end()) {
-    if (updates_.size() == kUpdateShapesKept) updates_.clear();
-    found = updates_.try_emplace(changed_, connection_, UpdateSql(changed_)).first;
+  insert_->Run();
+}
+
+bool RowWriter::UpdateOrDelete(const RowChange& change) {
+  const bool updates = change.action == RowAction::kUpdate;
+  bool assigns = false;
+  uses_.assign(layout_.columns.size(), 0);
+  for (std::size_t i = 0; i < uses_.size(); ++i) {
+    if (computed_[i]) continue;
+    if (change.old_row[i].type != Value::kOmitted) uses_[i] |= kCompared;
+    if (!updates || change.new_row[i].type == Value::kOmitted || change.new_row[i] == change.old_row[i])
+      continue;
+    uses_[i] |= kAssigned;
+    assigns = true;
   }
-  Statement& statement = BindRow(found->second, change.rowid, change.old_row);
-  for (std::size_t i = 0; i < changed_.size(); ++i) {
-    if (changed_[i] != 0) statement.Bind(change.new_row[i], layout_.encoding);
+  if (updates && !assigns) return true;
+
+  auto found = by_uses_.find(uses_);
+  if (found == by_uses_.end()) {
+    if (by_uses_.size() == kStatementsKept) by_uses_.clear();
+    found = by_uses_.try_emplace(uses_, connection_, UpdateOrDeleteSql()).first;
+  }
+  Statement& statement = found->second;
+  if (!layout_.rowid_name().empty()) statement.Bind(change.rowid);
+  for (const auto& [use, row] : {std::pair{kCompared, change.old_row}, {kAssigned, change.new_row}}) {
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      if ((uses_[i] & use) != 0) statement.Bind(row[i], layout_.encoding);
+    }
   }
   statement.Run();
   return sqlite3_changes64(connection_.get()) == 1;
@@ -87,17 +116,10 @@ bool RowWriter::Update(const RowChange& change) {
 void RowWriter::Apply(const RowChange& change) {
   bool found = true;
   try {
-    if (change.action == RowAction::kUpdate) {
-      found = Update(change);
-    } else if (HasNewRow(change.action)) {
-      if (!insert_) insert_.emplace(connection_, InsertSql());
-      BindRow(*insert_, change.rowid, change.new_row).Run();
+    if (change.action == RowAction::kInsert || change.action == RowAction::kRefill) {
+      Insert(change);
     } else {
-      if (!delete_)
-        delete_.emplace(connection_,
-                        fmt::format("DELETE FROM {} WHERE {}", QuoteName(layout_.name), Condition()));
-      BindRow(*delete_, change.rowid, change.old_row).Run();
-      found = sqlite3_changes64(connection_.get()) == 1;
+      found = UpdateOrDelete(change);
     }
   } catch (const SqliteError& error) {
     const int code = error.code() & 0xff;
@@ -118,7 +140,8 @@ Error RowWriter::Unexpected(const RowChange& change, std::string_view what) cons
   for (std::size_t i = 0; keyed && i < row.size(); ++i) {
     if (!layout_.columns[i].Is(Column::kKey)) continue;
     key += (key.empty() ? "" : ", ") + layout_.columns[i].name + "=";
-    AppendLiteral(key, row[i], layout_.encoding);
+    WriteLiteral([&](std::string_view piece) { key += key.size() < kKeyBytesShown ? piece : ""; }, row[i],
+                 layout_.encoding);
   }
   return {
       Fault::kRefused,

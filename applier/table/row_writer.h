@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-
 #include <optional>
+
 #include "applier/rows/change.h"
 #include "applier/rows/statement.h"
 
@@ -11,8 +11,7 @@ namespace redoubt {
 // Applies one table's row changes, each only if the row is as the source had it.
 class RowWriter {
  public:
-  RowWriter(Connection& connection, TableLayout layout)
-      : connection_(connection), layout_(std::move(layout)) {}
+  RowWriter(Connection& connection, TableLayout layout);
 
   const TableLayout& layout() const { return layout_; }
 
@@ -20,19 +19,24 @@ class RowWriter {
   void Apply(const RowChange& change);
 
  private:
-  // The statements take the rowid if SQL can name it, then the written columns, then any changed values.
-  Statement& BindRow(Statement& statement, std::int64_t rowid, std::span<const Value> row) const;
-  std::string Condition() const;
+  // What a statement does with a column.
+  enum Use : char { kCompared = 1, kAssigned = 2 };
+
+  void Insert(const RowChange& change);
+  // False if the row is not there as the change has it.
+  bool UpdateOrDelete(const RowChange& change);
   std::string InsertSql() const;
-  std::string UpdateSql(const std::string& changed) const;
-  bool Update(const RowChange& change);
+  // These take the rowid if SQL can name it, then the compared values, then the assigned ones.
+  std::string Condition(int& parameter) const;
+  std::string UpdateOrDeleteSql() const;
   Error Unexpected(const RowChange& change, std::string_view what) const;
 
   Connection& connection_;
   const TableLayout layout_;
-  std::optional<Statement> insert_, delete_;
-  std::map<std::string, Statement> updates_;  // By a byte for each column, 1 if it changes.
-  std::string changed_;
+  std::vector<bool> computed_;  // Only a table that version 0.1.0 made computes a stored column.
+  std::optional<Statement> insert_;
+  std::string uses_;                          // For each column, in the change at hand.
+  std::map<std::string, Statement> by_uses_;  // One that assigns nothing is a DELETE.
 };
 
 }  // namespace redoubt

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "applier/rows/text.h"
+#include "applier/table/upgrade.h"
 #include "shared/base/compression.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/logging.h"
@@ -50,7 +51,7 @@ void TableApplier::Open() {
   connection_->Check(sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_FKEY, 0, nullptr));
   connection_->Execute(
       "PRAGMA ignore_check_constraints = ON; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16384; "
-      "PRAGMA journal_size_limit = 33554432; PRAGMA secure_delete = FAST");
+      "PRAGMA journal_size_limit = 33554432; PRAGMA secure_delete = ON");
 }
 
 int TableApplier::WaitForLock(int tries) {
@@ -62,6 +63,10 @@ int TableApplier::WaitForLock(int tries) {
 void TableApplier::Load() {
   cursor_ = {};
   info_ = {};
+  schema_ = PortableSchema(Destination::kReplica);
+  missing_.Clear();
+  outdated_.clear();
+  has_definitions_column_ = true;
   if (connection_ &&
       !connection_->QueryText(fmt::format("SELECT 1 FROM sqlite_schema WHERE name = '{}'", kInfoTable))
            .empty()) {
@@ -71,12 +76,66 @@ void TableApplier::Load() {
     while (row.Next()) {
       cursor_ = DecodeCursor(row.Get(0).bytes);
       info_ = {cursor_.position, row.Text(1),    row.Text(2),    row.Integer(3), row.Integer(4),
-               row.Integer(5),   row.Integer(6), row.Integer(7), row.Integer(8), cursor_.objects.Subjects()};
+               row.Integer(5),   row.Integer(6), row.Integer(7), row.Integer(8)};
     }
+    LoadDefinitions();
   }
   if (connection_) NoteFiles();
   locked_since_ = Instant::max();
-  stored_.Exchange(info_);
+  Publish();
+}
+
+// The column `definitions` holds those that differ from the source's, the missing rows, and the outdated
+// subjects.
+void TableApplier::LoadDefinitions() {
+  has_definitions_column_ =
+      !connection_
+           ->QueryText(
+               fmt::format("SELECT 1 FROM pragma_table_info('{}') WHERE name = 'definitions'", kInfoTable))
+           .empty();
+  if (has_definitions_column_) {
+    for (Statement row(*connection_,
+                       fmt::format("SELECT definitions FROM {} WHERE definitions NOT NULL", kInfoTable));
+         row.Next();) {
+      ByteReader reader(row.Get(0).bytes);
+      schema_.Take(reader);
+      missing_.Take(reader);
+      while (!reader.empty()) outdated_.emplace(reader.Counted());
+    }
+  }
+  for (Statement row(*connection_,
+                     "SELECT name, sql FROM sqlite_schema WHERE type != 'trigger' AND sql NOT NULL ORDER BY "
+                     "type != 'table'");
+       row.Next();) {
+    const KnownObjects::Object* const known = cursor_.objects.Find(SchemaChange::kTable, row.Text(0));
+    if (known == nullptr || known->released) continue;
+    schema_.Assume(known->kind, known->name, row.Text(1));
+    if (!has_definitions_column_ && !known->subject.empty() &&
+        IsOutdated(known->kind, known->name, row.Text(1), schema_))
+      outdated_.insert(FoldName(known->subject));
+  }
+}
+
+void TableApplier::StoreDefinitions() {
+  if (!std::exchange(has_definitions_column_, true))
+    connection_->Execute(fmt::format("ALTER TABLE {} ADD COLUMN definitions BLOB", kInfoTable));
+  std::string bytes;
+  schema_.Put(bytes);
+  missing_.Put(bytes);
+  for (const std::string& subject : outdated_) PutCounted(bytes, subject);
+  Statement(*connection_, fmt::format("UPDATE {} SET definitions = ?", kInfoTable)).BindBlob(bytes).Run();
+}
+
+// Shows other threads all that is stored.
+void TableApplier::Publish() {
+  definitions_changed_ = false;
+  const auto is_chosen = [&](const std::string& name) {
+    const KnownObjects::Object* const known = cursor_.objects.Find(SchemaChange::kTable, name);
+    return known != nullptr && !known->released;
+  };
+  stored_.Exchange({info_, cursor_.objects.Subjects(), schema_.LeftOut(is_chosen)});
+  stored_missing_.Exchange(missing_);
+  stored_outdated_.Exchange(outdated_);
 }
 
 // SQLite makes the -wal and the -shm when it first needs them, and then keeps them open.
@@ -124,7 +183,8 @@ void TableApplier::BeginTransaction(TextEncoding encoding) {
   connection_->Execute(
       fmt::format("CREATE TABLE {0}(lsa TEXT, commit_time TEXT, apply_time TEXT, inserts INTEGER, updates "
                   "INTEGER, deletes INTEGER, "
-                  "schema_changes INTEGER, commits INTEGER, failures INTEGER DEFAULT 0, cursor BLOB); INSERT "
+                  "schema_changes INTEGER, commits INTEGER, failures INTEGER DEFAULT 0, cursor BLOB, "
+                  "definitions BLOB); INSERT "
                   "INTO {0} DEFAULT VALUES",
                   kInfoTable));
 }
@@ -134,40 +194,54 @@ void TableApplier::Begin(const CommitMark& commit) {
   changed_ = false;
   BeginTransaction(commit.encoding);
   if (!commit.replaces_all) return;
+  missing_.Clear();
+  outdated_.clear();
+  definitions_changed_ = true;
   for (const SchemaChange& drop : cursor_.objects.Drops()) Schema(drop);
 }
 
 void TableApplier::Schema(const SchemaChange& change) {
-  if (change.action == SchemaChange::kReload || change.action == SchemaChange::kDrop) {
-    incomplete_.Update([&](auto& tables) {
-      change.problem.empty() ? void(tables.erase(change.name)) : void(tables[change.name] = change.problem);
-    });
-  }
-  if (change.object == SchemaChange::kTrigger || change.action == SchemaChange::kImplied ||
-      change.sql.empty())
-    return;
+  definitions_changed_ |= missing_.Note(change);
+  if (change.object == SchemaChange::kTrigger || change.sql.empty()) return;
   // A copy drops each name before it makes it. If that one is the user's, the making fails instead.
   if (change.action == SchemaChange::kDrop && !Owns(change)) return;
   if (change.action == SchemaChange::kCreate && Owns(change)) {  // Left over from an earlier filter.
     const SchemaChange::Object kind = cursor_.objects.Find(change.object, change.name)->kind;
-    RunSchemaChange({.action = SchemaChange::kDrop,
-                     .object = kind,
-                     .name = change.name,
-                     .sql = DropSql(kind, change.name)});
+    RunOrRefuse(schema_.Adapt({.action = SchemaChange::kDrop,
+                               .object = kind,
+                               .name = change.name,
+                               .sql = DropSql(kind, change.name)}));
   }
-  try {
-    RunSchemaChange(change);
-  } catch (const SqliteError& error) {
-    if (!IsObjection(error)) throw;
-    throw Error(Fault::kRefused,
-                OnOneLine(fmt::format("the source's `{:.200}` fails here: {}", change.sql, error.what())),
-                "rename or drop what was added here that is in its way, and the apply goes on");
-  }
+  FollowOutdated(change);
+  const std::vector<SchemaChange> adapted = schema_.Adapt(change);
+  // An outdated table is not as its new text would have it.
+  if (change.action != SchemaChange::kRedefine || !outdated_.contains(FoldName(change.subject)))
+    RunOrRefuse(adapted);
   cursor_.objects.Note(change);
   changed_ = true;
-  const bool defines = change.action != SchemaChange::kSet && change.action != SchemaChange::kReload;
-  schema_changed_ = schema_changed_ || defines;
-  if (defines && commit_.kind <= CommitMark::kMerged) ++info_.schema_changes;
+  if (change.action == SchemaChange::kSet || change.action == SchemaChange::kReload) return;
+  definitions_changed_ = true;
+  if (change.action != SchemaChange::kImplied && commit_.kind <= CommitMark::kMerged) ++info_.schema_changes;
+}
+
+void TableApplier::FollowOutdated(const SchemaChange& change) {
+  if (!change.IsOfTable() || (change.action != SchemaChange::kDrop && change.action != SchemaChange::kRename))
+    return;
+  if (outdated_.erase(FoldName(change.former_subject)) > 0 && change.action == SchemaChange::kRename)
+    outdated_.insert(FoldName(change.subject));
+}
+
+void TableApplier::RunOrRefuse(const std::vector<SchemaChange>& changes) {
+  for (const SchemaChange& change : changes) {
+    try {
+      RunSchemaChange(change);
+    } catch (const SqliteError& error) {
+      if (!IsObjection(error)) throw;
+      throw Error(Fault::kRefused,
+                  OnOneLine(fmt::format("the source's `{:.200}` fails here: {}", change.sql, error.what())),
+                  "rename or drop what was added here that is in its way, and the apply goes on");
+    }
+  }
 }
 
 void TableApplier::RunSchemaChange(const SchemaChange& change) {
@@ -206,7 +280,8 @@ void TableApplier::DisplaceOwnIndexes(const std::string& table) {
                     "SELECT name, sql FROM sqlite_schema WHERE type = 'index' AND sql NOT NULL AND tbl_name "
                     "= ? COLLATE nocase");
   for (objects.BindText(table); objects.Next();) {
-    if (cursor_.objects.Find(SchemaChange::kIndex, objects.Text(0)) == nullptr)
+    if (cursor_.objects.Find(SchemaChange::kIndex, objects.Text(0)) == nullptr ||
+        schema_.IsLeftOut(SchemaChange::kIndex, objects.Text(0)))
       displaced_indexes_.emplace_back(objects.Text(0), objects.Text(1));
   }
   for (const auto& [name, sql] : std::span(displaced_indexes_).subspan(before))
@@ -245,6 +320,7 @@ void TableApplier::Row(const RowChange& change) {
 }
 
 void TableApplier::Commit() {
+  RunOrRefuse(schema_.SettleViews());
   if (!displaced_indexes_.empty()) RestoreOwnIndexes();
   if (changed_ && commit_.kind <= CommitMark::kMerged) ++info_.commits;
   info_.position = cursor_.position = commit_.position;
@@ -256,7 +332,7 @@ void TableApplier::Flush() {
   BeginTransaction({});
   if (commit_.position == cursor_.position) info_.commit_time = FormatTime(commit_.time);
   info_.apply_time = FormatTime(WallNow());
-  if (std::exchange(schema_changed_, false)) info_.tables = cursor_.objects.Subjects();
+  if (definitions_changed_) StoreDefinitions();
   cursor_.objects.NoteDefinitions([&](const std::string& name) { return DefinitionOf(name); });
   const std::string lsa = ToString(cursor_.position), cursor = EncodeCursor(cursor_);
   Statement(*connection_,
@@ -276,7 +352,11 @@ void TableApplier::Flush() {
   CrashPoint("tables-applied");
   connection_->Execute("COMMIT");
   locked_since_ = Instant::max();
-  stored_.Exchange(info_);
+  if (definitions_changed_) {
+    Publish();
+  } else {
+    stored_.Update([&](ApplyInfo& stored) { static_cast<ApplyCounts&>(stored) = info_; });
+  }
   last_failure_.clear();
 }
 
@@ -303,7 +383,9 @@ std::string TableApplier::Problem() const {
   if (std::string problem = MissingFile(); !problem.empty()) return problem;
   if (Now() - 3s > locked_since_.load())
     return fmt::format("another process keeps {} locked; let it commit, or end it", path_.native());
-  for (const auto& [table, problem] : incomplete_.Get()) {
+  const MissingRows missing = stored_missing_.Get();
+  if (const auto* const first = missing.First()) {
+    const auto& [table, problem] = *first;
     return OnOneLine(fmt::format(
         "the source cannot read all of {0} ({1}); mend it there and run `redoubt reload {0}`, or exclude it",
         table, problem));

@@ -3,6 +3,8 @@
 #include <atomic>
 
 #include "applier/rows/cursor.h"
+#include "applier/rows/missing_rows.h"
+#include "applier/rows/schema/portable_schema.h"
 #include "applier/table/row_writer.h"
 #include "shared/base/guarded.h"
 #include "shared/fs/posix_file.h"
@@ -10,10 +12,13 @@
 namespace redoubt {
 
 // What _redoubt_apply_info shows, besides the cursor.
-struct ApplyInfo {
+struct ApplyCounts {
   EpochLsa position;
   std::string commit_time, apply_time;
   std::int64_t inserts = 0, updates = 0, deletes = 0, schema_changes = 0, commits = 0, failures = 0;
+};
+
+struct ApplyInfo : ApplyCounts {
   std::set<std::string> tables;
   std::vector<std::string> left_out;  // A sentence for each thing of the source's that is not made here.
 };
@@ -39,6 +44,8 @@ class TableApplier final : public ChangeTarget {
 
   // These are thread-safe.
   ApplyInfo info() const { return stored_.Get(); }
+  // Folded subjects that an earlier version made inexactly. Each stays listed until it is dropped or copied.
+  std::set<std::string> TablesToReload() const { return stored_outdated_.Get(); }
   // A lock that it has long waited for, or rows that the source could not read.
   std::string Problem() const;
   // Says so if the database, its -wal or its -shm is no longer the one that is written.
@@ -49,8 +56,13 @@ class TableApplier final : public ChangeTarget {
  private:
   void Open();
   void Load();
+  void LoadDefinitions();
+  void StoreDefinitions();
+  void Publish();
   void NoteFiles();
   void BeginTransaction(TextEncoding encoding);
+  void FollowOutdated(const SchemaChange& change);
+  void RunOrRefuse(const std::vector<SchemaChange>& changes);
   void RunSchemaChange(const SchemaChange& change);
   bool Owns(const SchemaChange& change);
   std::uint64_t DefinitionOf(const std::string& name);
@@ -66,16 +78,21 @@ class TableApplier final : public ChangeTarget {
   RowWriter* writer_ = nullptr;
 
   ChangeCursor cursor_;
-  ApplyInfo info_;
+  ApplyCounts info_;
+  PortableSchema schema_{Destination::kReplica};
+  MissingRows missing_;
+  std::set<std::string> outdated_;
+  bool has_definitions_column_ = true, definitions_changed_ = false;
   CommitMark commit_;
-  bool changed_ = false, schema_changed_ = false;
+  bool changed_ = false;
   // The user's own, on tables that were dropped to be made again.
   std::vector<std::pair<std::string, std::string>> displaced_indexes_;
   std::string last_failure_;
 
   Guarded<ApplyInfo> stored_;
   mutable Guarded<std::map<Path, FileIdentity>> files_;
-  Guarded<std::map<std::string, std::string>> incomplete_;
+  Guarded<MissingRows> stored_missing_;
+  Guarded<std::set<std::string>> stored_outdated_;
   std::atomic<Instant> locked_since_ = Instant::max();
   std::atomic<bool> interrupted_ = false;
 };

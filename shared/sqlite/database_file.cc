@@ -129,6 +129,8 @@ void DatabaseFile::HoldOpen() {
 void DatabaseFile::EnterWalMode(bool is_in_wal_mode) {
   try {
     // Asking SQLite parses the schema, so that is left for when the header does not say WAL.
+    // It may come from a newer SQLite, and under this setting what does not parse is passed over.
+    connection_->Check(sqlite3_db_config(connection_->get(), SQLITE_DBCONFIG_WRITABLE_SCHEMA, 1, nullptr));
     if (!is_in_wal_mode && connection_->QueryText("PRAGMA journal_mode") != "wal") {
       switched_to_wal_ = connection_->QueryText("PRAGMA journal_mode=WAL") == "wal";
       if (!switched_to_wal_) {

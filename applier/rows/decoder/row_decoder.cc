@@ -12,7 +12,7 @@ class RowDecoder::State {
  public:
   State(const Path& scratch_folder, const DatabasePages& pages)
       : schema_(std::make_unique<Schema>(pages)),
-        sequences_(ReadSequences(pages, schema_->sequence_root())),
+        sequences_(pages, schema_->sequence_root()),
         out_([this](RecordType type, std::string_view payload) { emit_(type, payload); }),
         differ_(scratch_folder, map_, out_, emit_) {
     map_.AddTree(pages, Schema::kRoot);
@@ -110,32 +110,33 @@ class RowDecoder::State {
   void DecodeSequences(const Schema& schema) {
     const PageNumber old_root = schema_->sequence_root(), new_root = schema.sequence_root();
     if (old_root == 0 && new_root == 0) return;
-    std::optional<Sequences> changed;
+    Sequences::ByName touched;
     if (old_root != new_root || map_.IsTouched(old_root)) {
       FollowTree(old_root, new_root);
-      changed = ReadSequences(*after_, new_root);
-      if (&schema == schema_.get()) AddTablesWithOtherSequence(*changed);
+      touched = sequences_.Update(*before_, difference_.old_pages, *after_, difference_.new_pages);
     }
+    const auto earlier = [&](const SchemaObject& table) {
+      const std::string name = Sequences::LiteralOf(table.name);
+      return touched.contains(name) ? touched.at(name) : sequences_.Of(name);
+    };
+    std::set<const SchemaObject*> done;
     for (const DecodedTable& table : decoded_) {
-      const auto earlier = table.before == nullptr ? sequences_.end() : sequences_.find(table.before->name);
-      const auto counter = earlier == sequences_.end() ? std::nullopt : std::optional(earlier->second);
-      const Sequences& now = changed ? *changed : sequences_;
-      if (counter || now.contains(table.after->name)) schema.TryShapeOf(*table.after);
-      SetSequence(*table.after, counter, table.greatest_inserted, now, out_);
+      if (!touched.empty()) done.insert(table.after);
+      // Rows that were no table's may have had the name that this one takes, and then count as its own.
+      Sequences::Values had = table.before == nullptr ? Sequences::Values() : earlier(*table.before);
+      const std::string name = Sequences::LiteralOf(table.after->name);
+      if (&schema != schema_.get() && TableOfSequence(*schema_, name) == nullptr)
+        std::ranges::copy(earlier(*table.after), std::back_inserter(had));
+      SetSequence(schema, *table.after, had, table.greatest_inserted, sequences_.Of(name), out_);
     }
-    if (changed) sequences_ = std::move(*changed);
-  }
-
-  // A counter may be set while its table's rows are left alone.
-  void AddTablesWithOtherSequence(const Sequences& changed) {
-    std::vector<std::pair<std::string, std::int64_t>> differing;
-    std::set_symmetric_difference(sequences_.begin(), sequences_.end(), changed.begin(), changed.end(),
-                                  std::back_inserter(differing));
-    for (const auto& [name, counter] : differing) {
-      const SchemaObject* table = schema_->TableAt(schema_->Find(name) ? schema_->Find(name)->root : 0);
-      const auto is_it = [&](const DecodedTable& decoded) { return decoded.after == table; };
-      if (table != nullptr && std::none_of(decoded_.begin(), decoded_.end(), is_it))
-        decoded_.push_back({table, table});
+    // A counter may be set while its table's rows are left alone.
+    for (const auto& [name, values] : touched) {
+      const Sequences::Values now = sequences_.Of(name);
+      if (const SchemaObject* table = TableOfSequence(schema, name)) {
+        if (!done.contains(table)) SetSequence(schema, *table, values, std::nullopt, now, out_);
+      } else if (TableOfSequence(*schema_, name) == nullptr ? now != values : !now.empty()) {
+        SetStraySequence(name, now, out_);
+      }
     }
   }
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "applier/rows/schema/scratch.h"
 #include "applier/rows/schema/sql_tokens.h"
-#include "applier/rows/statement.h"
+#include "applier/rows/schema/table_edit.h"
 #include "applier/rows/text.h"
 
 namespace redoubt {
@@ -21,9 +22,20 @@ bool DifferInNameAlone(const DeclaredColumn& a, const DeclaredColumn& b) {
          a.key_position == b.key_position && a.kind == b.kind;
 }
 
+// Some columns can be added to an empty table only, and the table to be altered may not be.
+bool CanBeAddedToRows(const DeclaredColumn& column) {
+  if (column.kind != DeclaredColumn::kOrdinary)
+    return column.kind == DeclaredColumn::kVirtual && !column.not_null;
+  Connection scratch = OpenScratchDatabase();
+  scratch.Execute("CREATE TABLE t(a); INSERT INTO t VALUES (1)");
+  return TryStatement(
+      scratch, fmt::format("ALTER TABLE t ADD COLUMN b {} DEFAULT {}", column.not_null ? "NOT NULL" : "",
+                           column.default_sql.empty() ? "NULL" : WithoutDigitSeparators(column.default_sql)));
+}
+
 std::optional<AlterGuess> GuessColumns(const TableShape& before, const TableShape& after) {
   const DeclaredColumns &old_columns = before.declared(), &new_columns = after.declared();
-  const std::string alter = "ALTER TABLE " + QuoteName(after.layout().name);
+  const std::string& table = after.layout().name;
   AlterGuess guess;
   std::vector<std::string> drops;
   std::vector<std::size_t> origins;  // For each new column that is not added, the old one.
@@ -36,20 +48,20 @@ std::optional<AlterGuess> GuessColumns(const TableShape& before, const TableShap
          (!survives && !HasColumn(old_columns, next->name) && DifferInNameAlone(old, *next)))) {
       origins.push_back(i);
       if (old.name == next->name) continue;
-      guess.statements.push_back(fmt::format("{} RENAME COLUMN {} TO {}", alter, QuoteName(old.name),
-                                             Tokenize(next->definition)[0].text));
+      const std::string written(Tokenize(next->definition)[0].text);
+      guess.statements.push_back(ColumnEdit{ColumnEdit::kRename, old.name, written}.Sql(table));
     } else if (survives) {
       return std::nullopt;
     } else {
-      drops.push_back(alter + " DROP COLUMN " + QuoteName(old.name));
+      drops.push_back(ColumnEdit{ColumnEdit::kDrop, old.name}.Sql(table));
     }
   }
   guess.moves_fields = !drops.empty();
   guess.rewrites_others = !drops.empty() || !guess.statements.empty();
   for (std::size_t i = origins.size(); i < new_columns.size(); ++i) {
-    // Whether the old rows would pass is not known.
-    if (new_columns[i].kind != DeclaredColumn::kOrdinary && new_columns[i].not_null) return std::nullopt;
-    guess.statements.push_back(alter + " ADD COLUMN " + new_columns[i].definition);
+    if (!CanBeAddedToRows(new_columns[i])) return std::nullopt;
+    guess.statements.push_back(
+        ColumnEdit{.kind = ColumnEdit::kAdd, .text = new_columns[i].definition}.Sql(table));
   }
   guess.statements.insert(guess.statements.end(), drops.begin(), drops.end());
 
@@ -62,30 +74,15 @@ std::optional<AlterGuess> GuessColumns(const TableShape& before, const TableShap
   return guess;
 }
 
-// Some columns can be added to an empty table only, and the table to be altered may not be.
-void InsertAnyRow(Connection& scratch, const TableShape& table) {
-  std::string values;
-  for (const DeclaredColumn& column : table.declared()) {
-    if (column.kind != DeclaredColumn::kOrdinary) continue;
-    values += values.empty() ? "" : ", ";
-    values += column.affinity == "BLOB" ? "CAST('1' AS BLOB)" : "1";
-  }
-  scratch.Execute(fmt::format("INSERT INTO {} VALUES ({})", QuoteName(table.layout().name), values));
-}
-
 bool TryGuess(AlterGuess& guess, const SchemaObject& old_table, const Schema& after,
               const SchemaObject& new_table) {
   Connection scratch = OpenScratchDatabase(after.encoding());
-  Statement(scratch, old_table.sql).Run();
-  if (std::count(guess.old_fields.begin(), guess.old_fields.end(), kNoField) > 0) {
-    InsertAnyRow(scratch, *old_table.shape);
-  }
+  RunWithStandIns(scratch, old_table.sql);
   std::vector<const SchemaObject*> namesakes;
   for (const SchemaObject* index : old_table.indexes) {
     const SchemaObject* namesake = after.Find(index->name);
     if (std::count(new_table.indexes.begin(), new_table.indexes.end(), namesake) == 0) continue;
-    if (!old_table.shape->IsPortableIndex(index->sql)) continue;
-    Statement(scratch, index->sql).Run();
+    RunWithStandIns(scratch, index->sql);
     namesakes.push_back(namesake);
   }
 
@@ -93,15 +90,15 @@ bool TryGuess(AlterGuess& guess, const SchemaObject& old_table, const Schema& af
     const std::string aside(kRenamingPrefix);
     scratch.Execute(RenameTableSql(old_table.name, aside) + ";" + RenameTableSql(aside, new_table.name));
   }
-  for (const std::string& statement : guess.statements) Statement(scratch, statement).Run();
+  for (const std::string& statement : guess.statements) RunWithStandIns(scratch, statement);
 
   for (const SchemaObject* index : namesakes) {
-    if (StoredSql(scratch, index->name) == index->sql) guess.kept_indexes.insert(index->name);
+    if (IsStoredAs(scratch, index->name, index->sql)) guess.kept_indexes.insert(index->name);
   }
   // In the same tree, other text is the trace of a rename; in another tree, of a rebuild.
-  const std::string result = StoredSql(scratch, new_table.name);
-  return result == new_table.sql ||
-         (old_table.root == new_table.root && DefineSameTable(result, new_table.sql));
+  const std::string result = StoredSql(scratch, new_table.name),
+                    wanted = WithoutDigitSeparators(new_table.sql);
+  return result == wanted || (old_table.root == new_table.root && DefineSameTable(result, wanted));
 }
 
 }  // namespace
@@ -109,10 +106,7 @@ bool TryGuess(AlterGuess& guess, const SchemaObject& old_table, const Schema& af
 std::optional<AlterGuess> GuessAlter(const Schema& before, const SchemaObject& old_table, const Schema& after,
                                      const SchemaObject& new_table) {
   const TableShape *old_shape = before.TryShapeOf(old_table), *new_shape = after.TryShapeOf(new_table);
-  if (old_shape == nullptr || new_shape == nullptr || !old_shape->is_portable() ||
-      !new_shape->is_portable()) {
-    return std::nullopt;
-  }
+  if (old_shape == nullptr || new_shape == nullptr) return std::nullopt;
   std::optional<AlterGuess> guess = GuessColumns(*old_shape, *new_shape);
   try {
     if (guess && TryGuess(*guess, old_table, after, new_table)) return guess;
@@ -120,14 +114,6 @@ std::optional<AlterGuess> GuessAlter(const Schema& before, const SchemaObject& o
     // SQLite refuses the guess.
   }
   return std::nullopt;
-}
-
-std::string RenameTableSql(std::string_view from, std::string_view to) {
-  return fmt::format("ALTER TABLE {} RENAME TO {}", QuoteName(from), QuoteName(to));
-}
-
-std::string StoredSql(Connection& scratch, std::string_view name) {
-  return scratch.QueryText("SELECT sql FROM sqlite_schema WHERE name = " + QuoteText(name));
 }
 
 }  // namespace redoubt

@@ -21,8 +21,4 @@ struct AlterGuess {
 std::optional<AlterGuess> GuessAlter(const Schema& before, const SchemaObject& old_table, const Schema& after,
                                      const SchemaObject& new_table);
 
-std::string RenameTableSql(std::string_view from, std::string_view to);
-// An object's text in a scratch database.
-std::string StoredSql(Connection& scratch, std::string_view name);
-
 }  // namespace redoubt

@@ -1,5 +1,7 @@
 #include "applier/rows/schema/schema.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "applier/rows/schema/sql_tokens.h"
@@ -16,7 +18,17 @@ std::string SchemaText(StoredRecord& record, std::size_t field, TextEncoding enc
   throw Unreadable("the schema holds invalid UTF-16");
 }
 
-// A module that is not SQLite's own may name its tables as it likes.
+// `word` is what must follow CREATE.
+void ReadStatement(SchemaObject& object, const std::string& word) {
+  object.sql = FirstStatement(object.sql);
+  const std::vector<SqlToken> tokens = Tokenize(object.sql);
+  if (tokens.size() < 4 || !tokens[0].Is("create") ||
+      !(tokens[1].Is(word) || (word == "index" && tokens[1].Is("unique"))))
+    throw Unreadable(fmt::format("the schema's entry for {} is malformed", OnOneLine(object.name)));
+  if (object.kind == SchemaChange::kView) object.queried = QueriedNames(object.sql);
+}
+
+// A module that is not listed may name its tables as it likes. "#" stands for a number.
 bool IsShadowSuffix(const SchemaObject& virtual_table, const std::string& suffix) {
   static const std::map<std::string, std::set<std::string>> kSuffixes = {
       {"fts3", {"content", "segments", "segdir", "stat", "docsize"}},
@@ -27,13 +39,19 @@ bool IsShadowSuffix(const SchemaObject& virtual_table, const std::string& suffix
       {"geopoly", {"node", "parent", "rowid"}},
       {"fts4aux", {}},
       {"fts5vocab", {}},
+      {"spellfix1", {"vocab"}},
+      {"vec0",
+       {"chunks", "rowids", "info", "auxiliary", "vector_chunks#", "metadatachunks#", "metadatatext#"}},
   };
   const std::vector<SqlToken> tokens = Tokenize(virtual_table.sql);
   const auto word =
       std::find_if(tokens.begin(), tokens.end(), [](const SqlToken& t) { return t.Is("using"); });
   if (tokens.end() - word < 2) return false;
   const auto known = kSuffixes.find(FoldName((word + 1)->Name()));
-  return known == kSuffixes.end() || known->second.contains(suffix);
+  if (known == kSuffixes.end()) return true;
+  const std::size_t number = suffix.find_last_not_of("0123456789") + 1;
+  return !suffix.ends_with('#') &&
+         known->second.contains(number == suffix.size() ? suffix : suffix.substr(0, number) + "#");
 }
 
 }  // namespace
@@ -41,7 +59,7 @@ bool IsShadowSuffix(const SchemaObject& virtual_table, const std::string& suffix
 Schema::Schema(const DatabasePages& pages, const Schema* earlier) : encoding_(pages.encoding()) {
   if (pages.count() == 0) return;
   const std::string problem = ForEachRow(
-      pages, kRoot, true, [&](const Cell& cell, StoredRecord& record) { Add(cell.rowid, record); });
+      pages, kRoot, true, [&](const Cell& cell, StoredRecord& record) { Add(cell.rowid, record, earlier); });
   if (!problem.empty()) throw Unreadable(problem);
 
   FindOwners();
@@ -61,28 +79,34 @@ Schema::Schema(const DatabasePages& pages, const Schema* earlier) : encoding_(pa
   }
 }
 
-void Schema::Add(std::int64_t rowid, StoredRecord& record) {
+const SchemaObject* Schema::AtRow(std::int64_t rowid) const {
+  const auto found = std::ranges::lower_bound(objects_, rowid, {}, &SchemaObject::rowid);
+  return found == objects_.end() || found->rowid != rowid ? nullptr : &*found;
+}
+
+void Schema::Add(std::int64_t rowid, StoredRecord& record, const Schema* earlier) {
   if (record.field_count() < 5) throw Unreadable("the schema holds a short row");
   const std::string type = FoldName(SchemaText(record, 0, encoding_));
   SchemaObject object{.rowid = rowid,
                       .name = SchemaText(record, 1, encoding_),
                       .table = SchemaText(record, 2, encoding_),
-                      .sql = FirstStatement(SchemaText(record, 4, encoding_)),
+                      .sql = SchemaText(record, 4, encoding_),
                       .root = static_cast<PageNumber>(record.field(3).value.integer)};
   if (type == "table" && object.name == "sqlite_sequence") sequence_root_ = object.root;
   if (SameName(std::string_view(object.name).substr(0, 7), "sqlite_")) return;
 
-  const std::vector<SqlToken> tokens = Tokenize(object.sql);
   const bool is_virtual = type == "table" && object.root == 0;
-  if (tokens.size() < 4 || !tokens[0].Is("create") ||
-      !(tokens[1].Is(is_virtual ? "virtual" : type) || (type == "index" && tokens[1].Is("unique")))) {
-    throw Unreadable(fmt::format("the schema's entry for {} is malformed", OnOneLine(object.name)));
-  }
   object.kind = is_virtual        ? SchemaChange::kVirtualTable
                 : type == "table" ? SchemaChange::kTable
                 : type == "index" ? SchemaChange::kIndex
                 : type == "view"  ? SchemaChange::kView
                                   : SchemaChange::kTrigger;
+  const SchemaObject* was = earlier == nullptr ? nullptr : earlier->AtRow(rowid);
+  if (was != nullptr && was->kind == object.kind && was->sql == object.sql) {
+    object.queried = was->queried;
+  } else {
+    ReadStatement(object, is_virtual ? "virtual" : type);
+  }
   const bool new_name =
       by_name_
           .emplace(std::pair(object.kind == SchemaChange::kTrigger, FoldName(object.name)), objects_.size())
@@ -117,7 +141,7 @@ void Schema::FindTablesUnder(SchemaObject& object) const {
     if (next == nullptr || !seen.insert(next).second) continue;
     if (next->IsTable()) subjects.insert(next->subject());
     if (next->kind != SchemaChange::kView) continue;
-    for (const std::string& name : QueriedNames(next->sql)) open.push_back(Find(name));
+    for (const std::string& name : next->queried) open.push_back(Find(name));
   }
   object.tables.assign(subjects.begin(), subjects.end());
 }
@@ -154,16 +178,6 @@ TableShape* Schema::TryShapeOf(const SchemaObject& table) const {
   } catch (const Unreadable&) {
     return nullptr;
   }
-}
-
-Sequences ReadSequences(const DatabasePages& pages, PageNumber root) {
-  Sequences sequences;
-  if (root == 0) return sequences;
-  ForEachRow(pages, root, true, [&](const Cell&, StoredRecord& record) {
-    if (record.field_count() < 2 || record.field(1).value.type != Value::kInteger) return;
-    sequences.emplace(SchemaText(record, 0, pages.encoding()), record.field(1).value.integer);
-  });
-  return sequences;
 }
 
 }  // namespace redoubt

@@ -1,7 +1,8 @@
-// The contents of sqlite_schema and sqlite_sequence, read from pages.
+// The contents of sqlite_schema, read from pages.
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "applier/rows/btree.h"
@@ -21,6 +22,7 @@ struct SchemaObject {
   std::string owner;                         // A shadow table's virtual table.
   std::vector<const SchemaObject*> indexes;  // Of a table.
   std::vector<std::string> tables;           // The subjects under an index, a view or a trigger.
+  std::set<std::string> queried;             // Of a view: its QueriedNames.
   mutable std::shared_ptr<TableShape> shape;
 };
 
@@ -49,7 +51,8 @@ class Schema {
   PageNumber sequence_root() const { return sequence_root_; }
 
  private:
-  void Add(std::int64_t rowid, StoredRecord& record);
+  void Add(std::int64_t rowid, StoredRecord& record, const Schema* earlier);
+  const SchemaObject* AtRow(std::int64_t rowid) const;
   void FindOwners();
   void FindTablesUnder(SchemaObject& object) const;
   TableDefinition DefinitionOf(const SchemaObject& table) const;
@@ -60,9 +63,5 @@ class Schema {
   std::map<std::pair<bool, std::string>, std::size_t> by_name_;
   std::unordered_map<PageNumber, std::size_t> by_root_;
 };
-
-// The AUTOINCREMENT counters, by table. What cannot be read is left out.
-using Sequences = std::map<std::string, std::int64_t>;
-Sequences ReadSequences(const DatabasePages& pages, PageNumber root);
 
 }  // namespace redoubt

@@ -3,12 +3,26 @@
 #include <algorithm>
 #include <utility>
 
+#include "applier/rows/schema/broken_objects.h"
+#include "applier/rows/schema/scratch.h"
 #include "applier/rows/schema/sql_tokens.h"
-#include "applier/rows/statement.h"
+#include "applier/rows/schema/table_edit.h"
 #include "applier/rows/text.h"
 
 namespace redoubt {
 namespace {
+
+// Whether its ALTER TABLE may rewrite other definitions.
+bool RewritesOthers(const PlannedTable& table) {
+  return table.before != nullptr && table.after != nullptr &&
+         (table.before->name != table.after->name || (table.alter && table.alter->rewrites_others));
+}
+
+bool MentionsAny(std::string_view sql, const std::set<std::string>& folded) {
+  return !folded.empty() && std::ranges::any_of(MentionedNames(sql), [&](const std::string& name) {
+    return folded.contains(name);
+  });
+}
 
 // Writes the statements for given tables and other objects, in an order that works.
 class SchemaPlanner {
@@ -35,7 +49,7 @@ class SchemaPlanner {
     CreateTables(SchemaChange::kVirtualTable);
     for (const auto kind : {SchemaChange::kIndex, SchemaChange::kView, SchemaChange::kTrigger}) {
       for (const SchemaObject& object : after_.objects()) {
-        if (object.kind == kind && comes(object)) CreateObject(object);
+        if (object.kind == kind && comes(object)) plan_.after_rows.push_back(CreationOf(object));
       }
     }
     return std::move(plan_);
@@ -54,18 +68,6 @@ class SchemaPlanner {
                                  .tables = object.tables});
   }
 
-  void CreateObject(const SchemaObject& object) {
-    if (object.kind == SchemaChange::kIndex) {
-      const TableShape* shape = after_.TryShapeOf(*after_.FindTable(object.table));
-      if (shape == nullptr || !shape->IsPortableIndex(object.sql)) return;
-    }
-    plan_.after_rows.push_back({.action = SchemaChange::kCreate,
-                                .object = object.kind,
-                                .name = object.name,
-                                .sql = object.sql,
-                                .tables = object.tables});
-  }
-
   void DropTables(SchemaChange::Object kind) {
     for (const PlannedTable& table : plan_.tables) {
       if (table.kept || table.before == nullptr || table.before->kind != kind) continue;
@@ -76,13 +78,8 @@ class SchemaPlanner {
   void CreateTables(SchemaChange::Object kind) {
     for (const PlannedTable& table : plan_.tables) {
       if (table.kept || table.after == nullptr || table.after->kind != kind) continue;
-      if (kind == SchemaChange::kVirtualTable) {
-        Add(SchemaChange::kCreate, table,
-            fmt::format("INSERT INTO sqlite_schema VALUES ('table', {0}, {0}, 0, {1})",
-                        QuoteText(table.after->name), QuoteText(table.after->sql)));
-      } else if (const TableShape* shape = after_.TryShapeOf(*table.after)) {
-        Add(SchemaChange::kCreate, table, shape->portable_sql());
-      }
+      if (kind == SchemaChange::kVirtualTable || after_.TryShapeOf(*table.after) != nullptr)
+        Add(SchemaChange::kCreate, table, CreationOf(*table.after).sql);
     }
   }
 
@@ -115,29 +112,39 @@ class SchemaPlanner {
   // A rename rewrites other tables' foreign keys, or leaves them, as the application had it set. This sees
   // what the planned statements do to them, and puts right what differs.
   void RedefineTables(std::size_t first_alter) {
-    const bool has_alters = first_alter < plan_.before_rows.size();
+    std::set<std::string> renamed;
+    for (const PlannedTable& table : plan_.tables) {
+      if (table.kept && RewritesOthers(table)) renamed.insert(FoldName(table.before->name));
+    }
     std::vector<const PlannedTable*> affected;
     for (const PlannedTable& table : plan_.tables) {
       if (!table.kept || table.after->kind != SchemaChange::kTable) continue;
-      if (!table.alter && !(has_alters && FoldName(table.after->sql).find("references") != std::string::npos))
-        continue;
-      const TableShape* shape = after_.TryShapeOf(*table.after);
-      if (shape != nullptr && shape->is_portable()) affected.push_back(&table);
+      if (table.before->sql != table.after->sql || table.alter || MentionsAny(table.before->sql, renamed))
+        affected.push_back(&table);
     }
     if (affected.empty()) return;
 
-    Connection scratch = OpenScratchDatabase(after_.encoding());
-    for (const PlannedTable* table : affected) Statement(scratch, table->before->sql).Run();
-    for (const SchemaChange& change : std::span(plan_.before_rows).subspan(first_alter)) {
-      Statement(scratch, change.sql).Run();
-    }
+    std::optional<Connection> scratch = Rehearse(affected, first_alter);
     for (const PlannedTable* table : affected) {
       const SchemaObject& now = *table->after;
-      const bool as_it_should_be = StoredSql(scratch, now.name) == now.sql;
+      const bool as_it_should_be = scratch && IsStoredAs(*scratch, now.name, now.sql);
       if (as_it_should_be && table->before->sql == now.sql) continue;
       Add(as_it_should_be ? SchemaChange::kImplied : SchemaChange::kRedefine, *table,
-          fmt::format("UPDATE sqlite_schema SET sql = {} WHERE type = 'table' AND name = {}",
-                      QuoteText(now.sql), QuoteText(now.name)));
+          RedefineSql(now.name, now.sql));
+    }
+  }
+
+  // The tables after the planned statements; nothing if this SQLite cannot tell.
+  std::optional<Connection> Rehearse(const std::vector<const PlannedTable*>& tables,
+                                     std::size_t first_alter) const {
+    try {
+      Connection scratch = OpenScratchDatabase(after_.encoding());
+      for (const PlannedTable* table : tables) RunWithStandIns(scratch, table->before->sql);
+      for (const SchemaChange& change : std::span(plan_.before_rows).subspan(first_alter))
+        RunWithStandIns(scratch, change.sql);
+      return scratch;
+    } catch (const SqliteError&) {
+      return std::nullopt;
     }
   }
 
@@ -155,9 +162,8 @@ PlannedTable PlanTable(const Schema& before, const Schema& after, const TablePai
     table.kept = true;
   } else if (pair.after->kind == SchemaChange::kTable) {
     table.alter = GuessAlter(before, *pair.before, after, *pair.after);
-    // A table that is passed on plainly has no foreign keys to follow.
-    const TableShape* shape = after.TryShapeOf(*pair.after);
-    table.kept = table.alter || (same_name && shape != nullptr && !shape->is_portable() &&
+    // Only its foreign keys followed a rename, which takes no understanding of the rest.
+    table.kept = table.alter || (same_name && pair.before->root == pair.after->root &&
                                  DefineSameTable(pair.before->sql, pair.after->sql));
   }
   return table;
@@ -170,10 +176,17 @@ class KeptObjects {
       : before_(before), after_(after) {
     for (const PlannedTable& table : tables) {
       if (table.kept) kept_tables_[table.after] = &table;
-      if (table.before == nullptr || table.after == nullptr) continue;
-      if (table.before->name == table.after->name && !(table.alter && table.alter->rewrites_others)) continue;
-      disturbed_.insert({FoldName(table.before->name), FoldName(table.after->name)});
+      if (RewritesOthers(table))
+        disturbed_.insert({FoldName(table.before->name), FoldName(table.after->name)});
     }
+    if (disturbed_.empty()) return;
+    std::vector<const SchemaObject*> staying;
+    for (const auto& [now, table] : kept_tables_) staying.push_back(table->before);
+    for (const SchemaObject& object : before.objects()) {
+      if (!object.IsTable() && object.kind != SchemaChange::kIndex && Contains(object))
+        staying.push_back(&object);
+    }
+    broken_ = FindBrokenObjects(staying);
   }
 
   bool Contains(const SchemaObject& object) const {
@@ -188,25 +201,20 @@ class KeptObjects {
       const std::optional<AlterGuess>& alter = kept_table->second->alter;
       return alter ? alter->kept_indexes.contains(is->name) : was->sql == is->sql;
     }
-    if (was->sql != is->sql || was->tables != is->tables || IsDisturbed(is->sql)) return false;
+    if (was->sql != is->sql || was->tables != is->tables || broken_.contains(was)) return false;
+    // ALTER TABLE would rewrite it, though the application's did not.
+    if (MentionsAny(is->sql, disturbed_)) return false;
     if (!trigger) return true;
     return kept_table != kept_tables_.end() ||
            (base != nullptr && base->kind == SchemaChange::kView && Contains(*base));
   }
 
  private:
-  // ALTER TABLE would rewrite it, though the application's did not.
-  bool IsDisturbed(std::string_view sql) const {
-    if (disturbed_.empty()) return false;
-    const std::set<std::string> names = MentionedNames(sql);
-    return std::any_of(names.begin(), names.end(),
-                       [&](const std::string& name) { return disturbed_.contains(name); });
-  }
-
   const Schema& before_;
   const Schema& after_;
   std::map<const SchemaObject*, const PlannedTable*> kept_tables_;
   std::set<std::string> disturbed_;
+  std::set<const SchemaObject*> broken_;  // They make way for the ALTER TABLE, and come back.
 };
 
 }  // namespace
@@ -216,11 +224,7 @@ SchemaPlan PlanMigration(const Schema& before, const Schema& after) {
   for (const TablePair& pair : PairTables(before, after)) tables.push_back(PlanTable(before, after, pair));
   const KeptObjects kept(before, after, tables);
   const auto changes = [&](const SchemaObject& object) { return !kept.Contains(object); };
-  try {
-    return SchemaPlanner(before, after, tables).Plan(changes, changes);
-  } catch (const SqliteError& error) {
-    throw Unreadable(fmt::format("a change of schema is not understood: {}", error.what()));
-  }
+  return SchemaPlanner(before, after, tables).Plan(changes, changes);
 }
 
 SchemaPlan PlanReplacement(const Schema& schema, const SubjectTest& wanted, bool whole) {
@@ -233,6 +237,20 @@ SchemaPlan PlanReplacement(const Schema& schema, const SubjectTest& wanted, bool
            std::any_of(object.tables.begin(), object.tables.end(), wanted);
   };
   return SchemaPlanner(schema, schema, std::move(tables)).Plan(is_wanted, is_wanted);
+}
+
+SchemaChange CreationOf(const SchemaObject& object) {
+  if (object.kind == SchemaChange::kVirtualTable) {
+    return ChangeOfTable(SchemaChange::kCreate, {nullptr, &object},
+                         fmt::format("INSERT INTO sqlite_schema VALUES ('table', {0}, {0}, 0, {1})",
+                                     QuoteText(object.name), QuoteText(object.sql)));
+  }
+  if (object.IsTable()) return ChangeOfTable(SchemaChange::kCreate, {nullptr, &object}, object.sql);
+  return {.action = SchemaChange::kCreate,
+          .object = object.kind,
+          .name = object.name,
+          .sql = object.sql,
+          .tables = object.tables};
 }
 
 SchemaChange ChangeOfTable(SchemaChange::Action action, const TablePair& table, std::string sql) {

@@ -36,10 +36,6 @@ std::size_t TokenLength(std::string_view sql) {
   return length;
 }
 
-std::string_view SpanOf(const SqlToken& first, const SqlToken& last) {
-  return {first.text.data(), last.text.data() + last.text.size()};
-}
-
 std::vector<std::string> EssentialTokens(std::string_view sql) {
   std::vector<std::string> kept;
   const std::vector<SqlToken> tokens = Tokenize(sql);
@@ -59,6 +55,15 @@ std::vector<std::string> EssentialTokens(std::string_view sql) {
 }  // namespace
 
 bool SqlToken::Is(std::string_view word) const { return SameName(text, word); }
+
+bool SqlToken::IsOneOf(std::initializer_list<std::string_view> words) const {
+  return std::ranges::any_of(words, [&](std::string_view word) { return Is(word); });
+}
+
+bool SqlToken::IsName() const {
+  const auto first = static_cast<unsigned char>(text[0]);
+  return IsWordByte(first) ? std::isdigit(first) == 0 : !IsString() && CloserOf(text[0]) != '\0';
+}
 
 std::string SqlToken::Name() const {
   const char closer = CloserOf(text[0]);
@@ -81,6 +86,43 @@ std::vector<SqlToken> Tokenize(std::string_view sql) {
     }
   }
   return tokens;
+}
+
+std::string_view SpanOf(const SqlToken& first, const SqlToken& last) {
+  return {first.text.data(), last.text.data() + last.text.size()};
+}
+
+std::size_t ClosingBracket(std::span<const SqlToken> tokens, std::size_t open) {
+  int depth = 0;
+  for (std::size_t i = open; i < tokens.size(); ++i) {
+    if (tokens[i].Is("(")) ++depth;
+    if (tokens[i].Is(")") && --depth == 0) return i;
+  }
+  return tokens.size() - 1;
+}
+
+std::string WithoutDigitSeparators(std::string_view sql) {
+  std::string plain;
+  const char* copied_to = sql.data();
+  for (const SqlToken& token : Tokenize(sql)) {
+    if (std::isdigit(static_cast<unsigned char>(token.text[0])) == 0) continue;
+    plain.append(copied_to, token.text.data()).append(ReplaceAll(token.text, "_", ""));
+    copied_to = token.text.data() + token.text.size();
+  }
+  return plain.append(copied_to, sql.data() + sql.size());
+}
+
+std::string TargetOf(std::string_view sql) {
+  const std::vector<SqlToken> tokens = Tokenize(sql);
+  const auto on = std::ranges::find_if(tokens, [](const SqlToken& token) { return token.Is("on"); });
+  if (tokens.end() - on < 4) return "";
+  return on[on[2].Is(".") ? 3 : 1].Name();
+}
+
+std::string_view FromFirstBracket(std::string_view sql) {
+  const std::vector<SqlToken> tokens = Tokenize(sql);
+  const auto open = std::ranges::find_if(tokens, [](const SqlToken& token) { return token.Is("("); });
+  return open == tokens.end() ? "" : SpanOf(*open, tokens.back());
 }
 
 std::string FirstStatement(const std::string& sql) {
@@ -119,7 +161,6 @@ std::set<std::string> MentionedNames(std::string_view sql) {
 }
 
 std::set<std::string> QueriedNames(std::string_view sql) {
-  constexpr std::string_view kOtherClauses[] = {"select", "values", "where", "group", "order", "limit"};
   std::set<std::string> names;
   std::vector<bool> in_from = {false};  // For each open bracket.
   bool table_is_next = false;
@@ -133,8 +174,7 @@ std::set<std::string> QueriedNames(std::string_view sql) {
       table_is_next = in_from.back() = true;
     } else if (token.Is(",") || token.Is("in")) {
       table_is_next = token.Is("in") || in_from.back();
-    } else if (std::any_of(std::begin(kOtherClauses), std::end(kOtherClauses),
-                           [&](std::string_view word) { return token.Is(word); })) {
+    } else if (token.IsOneOf({"select", "values", "where", "group", "order", "limit"})) {
       table_is_next = in_from.back() = false;
     } else if (table_is_next && i + 1 < tokens.size() && tokens[i + 1].Is(".")) {
       ++i;

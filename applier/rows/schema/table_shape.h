@@ -1,15 +1,12 @@
-// What a table's SQL means, learned by running it in an empty SQLite database.
+// How a table's rows are stored, as its SQL says. This SQLite need not accept that SQL.
 #pragma once
 
 #include <optional>
 
 #include "applier/rows/change.h"
-#include "shared/sqlite/connection.h"
+#include "applier/rows/schema/table_syntax.h"
 
 namespace redoubt {
-
-// A database in memory, where a definition can be tried.
-Connection OpenScratchDatabase(TextEncoding encoding);
 
 struct DeclaredColumn {
   enum Kind { kOrdinary = 0, kVirtual = 2, kStored = 3 };  // As PRAGMA table_xinfo has them.
@@ -53,12 +50,6 @@ class TableShape {
   bool has_unique_index() const { return has_unique_index_; }
   bool autoincrements() const { return autoincrements_; }
 
-  // A definition that needs a collation or a function of the application's cannot run elsewhere. Such a table
-  // is passed on with its columns and key alone, and such an index not at all.
-  bool is_portable() const { return portable_sql_ == definition_.sql; }
-  const std::string& portable_sql() const { return portable_sql_; }
-  bool IsPortableIndex(const std::string& sql) const;
-
   // The column's value in a record written before the column was added.
   const Value& Default(std::size_t column);
 
@@ -68,22 +59,19 @@ class TableShape {
     std::string bytes;
   };
 
-  void ReadColumns(Connection& scratch);
-  void ReadIndexes(Connection& scratch);
+  void ReadColumns(const TableSyntax& syntax, const PrimaryKey& key);
+  void FindUniqueColumns(const TableSyntax& syntax, const PrimaryKey& key);
   void MarkUnique(std::size_t column);
   void MarkUniqueIfMentioned(std::string_view sql);
-  void LayOut(Connection& scratch, bool portable);
-  std::string PlainDefinition(Connection& scratch) const;
+  void LayOut(const TableSyntax& syntax, const PrimaryKey& key);
+  void NameRowid();
 
   TableDefinition definition_;
   TableLayout layout_;
   std::vector<DeclaredColumn> declared_;
   std::vector<Stored> stored_;
-  std::vector<std::size_t> record_order_;  // Declared columns, for a table without rowids.
   std::size_t key_fields_ = 0;
-  bool has_rowid_ = true, has_key_index_ = false, has_unique_index_ = false, autoincrements_ = false;
-  std::string portable_sql_;
-  std::vector<std::string> portable_indexes_;
+  bool has_unique_index_ = false, autoincrements_ = false;
   std::vector<std::optional<OwnedValue>> defaults_;
 };
 
