@@ -16,7 +16,7 @@ from typing import Any, Iterator, Optional
 
 from . import bank
 from .database import connect, dump
-from .workload import Workload
+from .workload import FormulaWorkload, Workload
 
 _stopping = False
 
@@ -80,10 +80,11 @@ def bank_reader(path: str, pause: float, reconnect: bool) -> None:
             db = connect(Path(path), "rw")
 
 
-def random_writer(path: str, seed: int, count: Optional[int], pause: float, ddl: bool, setup: str) -> None:
+def random_writer(path: str, seed: int, count: Optional[int], pause: float, ddl: bool, setup: str,
+                  formulas: bool = False) -> None:
     with closing(connect(Path(path), "rw")) as db:
         db.executescript(setup)
-        workload = Workload(db, seed, ddl)
+        workload = (FormulaWorkload if formulas else Workload)(db, seed, ddl)
         for turn in _turns(count, pause):
             workload.step()
             _note(f"step {turn}")

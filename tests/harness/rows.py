@@ -12,6 +12,7 @@ from .cluster import Cluster
 from .database import connect, dump, query, quote
 from .node import Node
 from .processes import run
+from .sqlites import DEBIANS, SQLITES, Sqlite
 
 INFO = "_redoubt_apply_info"
 _STATEMENT_HEAD = re.compile(rb"-- (\S+) \| (\d+) \| (\d+) \| (\d+)\n")
@@ -34,6 +35,46 @@ def assert_same_rows(source: Path, copy: Path, triggers: bool = True, rowids: bo
         assert found[table] == rows, table
     assert definitions(copy, triggers) == definitions(source, triggers)
     assert query(copy, "PRAGMA integrity_check") == [("ok",)]
+
+
+def stored_values(path: Path, rowids: bool = True) -> dict[str, list[str]]:
+    """Each table's rows without their virtual columns, which are the reader's to compute."""
+    with closing(connect(path, "ro")) as db:
+        tables = db.execute(
+            "SELECT name, wr FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'shadow')"
+            " AND name != ? AND name NOT GLOB 'sqlite_s[ct]*'", (INFO,)).fetchall()
+        columns = {table: [quote(name) for name, in db.execute(
+            "SELECT name FROM pragma_table_xinfo(?) WHERE hidden != 2", (table,))] for table, _ in tables}
+        db.text_factory = bytearray  # It may be invalid, and has to differ from a blob.
+        values = {}
+        for table, without_rowid in tables:
+            numbered = rowids and not without_rowid and table != "sqlite_sequence"
+            names = ", ".join(["_rowid_"] * numbered + columns[table])
+            rows = sorted(map(repr, db.execute(f"SELECT {names} FROM {quote(table)}")))
+            if rows or table != "sqlite_sequence":
+                values[table] = [names, *rows]
+        return values
+
+
+def object_names(path: Path) -> set[str]:
+    """Of the tables, indexes and views."""
+    return {name for name, in query(path, "SELECT name FROM sqlite_schema WHERE type != 'trigger'"
+                                          " AND name NOT GLOB 'sqlite_*'")} - {INFO}
+
+
+def assert_same_stored_values(source: Path, copies: Iterable[Path], rowids: bool = True) -> None:
+    wanted = stored_values(source, rowids)
+    for copy in copies:
+        found = stored_values(copy, rowids)
+        assert found.keys() == wanted.keys(), (copy, found.keys(), wanted.keys())
+        for table, rows in wanted.items():
+            assert found[table] == rows, (copy, table, sorted(set(found[table]) ^ set(rows))[:4])
+
+
+def assert_sound(copies: Iterable[Path]) -> None:
+    """Among much else, every index holds what this SQLite would compute."""
+    for copy in copies:
+        assert (result := query(copy, "PRAGMA integrity_check")) == [("ok",)], (copy, result)
 
 
 def audit_files(folder: Path) -> list[Path]:
@@ -64,13 +105,17 @@ def copy_of(cluster: Cluster, base: Optional[Path]) -> Path:
     return path
 
 
-def replay_audit(cluster: Cluster, folder: Path, base: Optional[Path] = None) -> Path:
+def replay_audit(cluster: Cluster, folder: Path, base: Optional[Path] = None,
+                 shell: Sqlite = DEBIANS) -> Path:
     """Replays the files as the manual says, on a copy of `base`, and checks that their ids have no gap."""
     ids = [number for number, _ in audit_statements(folder)]
     assert ids == list(range(1, len(ids) + 1))
     path = copy_of(cluster, base)
-    run(["sqlite3", "-bail", "-cmd", ".dbconfig enable_trigger off", "-cmd", "PRAGMA synchronous = OFF", path,
-         *(f".read '{file}'" for file in audit_files(folder))]).expect(0)
+    # Flushes only take time. Saying so reads the schema, which this shell may not be able to parse yet.
+    no_flushes = "PRAGMA writable_schema = ON; PRAGMA synchronous = OFF; PRAGMA writable_schema = RESET"
+    run(["sh", "-c", f"""db=$1; shift; echo '{no_flushes};' | cat - "$@" |
+         "$0" -bail -cmd '.dbconfig enable_trigger off' "$db" """,
+         shell.shell, path, *audit_files(folder)]).expect(0)
     return path
 
 
@@ -117,6 +162,11 @@ def _counters_kept(db: sqlite3.Connection) -> Iterator[None]:
 def fold_changes(cluster: Cluster, stream: Iterable[dict[str, Any]], base: Optional[Path] = None) -> Path:
     """Applies a change stream to a copy of `base`, checking every old row. Triggers are left out."""
     path = copy_of(cluster, base)
+    fold_into(path, stream)
+    return path
+
+
+def fold_into(path: Path, stream: Iterable[dict[str, Any]]) -> None:
     with closing(connect(path)) as db:
         for name, in db.execute("SELECT name FROM sqlite_schema WHERE type = 'trigger'").fetchall():
             db.execute(f"DROP TRIGGER {quote(name)}")
@@ -138,10 +188,11 @@ def fold_changes(cluster: Cluster, stream: Iterable[dict[str, Any]], base: Optio
             db.execute("COMMIT")
             rows.clear()
             if change["sql"] and not re.match(r"CREATE\s+TRIGGER", change["sql"], re.IGNORECASE):
-                db.executescript(
-                    f"PRAGMA writable_schema = ON; {change['sql']}\n; PRAGMA writable_schema = RESET")
+                script = change["sql"]
+                if re.match(r"(INSERT INTO|UPDATE|DELETE FROM) sqlite_schema", script):
+                    script = f"PRAGMA writable_schema = ON; {script}\n; PRAGMA writable_schema = RESET"
+                db.executescript(script)
         assert not rows
-    return path
 
 
 class RowUsers:
@@ -163,4 +214,30 @@ class RowUsers:
             folded = fold_changes(self.cluster, changes(self.primary), self.base)
             assert_same_rows(source, folded, triggers=False, rowids=False)
         self.primary.catch_up()
-        assert_same_rows(source, replay_audit(self.cluster, self.audit, self.base))
+        for replayed in self.replays():
+            assert_same_rows(source, replayed)
+
+    def replays(self) -> list[Path]:
+        """The audit log, as each shell that is here replays it."""
+        return [replay_audit(self.cluster, self.audit, self.base, each) for each in SQLITES if each.present]
+
+    def left_out(self) -> list[str]:
+        self.replica.catch_up()
+        return list(self.replica.status()["table_apply"]["left_out"])
+
+    def check_stored_values(self, application: Sqlite, fold: bool = True) -> None:
+        """For any schema: the copies have the source's values, and the replica lists what it lacks."""
+        source = self.primary.db
+        self.primary.catch_up()
+        listed = {sentence.split(": ")[0] for sentence in self.left_out()}
+        names = application.call(object_names, source)
+        assert names - object_names(self.replica.db) <= listed and object_names(self.replica.db) <= names
+        copies = [self.replica.db, *self.replays()]
+        application.call(assert_same_stored_values, source, copies)
+        for reader in {DEBIANS, application}:
+            reader.call(assert_sound, copies)
+        if fold:
+            folded = copy_of(self.cluster, self.base)
+            application.call(fold_into, folded, changes(self.primary))
+            application.call(assert_same_stored_values, source, [folded], False)
+        assert self.primary.status()["healthy"] and self.replica.status()["healthy"]

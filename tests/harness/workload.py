@@ -9,6 +9,12 @@ from .database import insert_blobs, quote
 _TYPES = ["INTEGER", "TEXT", "BLOB", "REAL", "NUMERIC", ""]
 _EDGES = [0, 1, -1, 2**63 - 1, -2**63, 0.1, 1e308, float("inf"), "", "it's", "a\nb", "é漢😀", b"", b"\0"]
 _TABLES_MAX = 8
+# Of one column: the same everywhere, different from version to version, and unknown before some version.
+_FORMULAS = [
+    "{} IS NULL", "coalesce({}, 7)", "typeof({})", "{} + 1", "length({})", "lower({})",
+    "{} || ''", "round({}, 1)", "printf('%.20f', {})", "strftime('%F', abs({} % 100000), 'unixepoch')",
+    "concat({}, '!')", "octet_length({})", "{} + 1_000", "jsonb_array(typeof({})) ->> 0", "json_valid({}, 8)",
+]
 
 
 class Workload:
@@ -80,8 +86,11 @@ class Workload:
     def _name(self, prefix: str) -> str:
         return quote(f"{prefix}{self.chance.choice(['', '', ' ', 'é'])}{self.chance.randrange(10**6)}")
 
+    def _column_definitions(self) -> str:
+        return ", ".join(f"c{n} {self.chance.choice(_TYPES)}" for n in range(self.chance.randint(2, 6)))
+
     def _create_table(self) -> None:
-        columns = ", ".join(f"c{n} {self.chance.choice(_TYPES)}" for n in range(self.chance.randint(2, 6)))
+        columns = self._column_definitions()
         shape = self.chance.choice([
             f"({columns})",
             f"(id INTEGER PRIMARY KEY, {columns})",
@@ -151,3 +160,52 @@ class Workload:
 
     def _delete(self, table: str) -> None:
         self.db.execute(f"DELETE FROM {quote(table)} WHERE {self._some_rows(table)}")
+
+
+class FormulaWorkload(Workload):
+    """Also makes generated columns, checks, indexes and views of any expression that its SQLite takes."""
+
+    def _formula(self, column: str) -> str:
+        formula = self.chance.choice(_FORMULAS)
+        try:
+            self.db.execute("SELECT " + formula.format(1))  # ADD COLUMN would take an unknown function.
+        except sqlite3.OperationalError:
+            return self._formula(column)
+        return formula.format(column)
+
+    def _column_definitions(self) -> str:
+        columns = [super()._column_definitions()]
+        for n in range(self.chance.randrange(4)):
+            formula = self._formula(self.chance.choice(["c0", "c1"] + [f"g{n - 1}"] * (n > 0)))
+            ending = self.chance.choice(["STORED", ""] * 2 + ["UNIQUE", f"CHECK (({formula}) IS NOT 5)"])
+            columns.append(f"g{n} {self.chance.choice(_TYPES)} AS ({formula}) {ending}")
+        return ", ".join(columns)
+
+    def _statement(self) -> None:
+        tables = self._names("table")
+        if tables and self.chance.random() < 0.15:
+            return self._alter_formulas(self.chance.choice(tables))
+        super()._statement()
+
+    def _names(self, kind: str) -> list[str]:
+        return [name for name, in self.db.execute(
+            "SELECT name FROM sqlite_schema WHERE type = ? AND name != 'sqlite_sequence'", (kind,))]
+
+    def _alter_formulas(self, table: str) -> None:
+        column = quote(self.chance.choice(
+            self.db.execute("SELECT name FROM pragma_table_xinfo(?)", (table,)).fetchall())[0])
+        views = [quote(view) for view in self._names("view")]
+        name, formula = quote(table), self._formula(column)
+        self.db.execute(self.chance.choice([
+            f"CREATE {self.chance.choice(['', 'UNIQUE'])} INDEX {self._name('i')} ON {name}({formula})",
+            f"CREATE INDEX {self._name('i')} ON {name}({column}) WHERE {formula}",
+            f"ALTER TABLE {name} ADD COLUMN {self._name('g')} AS ({formula})",
+            f"ALTER TABLE {name} ADD COLUMN {self._name('c')} DEFAULT 1_000",
+            f"ALTER TABLE {name} ADD COLUMN {self._name('c')} CHECK (({formula}) IS NOT 5)",
+            f"ALTER TABLE {name} RENAME COLUMN {column} TO {self._name('c')}",
+            f"ALTER TABLE {name} DROP COLUMN {column}",
+            f"CREATE VIEW {self._name('v')} AS SELECT {formula} FROM {name}",
+            f"CREATE VIEW {self._name('v')} AS SELECT * FROM {self.chance.choice([name, *views])}",
+            f"CREATE VIEW {self._name('v')} AS SELECT group_concat({column} ORDER BY 1) FROM {name}",
+            *(f"DROP VIEW {view}" for view in views[:4]),
+        ]))
