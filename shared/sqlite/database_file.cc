@@ -126,18 +126,24 @@ void DatabaseFile::HoldOpen() {
     throw LockedDatabase(path());
 }
 
+// This parses the schema, which a newer SQLite may have written. Under writable_schema, what does not parse
+// is passed over; but so is a file that was cut short, which is why it is first read without.
+void DatabaseFile::SwitchToWal() {
+  ReadOnce();
+  connection_->Check(sqlite3_db_config(connection_->get(), SQLITE_DBCONFIG_WRITABLE_SCHEMA, 1, nullptr));
+  if (connection_->QueryText("PRAGMA journal_mode") != "wal") {
+    switched_to_wal_ = connection_->QueryText("PRAGMA journal_mode=WAL") == "wal";
+    if (!switched_to_wal_) {
+      throw Error(Fault::kRefused, fmt::format("{} cannot be put in WAL mode", path().native()),
+                  "keep it on a local file system");
+    }
+  }
+  connection_->Check(sqlite3_db_config(connection_->get(), SQLITE_DBCONFIG_WRITABLE_SCHEMA, 0, nullptr));
+}
+
 void DatabaseFile::EnterWalMode(bool is_in_wal_mode) {
   try {
-    // Asking SQLite parses the schema, so that is left for when the header does not say WAL.
-    // It may come from a newer SQLite, and under this setting what does not parse is passed over.
-    connection_->Check(sqlite3_db_config(connection_->get(), SQLITE_DBCONFIG_WRITABLE_SCHEMA, 1, nullptr));
-    if (!is_in_wal_mode && connection_->QueryText("PRAGMA journal_mode") != "wal") {
-      switched_to_wal_ = connection_->QueryText("PRAGMA journal_mode=WAL") == "wal";
-      if (!switched_to_wal_) {
-        throw Error(Fault::kRefused, fmt::format("{} cannot be put in WAL mode", path().native()),
-                    "keep it on a local file system");
-      }
-    }
+    if (!is_in_wal_mode) SwitchToWal();
     HoldOpen();
     if (is_in_wal_mode && ReadBytes(file_, kReadVersionOffset, 1) != "\2") throw LockedDatabase(path());
     for (const Path& companion : {WalPath(path()), ShmPath(path())}) CreateWithAccessOf(path(), companion);

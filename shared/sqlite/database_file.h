@@ -89,6 +89,7 @@ class DatabaseFile {
   bool Leave();
 
  private:
+  void SwitchToWal();
   void EnterWalMode(bool is_in_wal_mode);
   void HoldOpen();
   void ReadOnce();
