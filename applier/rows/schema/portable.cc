@@ -46,8 +46,11 @@ class TableAdapter {
     for (ColumnSyntax& column : table.columns)
       std::erase_if(column.clauses, [&](const Clause& clause) { return Drops(clause, &column); });
     std::erase_if(table.constraints, [&](const Clause& clause) { return Drops(clause, nullptr); });
-    // Some versions let a generated column hold any type, which a plain one then has to take.
-    if (made_plain_ && table.strict) DropOptions();
+    // Some versions let a generated column hold any type, which others, or a plain column, would refuse.
+    const auto is_or_was_generated = [&](const ColumnSyntax& column) {
+      return source_.columns[source_.IndexOf(column.name)].Find(Clause::kGenerated) != nullptr;
+    };
+    if (table.strict && std::ranges::any_of(table.columns, is_or_was_generated)) DropStrict();
 
     Connection scratch = OpenScratchDatabase();
     if (!CanPrepare(scratch, table.Sql())) KeepColumnsAndKey();
@@ -92,7 +95,6 @@ class TableAdapter {
     if (clause.kind == Clause::kGenerated && clause.stored) {
       reason = destination_ == Destination::kReplica ? "the column holds the source's values"
                                                      : WhyNotComputed(*column);
-      made_plain_ |= !reason.empty();
     } else if (clause.kind == Clause::kCheck) {
       reason = WhyNotEvaluated(clause);
       if (reason.empty() && destination_ == Destination::kReplica)
@@ -136,12 +138,12 @@ class TableAdapter {
                : kNotAccepted;
   }
 
-  void DropOptions() {
+  void DropStrict() {
     TableSyntax& table = result_.syntax;
     for (ColumnSyntax& column : table.columns) {
-      if (table.strict && table.AffinityOf(column) == "BLOB") column.type = "BLOB";  // ANY would be numeric.
+      if (table.AffinityOf(column) == "BLOB") column.type = "BLOB";  // ANY would be numeric.
     }
-    if (table.strict) Note(nullptr, "STRICT", "the source need not have checked every column's type");
+    Note(nullptr, "STRICT", "the source need not have checked the types of generated columns");
     table.strict = false;
     table.tail = table.has_rowid ? ")" : ") WITHOUT ROWID";
   }
@@ -178,7 +180,6 @@ class TableAdapter {
   const TableSyntax& source_;
   Destination destination_;
   PortableTable result_;
-  bool made_plain_ = false;
   std::optional<Connection> bare_table_;
 };
 

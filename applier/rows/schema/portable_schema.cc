@@ -131,11 +131,12 @@ std::vector<SchemaChange> PortableSchema::Alter(Entry& table, const SchemaChange
   if (column == holder.columns.size()) return {};
   if (edit->kind == ColumnEdit::kAdd) edit->text = holder.columns[column].Sql();
   std::vector<SchemaChange> changes = WithSql(change, edit->Sql(change.name));
-  if (before.strict != after.syntax.strict) {
-    changes.push_back(change);
-    changes.back().action = SchemaChange::kRedefine;
-    changes.back().sql = RedefineSql(change.name, after.sql);
-  }
+  if (before.strict == after.syntax.strict) return changes;
+  // The table is never strict while it has a generated column.
+  SchemaChange redefinition = change;
+  redefinition.action = SchemaChange::kRedefine;
+  redefinition.sql = RedefineSql(change.name, WithoutColumns(after.sql, {FoldName(edit->column)}));
+  changes.insert(before.strict ? changes.begin() : changes.end(), redefinition);
   return changes;
 }
 

@@ -181,6 +181,7 @@ class KeptObjects {
     }
     if (disturbed_.empty()) return;
     std::vector<const SchemaObject*> staying;
+    staying.reserve(before.objects().size());
     for (const auto& [now, table] : kept_tables_) staying.push_back(table->before);
     for (const SchemaObject& object : before.objects()) {
       if (!object.IsTable() && object.kind != SchemaChange::kIndex && Contains(object))

@@ -88,7 +88,13 @@ void ParseClauses(const char* after, TokenSpan tokens, bool of_table, std::vecto
 // The declared type as SQLite sees it, folded. It takes quotes off twice, and in two ways.
 std::string PlainType(const ColumnSyntax& column) {
   constexpr std::string_view kQuotes = "\"'`[";
-  std::string_view type = column.type;
+  std::string type = column.type;
+  // It reads GENERATED ALWAYS as part of the type, and cuts that off again, but not a comment before it.
+  if (!type.empty() && !type.ends_with(')') && !column.clauses.empty() &&
+      SameName(column.clauses[0].text.substr(0, 9), "generated")) {
+    const std::string& gap = column.clauses[0].gap;
+    type += gap.substr(0, gap.find_last_not_of(" \t\r\n\f") + 1);
+  }
   if (type.find_first_of(kQuotes) != 0) return FoldName(type);
   if (type.size() > 2 && type.find_first_of(kQuotes, 1) >= type.size() - 1)
     return FoldName(type.substr(1, type.size() - 2));
