@@ -139,7 +139,8 @@ def _fold_row(db: sqlite3.Connection, change: dict[str, Any]) -> None:
     if change["op"] != "insert":
         known = {**change["key"], **change["old"]}
         marks, values = zip(*map(_parameter, known.values()))
-        test = " AND ".join(f"{quote(name)} COLLATE binary IS {mark}" for name, mark in zip(known, marks))
+        terms = [f"{quote(name)} COLLATE binary IS {mark}" for name, mark in zip(known, marks)]
+        test = " AND ".join(f"({' AND '.join(terms[at:at + 100])})" for at in range(0, len(terms), 100))
         assert db.execute(f"DELETE FROM {table} WHERE {test}", values).rowcount == 1, change
     if change["op"] != "delete":
         row = {**change["key"], **{name: value for name, value in change["new"].items() if name in stored}}

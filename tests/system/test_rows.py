@@ -10,6 +10,7 @@ import pytest
 from harness import connect, dump, execute, query, rounds, sample
 from harness.database import insert_blobs
 from harness.rows import RowUsers, changes, replay_audit
+from harness.sqlites import SQLITES
 
 FILL = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {})"
 
@@ -126,6 +127,27 @@ def test_random_schema_and_workload(cluster, seed):
     users.check()
 
 
+@pytest.mark.parametrize("application", SQLITES, ids=str)
+@pytest.mark.parametrize("seed", range(rounds(3, 100)))
+def test_random_formulas(cluster, application, seed):
+    def write(path, seed, count):
+        arguments = dict(path=str(path), seed=seed, count=count, pause=0, ddl=True, formulas=True,
+                         setup="PRAGMA synchronous = OFF")
+        cluster.application("random_writer", arguments, application.env).finish()
+
+    source = cluster.folder / "source.db"
+    execute(source, "CREATE TABLE t(a, b)")
+    write(source, seed, count=seed % 3 * 60)
+    users = RowUsers(cluster, source=source)
+    write(users.primary.db, seed + 1000, count=150)
+    users.replica.restart()
+    users.primary.stop()
+    write(users.primary.db, seed + 2000, count=30)
+    users.primary.start()
+    write(users.primary.db, seed + 3000, count=80)
+    users.check_stored_values(application)
+
+
 @pytest.mark.parametrize("name", ["sakila.db", "chinook.db"])
 def test_sample_database(cluster, name):
     users = RowUsers(cluster, source=sample(name))
@@ -179,23 +201,6 @@ def test_columns_that_take_every_name_of_the_rowid(cluster):
     users.primary.catch_up()
     assert dump(users.replica.db, ["t"]) == dump(users.primary.db) == dump(
         replay_audit(cluster, users.audit, users.base))
-
-
-def test_schema_with_the_applications_own_collation_and_function(cluster):
-    users = RowUsers(cluster)
-    with closing(connect(users.primary.db)) as db:
-        db.create_collation("backwards", lambda a, b: (a < b) - (a > b))
-        db.create_function("twice", 1, lambda x: 2 * x, deterministic=True)
-        db.executescript("""
-            CREATE TABLE t(k TEXT COLLATE backwards PRIMARY KEY, n CHECK (twice(n) < 99),
-                           s AS (twice(n)) STORED) WITHOUT ROWID;
-            CREATE INDEX i ON t(twice(n));
-            INSERT INTO t(k, n) VALUES ('a', 1), ('b', 2), ('c', 3);
-            UPDATE t SET n = 7 WHERE k = 'b'; DELETE FROM t WHERE k = 'c'""")
-    users.replica.catch_up()
-    users.primary.catch_up()
-    for copy in (users.replica.db, replay_audit(cluster, users.audit)):
-        assert query(copy, "SELECT * FROM t ORDER BY k") == [("a", 1, 2), ("b", 7, 14)]
 
 
 def test_blob_io_under_a_stored_generated_column(cluster):
