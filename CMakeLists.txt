@@ -26,7 +26,7 @@ add_subdirectory(proto)
 redoubt_folder(shared USES redoubt_proto fmt::fmt SQLite::SQLite3 PkgConfig::xxhash
                PRIVATE gRPC::grpc++ OpenSSL::Crypto PkgConfig::lz4 spdlog::spdlog absl::time absl::strings absl::cleanup
                        nlohmann_json::nlohmann_json)
-redoubt_folder(applier USES redoubt_shared PRIVATE absl::strings)
+redoubt_folder(applier USES redoubt_shared PRIVATE absl::strings absl::cleanup)
 redoubt_folder(primary USES redoubt_shared redoubt_applier EXCEPT "/primary/guard/")
 add_subdirectory(primary/guard)
 set_target_properties(redoubt_guard PROPERTIES WITHOUT_TSAN ON)  # It is loaded into uninstrumented programs.

@@ -35,12 +35,10 @@ class ChangeReceiver::Watcher final : public CommitSink {
   void Table(const TableLayout& table) override { target_.Table(table); }
   void Row(const RowChange& change) override { target_.Row(change); }
   void Commit() override { target_.Commit(); }
-  void Remember(const Renames& renamed) override {
-    for (const auto& [name, origin] : renamed) {
-      if (name == TableFilter::DroppedKey(origin) || target_.cursor().filter.renamed.contains(name)) continue;
-      owner_.Warn(fmt::format("the table {} stays excluded, since it was called {}", name, origin));
-    }
-    target_.cursor().filter.renamed = renamed;
+  void Existing(const SchemaChange& object) override { target_.Existing(object); }
+  void Remember(const std::string& memory) override {
+    target_.cursor().memory = memory;
+    owner_.verdicts_changed_ = true;
   }
 
  private:
@@ -76,6 +74,7 @@ ChangeReceiver::State ChangeReceiver::state() const {
     state.problem = fmt::format("{} has gone silent, or is preparing a copy", state.source);
   }
   if (!state.connected) state.silence += quiet;
+  if (!state.oldest_unapplied) state.oldest_unapplied = state.oldest_unsent;
   if (state.problem.empty() && state.silence > 1s) {
     state.problem =
         fmt::format("{} is not keeping up with the database; see its `redoubt status`", state.source);
@@ -161,6 +160,13 @@ void ChangeReceiver::ReturnToFollowed() {
   probe_ = options_.connect(options_.follow)->Start(kHeadMethod, request);
 }
 
+void ChangeReceiver::NoteKeptBack() {
+  ChangeCursor& cursor = target_.cursor();
+  Verdicts verdicts(cursor.filter, FilterMemory::Decode(cursor.memory));
+  cursor.objects.Release(verdicts);
+  state_.kept_back = std::make_shared<KeptBack>(std::move(verdicts), cursor.objects.ReleasedTables());
+}
+
 void ChangeReceiver::Connect() {
   connected_at_ = last_message_ = Now();
   target_.Rollback(nullptr);
@@ -169,20 +175,26 @@ void ChangeReceiver::Connect() {
   unstored_ = copied_ = false;
 
   ChangeCursor& cursor = target_.cursor();
-  filter_unchecked_ = cursor.database_id == 0 || cursor.filter.include != options_.filter.include ||
-                      cursor.filter.exclude != options_.filter.exclude;
-  cursor.filter = {options_.filter.include, options_.filter.exclude, cursor.filter.renamed};
-  cursor.objects.Release(cursor.filter);
+  filter_unchecked_ = cursor.database_id == 0 || cursor.filter != options_.filter;
+  awaits_review_ = filter_unchecked_ || cursor.of_format_1;
+  cursor.filter = options_.filter;
+  NoteKeptBack();
+  Names held = cursor.objects.Subjects();
+  for (const auto& [name, table] : state_.kept_back->verdicts.memory().present) {
+    if (filter_unchecked_ && !table.columns.empty()) held.erase(name);  // It may be wanted with them now.
+  }
+  for (const std::string& name : cursor.of_format_1&& options_.outdated ? options_.outdated() : Names())
+    held.erase(name);
 
   v1::ReplicateRequest request;
   request.set_database(options_.self.database);
   request.set_node(options_.self.name);
   request.set_address(options_.self.address);
   request.set_for_audit(options_.for_audit);
-  request.set_cursor(EncodeCursor({cursor.database_id, cursor.position, cursor.chain, cursor.filter}));
-  request.set_load_missing(filter_unchecked_);
-  for (const std::string& subject : filter_unchecked_ ? cursor.objects.Subjects() : std::set<std::string>())
-    request.add_held(subject);
+  request.set_cursor(EncodeCursor(
+      {cursor.database_id, cursor.position, cursor.chain, cursor.filter, cursor.memory, cursor.of_format_1}));
+  request.set_new_filter(filter_unchecked_);
+  request.mutable_held()->Add(held.begin(), held.end());
   for (const ReloadRequest& reload : reloading_) {
     for (const std::string& pattern : reload.patterns) request.add_reload(pattern);
   }
@@ -200,13 +212,13 @@ void ChangeReceiver::Receive(const v1::ReplicaBatch& batch) {
   if (batch.database_id() != 0) {
     state_.database_id = cursor.database_id = batch.database_id();
     const std::vector<std::string> members(batch.members().begin(), batch.members().end());
-    unstored_ = unstored_ || (members != cursor.members && !filter_unchecked_);
+    unstored_ = unstored_ || (members != cursor.members && !awaits_review_);
     cursor.members = members;
     target_.SetFileMode(batch.file_mode());
   }
-  for (const std::string& pattern : batch.idle_patterns()) {
-    if (pattern != kOwnTablePattern) Warn(fmt::format("the pattern {} matches no table so far", pattern));
-  }
+  for (const std::string& note : batch.notes()) Warn(note);
+  state_.oldest_unsent =
+      batch.unsent_since() == 0 ? std::nullopt : std::optional(WallTime(Duration(batch.unsent_since())));
   state_.connected = true;
   state_.end = {batch.end()};
   state_.silence = Duration(batch.silence());
@@ -219,13 +231,15 @@ void ChangeReceiver::Receive(const v1::ReplicaBatch& batch) {
 }
 
 void ChangeReceiver::Store() {
-  if (filter_unchecked_ && !copied_) return;
+  if (awaits_review_ && !copied_) return;
   if (unstored_) {
     if (const Duration early = last_store_ + options_.pace - Now(); early > Duration())
       return task_.WakeAfter(early);
+    target_.cursor().of_format_1 = false;
+    if (std::exchange(verdicts_changed_, false)) NoteKeptBack();
     target_.Flush();
     last_store_ = Now();
-    unstored_ = filter_unchecked_ = false;
+    unstored_ = filter_unchecked_ = awaits_review_ = false;
     state_.applied = target_.cursor().position;
     v1::ReplicateRequest acknowledgement;
     acknowledgement.set_acknowledge(state_.applied.lsa.byte);

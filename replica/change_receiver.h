@@ -22,9 +22,17 @@ class ChangeReceiver {
     Connector connect;
     TableFilter filter;
     bool for_audit = false;
+    // The folded tables that are to be copied again, if the target was made under format 1. May be null.
+    std::function<Names()> outdated;
     Duration pace{};                               // The least time between two flushes.
     std::function<void(const std::string&)> note;  // Of what the operator should know. May be null.
     ErrorHandler refused;                          // The filter, new or changed, does not fit the source.
+  };
+
+  // What the filter keeps from the target.
+  struct KeptBack {
+    Verdicts verdicts;
+    std::vector<KnownObjects::Object> released;
   };
 
   struct State {
@@ -35,6 +43,8 @@ class ChangeReceiver {
     EpochLsa applied;  // No commit before this is missing.
     Lsa end;
     std::optional<WallTime> oldest_unapplied;
+    std::optional<WallTime> oldest_unsent;
+    std::shared_ptr<const KeptBack> kept_back = std::make_shared<KeptBack>();
     Instant heard;
     Duration silence{}, clock_offset{};
   };
@@ -57,6 +67,7 @@ class ChangeReceiver {
   void Step();
   void Warn(const std::string& text) const;
   void ReturnToFollowed();
+  void NoteKeptBack();
   void Connect();
   void Receive(const v1::ReplicaBatch& batch);
   void Store();
@@ -73,7 +84,8 @@ class ChangeReceiver {
   CommitStreamReader reader_;
   std::vector<ReloadRequest> reloading_;
   EpochLsa read_to_;
-  bool unstored_ = false, copied_ = false, filter_unchecked_ = false;
+  bool unstored_ = false, copied_ = false, filter_unchecked_ = false, verdicts_changed_ = false;
+  bool awaits_review_ = false;  // The cursor's filter is not the one under which its tables were made.
   std::size_t next_source_ = 0;
   Instant retry_at_, connected_at_, last_message_, last_store_, next_probe_;
 

@@ -16,6 +16,10 @@ LogState StateAtFork(const LogFolder& log, Lsa fork) {
               fmt::format("the log in {} has no record that ends at {}", log.path.native(), ToString(fork)));
 }
 
+History HistoryAsOf(const Store& store, const LogState& state) {
+  return {store.folder(), {&store.fs(), store.folder().scratch()}, [state] { return state; }};
+}
+
 }  // namespace
 
 bool CanRewind(const Store& store, const LogState& state, Lsa fork) {
@@ -23,6 +27,8 @@ bool CanRewind(const Store& store, const LogState& state, Lsa fork) {
   try {
     const Lsa common = StateAtFork(log, fork).commit.lsa;
     if (common == Lsa() || state.base > fork) return false;
+    // Without a snapshot, the commits cannot be saved as SQL, so the file must be kept instead.
+    if (state.commit.lsa > fork && HistoryAsOf(store, state).SnapshotsLeadingTo(common).empty()) return false;
     LogReader reader(log, common);
     for (PackedRecord record; reader.Next(state.end.lsa, record);) {
     }
@@ -47,7 +53,8 @@ SavedCommits BeginRewind(Store& store, const LogState& state, Lsa fork) {
     log.fs->Remove(partial);
     log.fs->MakeFolder(kept.path);
     try {
-      saved.count = ExportSql(log, common.lsa, state.commit.lsa, partial / "commits.sql");
+      saved.count =
+          ExportSql(HistoryAsOf(store, state), common.lsa, state.commit.lsa, partial / "commits.sql");
     } catch (const Error& error) {
       if (error.fault() != Fault::kDamaged) throw;  // The log is kept all the same.
     }

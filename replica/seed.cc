@@ -14,8 +14,8 @@ struct FetchedSnapshot {
   std::function<void(Control&)> note;
 };
 
-FetchedSnapshot FetchSnapshot(const SnapshotFolder& folder, const SeedSource& source,
-                              const Progress& progress) {
+FetchedSnapshot FetchSnapshot(const DataFolder& into, const SeedSource& source, const Progress& progress) {
+  const SnapshotFolder folder = into.snapshots();
   const Peer &self = source.self, &upstream = source.upstream;
   folder.fs->Remove(folder.path);  // What an interrupted seed left.
   folder.fs->MakeFolder(folder.path);
@@ -31,6 +31,7 @@ FetchedSnapshot FetchSnapshot(const SnapshotFolder& folder, const SeedSource& so
   };
 
   PendingFile file(*folder.fs, folder.path / "seed");
+  std::optional<PendingFile> tables;
   v1::SeedChunk::Header header;
   std::uint64_t received = 0;
   for (v1::SeedChunk chunk; call->Read(chunk, 10 * kSilenceMax);) {
@@ -38,6 +39,8 @@ FetchedSnapshot FetchSnapshot(const SnapshotFolder& folder, const SeedSource& so
     received += chunk.data().size();
     if (received > header.snapshot_bytes()) throw malformed();
     file.Append(chunk.data());
+    if (!chunk.tables().empty())
+      (tables ? *tables : tables.emplace(*folder.fs, into.tables_file())).Append(chunk.tables());
     progress("seeding", received, header.snapshot_bytes());
   }
   const Snapshot snapshot = SnapshotReader(*folder.fs, file.partial_path()).snapshot();
@@ -46,6 +49,7 @@ FetchedSnapshot FetchSnapshot(const SnapshotFolder& folder, const SeedSource& so
       log_start > snapshot.start) {
     throw malformed();
   }
+  if (tables) tables->Commit();
   file.CommitAs(folder.PathFor(snapshot.end.lsa));
   CrashPoint("seed-snapshot-fetched");
   const auto note = [snapshot, header, log_start, upstream](Control& control) {
@@ -62,12 +66,12 @@ FetchedSnapshot FetchSnapshot(const SnapshotFolder& folder, const SeedSource& so
 }  // namespace
 
 void Seed(Store& store, const SeedSource& source, const Progress& progress) {
-  store.UpdateControl(FetchSnapshot(store.folder().snapshots(), source, progress).note);
+  store.UpdateControl(FetchSnapshot(store.folder(), source, progress).note);
 }
 
 Replacement::Replacement(Store& store, const SeedSource& source, const RebuildOptions& options)
     : store_(store), scratch_(store, "reseed") {
-  const FetchedSnapshot fetched = FetchSnapshot(scratch_->snapshots(), source, options.progress);
+  const FetchedSnapshot fetched = FetchSnapshot(*scratch_, source, options.progress);
   const Lsa end = std::max(fetched.snapshot.end.lsa, source.upstream.log.end.lsa);
   const LogState state = FetchLog(source.channel, source.self.database, fetched.snapshot.database_id,
                                   fetched.log_start, end, scratch_->log(), source.cancellation);
@@ -82,6 +86,8 @@ Replacement::Replacement(Store& store, const SeedSource& source, const RebuildOp
 // In this order, a crash leaves what an ordinary seed would have.
 void Replacement::MoveIn() {
   const DataFolder& folder = store_.folder();
+  if (folder.fs->Exists(scratch_->tables_file()))
+    folder.fs->Rename(scratch_->tables_file(), folder.tables_file());
   folder.fs->Rename(scratch_->snapshots().path, folder.snapshots().path);
   folder.fs->SyncFolder(folder.path);
   store_.UpdateControl(note_seed_);

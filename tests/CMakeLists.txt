@@ -20,6 +20,7 @@ if(NOT REDOUBT_TSAN)
   add_executable(sanitized_tests sanitized/mutation_test.cc ${readers} ../shared/base/compression.cc
                                  ../shared/store/control.cc ../applier/rows/codec.cc ../applier/rows/cursor.cc
                                  ../applier/rows/btree.cc ../applier/rows/decoder/page_map.cc ../applier/rows/decoder/table_differ.cc
+                                 ../applier/rows/filter/outline.cc ../applier/rows/filter/filter_memory.cc
                                  ../primary/recovery/structure_check.cc)
   set_target_properties(sanitized_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(sanitized_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -3,13 +3,13 @@
 #include <utility>
 
 #include "applier/audit/sql_writer.h"
-#include "applier/rows/codec.h"
-#include "shared/log/transaction_reader.h"
+#include "applier/history/commit_decoder.h"
+#include "applier/rows/text.h"
 
 namespace redoubt {
 
-std::uint64_t ExportSql(const LogFolder& log, Lsa from, Lsa to, const Path& file) {
-  PendingFile output(*log.fs, file);
+std::uint64_t ExportSql(const History& history, Lsa from, Lsa to, const Path& file) {
+  PendingFile output(*history.folder.fs, file);
   std::string text =
       "-- Replay with: sqlite3 -bail -cmd '.dbconfig enable_trigger off' DATABASE < THIS_FILE\n";
   const auto write = [&](std::string_view more) {
@@ -18,7 +18,8 @@ std::uint64_t ExportSql(const LogFolder& log, Lsa from, Lsa to, const Path& file
   };
   SqlWriter writer(write, 0, SqlWriter::Rowids::kOnlyKeys);
   ChangeParser parser;
-  TransactionReader reader(log, from);
+  TransactionReader reader(history.folder.log(), from);
+  CommitDecoder decoder;
   std::uint64_t count = 0;
   for (const Commit* commit = nullptr; (commit = reader.Next(to)) != nullptr; ++count) {
     if (commit->kind == CommitKind::kRebased) {
@@ -28,8 +29,16 @@ std::uint64_t ExportSql(const LogFolder& log, Lsa from, Lsa to, const Path& file
     writer.Begin({.position = commit->position(),
                   .time = commit->time,
                   .kind = commit->kind == CommitKind::kMerged ? CommitMark::kMerged : CommitMark::kOrdinary});
-    reader.ForEachRecord({RecordType::kRowChange, RecordType::kSchemaChange},
-                         [&](const Record& record) { parser.Feed(record.payload, writer); });
+    try {
+      decoder.Decode(history, reader, *commit, Detail::kWhole,
+                     [&](RecordType, std::string_view payload) { parser.Feed(payload, writer); });
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
+      write(OnOneLine(fmt::format("-- commit {} and all after it cannot be read: {}",
+                                  ToString(commit->position()), error.what())) +
+            "\n");
+      break;
+    }
     writer.Commit();
   }
   output.Append(text);

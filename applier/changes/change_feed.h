@@ -1,79 +1,96 @@
 #pragma once
 
+#include <utility>
+
+#include "applier/changes/feed_filter.h"
+#include "applier/changes/row_reader.h"
 #include "applier/rows/cursor.h"
 #include "applier/rows/decoder/table_copy.h"
-#include "shared/log/transaction_reader.h"
-#include "shared/store/store.h"
+#include "applier/rows/filter/filtered_sink.h"
 
 namespace redoubt {
-
-// Writes the database as of a commit into a file.
-using Rebuilder = std::function<void(const Commit&, File&, const Progress&)>;
 
 // Reads commits out of a node's log, filters them, and hands them to a sink. Where the log cannot tell what
 // changed, it copies tables instead. For one thread at a time; after a throw it is spent.
 class ChangeFeed {
  public:
-  // `interrupt` is called now and then during long work, and may throw. Throws while the log is closed.
-  ChangeFeed(Store& store, Rebuilder rebuild, TableFilter filter, CommitSink& sink, Callback interrupt);
+  // `interrupt` is called now and then during long work, and may throw.
+  ChangeFeed(RowCache& cache, std::shared_ptr<Log> log, RowReader::Options options, TableFilter filter,
+             CommitSink& sink, Callback interrupt);
 
-  // Exactly one of these comes first.
+  // Exactly one of these comes first. The first two throw as their namesakes in feed_position.h do.
 
-  // Throws Fault::kUsage off a commit, kRefused in an abandoned epoch, kNotKept, or kUnreachable if this log
-  // has yet to come that far. A consumer has no memory of renames, so they are read from the earlier log.
   void StartAfter(EpochLsa position);
   // At the first commit from that time on, or the oldest kept.
   void StartAt(std::optional<WallTime> since);
-  // For a reader with a cursor. If the log does not go on from there, all is copied.
-  void Resume(const ChangeCursor& cursor);
-  // After the oldest commit whose state can be had. Hands that to the sink, with no changes.
+  // For a reader with a cursor, which has the subjects `held`. If the log does not go on from there, all is
+  // copied. With `review`, its filter is new to it, and the chosen tables that it lacks are copied.
+  void Resume(const ChangeCursor& cursor, const Names& held, bool review);
+  // After the oldest commit whose state can be restored.
   void StartAtOldestState();
 
-  // Copies the chosen tables that pass the test, before any later commit. `check` sees all the tables first.
-  void Reload(SubjectTest test, std::function<void(const std::map<std::string, std::string>&)> check);
+  // Before any later commit, hands the sink the one that it starts after, with the objects that exist there.
+  void DescribeStart() { describe_start_ = true; }
+  // Copies the chosen tables that match, before any later commit.
+  void Reload(const Patterns& tables);
+  // `check` sees the tables and the verdicts on them before the next copy, and may throw.
+  using Check = std::function<void(const std::vector<TableOutline>& tables, const Verdicts& verdicts)>;
+  void CheckBeforeCopy(Check check) { check_ = std::move(check); }
 
-  // Delivers commits for a moment. True if it stopped before the end of the log.
-  bool Pump();
+  enum class Pumped {
+    kAtEnd,
+    kMore,
+    kWaiting,  // For the shared decoder, which wakes the reader, or for a snapshot, which does not.
+  };
+  // Delivers commits for a moment.
+  Pumped Pump();
 
-  // Throws Fault::kUsage for a plain name that is none of `tables`, nor in the log.
-  void CheckNames(const TableFilter& filter, std::map<std::string, std::string> tables);
+  // Whether the filter has been held against the tables.
+  bool accepted() const { return !check_consumer_ && !check_; }
+  // What the filter has come to keep back since the last call, a sentence each.
+  std::vector<std::string> TakeReports() { return std::exchange(reports_, {}); }
 
   const std::shared_ptr<Log>& log() const { return log_; }
-  const CommitMark& last() const { return last_; }  // Its position is 0 before the first commit.
-  Lsa read_to() const { return copy_ ? Lsa() : reader_->position(); }
+  const CommitMark& last() const { return last_; }  // Its position is 0 before a first copy.
+  Lsa read_to() const { return copy_ || check_consumer_ || describe_start_ ? Lsa() : rows_.position(); }
+  // The time of the oldest commit that it knows of and has yet to deliver.
+  std::optional<WallTime> waiting_since() const;
 
  private:
   struct PendingCopy {
-    Lsa from;  // At the last commit up to here or, if that cannot be rebuilt, the first after it that can.
+    Lsa from;  // At the last commit up to here or, if that state cannot be had, the first after it that can.
     CommitMark::Kind kind = CommitMark::kCopy;
     bool whole = true;
+    WallTime since = WallNow();
   };
 
-  void Seek(EpochLsa position, std::uint64_t chain);
-  void LearnRenames(Lsa after, Lsa until);
-  void CheckExclusions(const std::map<std::string, std::string>& tables);
-  bool IsTooEarly(const Commit& commit) const { return commit.lsa <= skip_through_ || commit.time < since_; }
+  void Seek(const Commit& commit);
   void Deliver(const Commit& commit);
-  // False if there is no snapshot for it yet.
+  // These three give false while there is no snapshot for it.
+  bool CheckConsumer();
+  bool SendStart();
   bool MakePendingCopy();
-  void WithDatabaseAt(const Commit& commit, const std::function<void(PageView&)>& use);
   void SendTables(PageView& database, const SubjectTest& test, bool whole);
+  void EndCommit(CommitSink& sink, bool verdicts_changed);
 
-  Store& store_;
   const std::shared_ptr<Log> log_;
-  const Rebuilder rebuild_;
   CommitSink& sink_;
   const Callback interrupt_;
-  std::optional<FilteredSink> filtered_;
-  std::optional<TransactionReader> reader_;
+  RowReader rows_;
+  FeedFilter filter_;
+  FilteredSink filtered_;
   ChangeParser parser_;
+  Commit start_;
   CommitMark last_;
-  // Commits up to this one are left out, and later ones until one has that time.
-  Lsa skip_through_;
-  WallTime since_;
+  WallTime since_;  // Commits are left out until one has this time.
+  std::vector<std::string> reports_;
+
+  // What is to be done before the next commit.
+  bool check_consumer_ = false, describe_start_ = false;
   std::optional<PendingCopy> copy_;
-  SubjectTest reload_;
-  std::function<void(const std::map<std::string, std::string>&)> check_;
+  std::optional<Names> held_;  // If set, what is not among them is copied.
+  Patterns reload_;
+  Check check_;
 };
 
 }  // namespace redoubt

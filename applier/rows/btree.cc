@@ -89,10 +89,14 @@ PageImage DatabasePages::Read(PageNumber number) const {
 }
 
 bool DatabasePages::IsPointerMap(PageNumber number) const {
-  if (HeaderField(52) == 0 || number < 2) return false;
+  return number != 0 && number == PointerMapOf(number);
+}
+
+PageNumber DatabasePages::PointerMapOf(PageNumber number) const {
+  if (HeaderField(52) == 0 || number < 2) return 0;
   const PageNumber stride = usable_size_ / 5 + 1;
   const PageNumber map = (number - 2) / stride * stride + 2;
-  return number == (map == LockBytePage(view_.page_size()) ? map + 1 : map);
+  return map == LockBytePage(view_.page_size()) ? map + 1 : map;
 }
 
 std::uint32_t DatabasePages::HeaderField(std::size_t offset) const {
@@ -147,6 +151,29 @@ Cell TreePage::Row(unsigned index) const {
   if (local > bytes.size()) ThrowMalformed("has a row that runs past its end", number_);
   cell.local = bytes.substr(0, local);
   return cell;
+}
+
+unsigned TreePage::CountEqualRows(unsigned index, const TreePage& other, unsigned other_index) const {
+  const unsigned most = std::min(cell_count_ - index, other.cell_count_ - other_index);
+  const std::size_t usable = usable_.size();
+  for (unsigned count = 0; count < most; ++count) {
+    const std::size_t offset = LoadBig16(pointers_ + 2 * (index + count)),
+                      other_offset = LoadBig16(other.pointers_ + 2 * (other_index + count));
+    if (std::max(offset, other_offset) + 2 > usable) return count;
+    const auto* const cell = reinterpret_cast<const std::uint8_t*>(usable_.data() + offset);
+    const bool is_tiny = cell[0] < 0x80;
+    const std::size_t size = is_tiny ? cell[0] : (cell[0] & 0x7f) << 7 | cell[1];
+    if (!is_tiny && (cell[1] >= 0x80 || size > usable - 35)) return count;
+    std::size_t length = is_tiny ? 1 : 2;
+    for (const std::size_t last = length + 8;
+         length < last && offset + length < usable && cell[length] >= 0x80;)
+      ++length;
+    length += 1 + size;
+    if (std::max(offset, other_offset) + length > usable ||
+        std::memcmp(cell, other.usable_.data() + other_offset, length) != 0)
+      return count;
+  }
+  return most;
 }
 
 void ReadOverflowChain(const DatabasePages& pages, const Cell& cell, std::vector<PageNumber>& chain) {

@@ -28,6 +28,8 @@ class DatabasePages {
   std::int32_t user_version() const { return static_cast<std::int32_t>(HeaderField(60)); }
   std::int32_t application_id() const { return static_cast<std::int32_t>(HeaderField(68)); }
   bool IsPointerMap(PageNumber number) const;
+  // The pointer map that tells of a page, or 0 if the database has none.
+  PageNumber PointerMapOf(PageNumber number) const;
 
  private:
   std::uint32_t HeaderField(std::size_t offset) const;
@@ -66,6 +68,8 @@ class TreePage {
   unsigned child_count() const { return is_leaf_ ? 0 : cell_count_ + 1; }
   Cell Row(unsigned index) const;
   PageNumber Child(unsigned index) const;
+  // For leaves with rowids: how many short rows from `index` on are those of `other` from `other_index` on.
+  unsigned CountEqualRows(unsigned index, const TreePage& other, unsigned other_index) const;
 
  private:
   std::string_view CellBytes(unsigned index) const;

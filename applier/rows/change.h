@@ -100,6 +100,9 @@ constexpr bool HasNewRow(RowAction action) {
   return action != RowAction::kDelete && action != RowAction::kVacate;
 }
 
+// Whether rows come whole, or with Value::kOmitted wherever that may stand.
+enum class Detail : std::uint8_t { kWhole, kAbridged };
+
 // Valid during the call that receives it.
 struct RowChange {
   RowAction action{};
@@ -141,6 +144,8 @@ inline constexpr std::string_view kRenamingPrefix = "_redoubt_renaming_";
 class ChangeSink {
  public:
   virtual ~ChangeSink() = default;
+  // Comes first in a commit that changes tables: an encoded Migration, for filters.
+  virtual void Outline(std::string_view /*migration*/) {}
   virtual void Schema(const SchemaChange& change) = 0;
   // Names the table of the rows that follow, and stays valid for them. It may come again among them.
   virtual void Table(const TableLayout& table) = 0;
@@ -164,16 +169,13 @@ struct CommitMark {
   TextEncoding encoding = TextEncoding::kUtf8;  // Of a copy.
 };
 
-// Folded names of tables that were renamed while excluded, each with the name that was excluded.
-using Renames = std::map<std::string, std::string>;
-
 class CommitSink : public ChangeSink {
  public:
   virtual void Begin(const CommitMark& commit) = 0;
-  // What the filter knows once this commit is over.
-  virtual void Remember(const Renames& /*renamed*/) {}
   // A kCreate of something that was there before the changes begin. All come before their commit's changes.
   virtual void Existing(const SchemaChange& /*object*/) {}
+  // What the filter knows once this commit is over, if that has changed. See Verdicts::Memory.
+  virtual void Remember(const std::string& /*memory*/) {}
   virtual void Commit() = 0;
 };
 

@@ -1,18 +1,16 @@
 #include "applier/rows/codec.h"
 
 #include <algorithm>
-#include <array>
-#include <map>
+#include <utility>
 
-#include "applier/rows/text.h"
 #include "shared/base/bytes.h"
 
 namespace redoubt {
 namespace {
 
-constexpr char kGoesOnFromLast = 1, kGoesOnInNext = 2;
-constexpr std::uint8_t kTableEntry = 5, kSchemaEntry = 6;
-constexpr std::uint64_t kFirstBytesCode = 3;
+constexpr char kGoesOnFromLast = 1, kGoesOnInNext = 2, kOmitsValues = 4;
+constexpr std::uint8_t kTableEntry = 5, kSchemaEntry = 6, kOutlineEntry = 7;
+constexpr std::uint64_t kFirstBytesCode = 3, kOmittedCode = std::uint64_t{1} << 40;
 // A payload this full takes no further entry, so that few entries are split.
 constexpr std::size_t kPayloadBytesFull = 128 * kKiB;
 // SQLite's hard limits: the columns of a table, and the size of a row (twice, for an update).
@@ -43,6 +41,7 @@ Value ReadValue(ByteReader& in) {
   if (code == Value::kNull) return {};
   if (code == Value::kInteger) return Value::Integer(ReadSigned(in));
   if (code == Value::kReal) return {Value::kReal, in.Fixed<std::int64_t>(), {}};
+  if (code == kOmittedCode) return {Value::kOmitted};
   return {code % 2 == 1 ? Value::kText : Value::kBlob, 0, in.Take((code - kFirstBytesCode) / 2)};
 }
 
@@ -72,40 +71,15 @@ SchemaChange ReadSchemaChange(ByteReader& in) {
   return change;
 }
 
-class ChangeTally final : public ChangeSink {
- public:
-  void Schema(const SchemaChange& change) override {
-    if (change.action == SchemaChange::kImplied) return;
-    if (change.action != SchemaChange::kReload) return Add(change.sql);
-    Add("reload " + change.name + (change.problem.empty() ? "" : " (" + change.problem + ")"));
-  }
-  void Table(const TableLayout& table) override { counts_ = &tables_[table.name]; }
-  void Row(const RowChange& change) override {
-    if (change.action == RowAction::kVacate) return;
-    ++(*counts_)[static_cast<int>(std::min(change.action, RowAction::kUpdate))];
-  }
-
-  std::string Finish() {
-    constexpr const char* kVerbs[] = {"inserted", "deleted", "updated"};
-    for (const auto& [name, counts] : tables_) {
-      std::string part = name + ":";
-      for (std::size_t i = 0; i < counts.size(); ++i) {
-        if (counts[i] > 0) part += fmt::format(" {} {}", counts[i], kVerbs[i]);
-      }
-      Add(part);
-    }
-    return text_;
-  }
-
- private:
-  void Add(std::string_view part) { text_ += (text_.empty() ? "" : "; ") + OnOneLine(part); }
-
-  std::map<std::string, std::array<std::uint64_t, 3>> tables_;
-  std::array<std::uint64_t, 3>* counts_ = nullptr;
-  std::string text_;
-};
-
 }  // namespace
+
+bool OmitsValues(std::string_view payload) { return (payload[0] & kOmitsValues) != 0; }
+
+void ChangeEncoder::Outline(std::string_view migration) {
+  StartEntry(RecordType::kSchemaChange);
+  payload_.push_back(kOutlineEntry);
+  PutString(migration);
+}
 
 void ChangeEncoder::Schema(const SchemaChange& change) {
   StartEntry(RecordType::kSchemaChange);
@@ -123,16 +97,21 @@ void ChangeEncoder::Table(const TableLayout& table) {
   table_written_ = false;
 }
 
-void ChangeEncoder::Row(const RowChange& change) {
+void ChangeEncoder::Row(const RowChange& change, Detail detail) {
   StartRow(change.action, change.rowid);
-  const bool key_is_rowid = table_->rowid == RowidAccess::kKeyColumn;
-  const std::span<const Value> row = HasOldRow(change.action) ? change.old_row : change.new_row;
+  const bool key_is_rowid = table_->rowid == RowidAccess::kKeyColumn, is_old = HasOldRow(change.action);
+  const std::span<const Value> row = is_old ? change.old_row : change.new_row;
+  const auto omits = [&](std::size_t i) {
+    return is_old && detail == Detail::kAbridged && IsOmissible(*table_, i, row[i].bytes.size());
+  };
   for (std::size_t i = 0; i < row.size(); ++i) {
-    Put(key_is_rowid && table_->columns[i].Is(Column::kKey) ? Value{} : row[i]);
+    Put(omits(i)                                              ? Value{Value::kOmitted}
+        : key_is_rowid && table_->columns[i].Is(Column::kKey) ? Value{}
+                                                              : row[i]);
   }
-  if (!HasOldRow(change.action) || !HasNewRow(change.action)) return;
+  if (!is_old || !HasNewRow(change.action)) return;
   for (std::size_t i = 0; i < row.size(); ++i) {
-    if (change.new_row[i] == row[i]) continue;
+    if (change.new_row[i] == row[i] && !(omits(i) && change.action == RowAction::kRefill)) continue;
     StartChangedColumn(i);
     Put(change.new_row[i]);
   }
@@ -147,6 +126,10 @@ void ChangeEncoder::StartRow(RowAction action, std::int64_t rowid) {
 }
 
 void ChangeEncoder::Put(const Value& value) {
+  if (value.type == Value::kOmitted) {
+    payload_[0] |= kOmitsValues;
+    return PutVarint(payload_, kOmittedCode);
+  }
   if (value.type >= Value::kText) {
     StartBytes(value.type, value.bytes.size());
     return PutBytes(value.bytes);
@@ -180,6 +163,7 @@ void ChangeEncoder::Flush() {
 void ChangeEncoder::Absorb(ChangeEncoder& other) {
   if (other.payload_.size() == 1) return;
   StartEntry(other.type_);
+  payload_[0] |= other.payload_[0];
   PutBytes(std::string_view(other.payload_).substr(1));
   table_written_ = false;
   other.Discard();
@@ -191,7 +175,7 @@ void ChangeEncoder::Discard() {
 }
 
 void ChangeEncoder::StartEntry(RecordType type) {
-  if (type != type_ || payload_.size() >= kPayloadBytesFull || payload_[0] != 0) Flush();
+  if (type != type_ || payload_.size() >= kPayloadBytesFull || (payload_[0] & kGoesOnFromLast) != 0) Flush();
   type_ = type;
 }
 
@@ -224,23 +208,31 @@ void ChangeEncoder::EmitFullPayloads() {
 
 void ChangeParser::Feed(std::string_view payload, ChangeSink& sink) {
   ByteReader in(payload);
-  const auto flags = in.Fixed<std::uint8_t>();
+  const int flags = in.Fixed<std::uint8_t>() & ~kOmitsValues;
   if (flags > (kGoesOnFromLast | kGoesOnInNext) || ((flags & kGoesOnFromLast) != 0) != inside_entry()) {
     throw MalformedChange("a piece missing");
   }
   if (flags == 0) return Parse(in.rest(), sink);
-  if (pieces_.size() > kEntryBytesMax) throw MalformedChange("a row larger than SQLite allows");
-  pieces_.append(in.rest());
+  if (pieces_size_ > kEntryBytesMax) throw MalformedChange("a row larger than SQLite allows");
+  const std::string_view piece = in.rest();
+  char* const smaller = pieces_.release();
+  char* const grown = static_cast<char*>(std::realloc(smaller, pieces_size_ + piece.size() + 1));
+  pieces_.reset(grown != nullptr ? grown : smaller);
+  if (grown == nullptr) throw Error(Fault::kFailed, "there is too little memory for a large row");
+  pieces_size_ += piece.copy(grown + pieces_size_, piece.size());
   if ((flags & kGoesOnInNext) != 0) return;
-  std::string whole;
-  whole.swap(pieces_);
-  Parse(whole, sink);
+  const auto whole = std::move(pieces_);
+  Parse({whole.get(), std::exchange(pieces_size_, 0)}, sink);
 }
 
 void ChangeParser::Parse(std::string_view entries, ChangeSink& sink) {
   bool have_table = false;
   for (ByteReader in(entries); !in.empty();) {
-    const auto kind = ReadChoice<std::uint8_t>(in, 0, kSchemaEntry);
+    const auto kind = ReadChoice<std::uint8_t>(in, 0, kOutlineEntry);
+    if (kind == kOutlineEntry) {
+      sink.Outline(in.Counted());
+      continue;
+    }
     if (kind == kSchemaEntry) {
       sink.Schema(ReadSchemaChange(in));
       continue;
@@ -273,13 +265,6 @@ void ChangeParser::Parse(std::string_view entries, ChangeSink& sink) {
     if (HasNewRow(change.action)) change.new_row = new_row_;
     sink.Row(change);
   }
-}
-
-std::string DescribeChanges(std::string_view payload) {
-  if (!payload.empty() && payload[0] != 0) return "a piece of a large change";
-  ChangeTally tally;
-  ChangeParser().Feed(payload, tally);
-  return tally.Finish();
 }
 
 }  // namespace redoubt

@@ -1,24 +1,38 @@
 #include "applier/rows/commit_stream.h"
 
-#include "applier/rows/cursor.h"
 #include "shared/log/payloads.h"
 
 namespace redoubt {
 namespace {
 
-enum StreamEntry : std::uint8_t { kBeginEntry = 1, kPayloadEntry, kCommitEntry };
+enum StreamEntry : std::uint8_t {
+  kBeginEntry = 1,
+  kPayloadEntry,
+  kCommitEntry,
+  kMemoryEntry,
+  kExistingEntry
+};
 
 // The reader can store its work only between commits, so most messages should end there.
 constexpr std::size_t kFullBetweenCommits = 256 * kKiB, kFullInsideCommit = kMiB;
 
+class ExistingObjects final : public ChangeSink {
+ public:
+  explicit ExistingObjects(CommitSink& sink) : sink_(sink) {}
+
+  void Schema(const SchemaChange& change) override { sink_.Existing(change); }
+  void Table(const TableLayout&) override {}
+  void Row(const RowChange&) override {}
+
+ private:
+  CommitSink& sink_;
+};
+
 }  // namespace
 
 CommitStreamWriter::CommitStreamWriter(std::function<void()> full)
-    : full_(std::move(full)), encoder_([this](RecordType, std::string_view payload) {
-        bytes_.push_back(kPayloadEntry);
-        PutCounted(bytes_, payload);
-        if (bytes_.size() >= kFullInsideCommit) full_();
-      }) {}
+    : full_(std::move(full)),
+      encoder_([this](RecordType, std::string_view payload) { PutEntry(kPayloadEntry, payload); }) {}
 
 void CommitStreamWriter::Begin(const CommitMark& commit) {
   bytes_.push_back(kBeginEntry);
@@ -30,10 +44,29 @@ void CommitStreamWriter::Begin(const CommitMark& commit) {
              static_cast<char>(commit.encoding)};
 }
 
+void CommitStreamWriter::Existing(const SchemaChange& object) {
+  ChangeEncoder encoder([&](RecordType, std::string_view payload) { PutEntry(kExistingEntry, payload); });
+  encoder.Schema(object);
+  encoder.Flush();
+}
+
+void CommitStreamWriter::Remember(const std::string& memory) {
+  if (std::exchange(memory_, memory) == memory) return;
+  std::size_t at = 0;
+  do {
+    PutEntry(kMemoryEntry, std::string_view(memory).substr(at, kFullInsideCommit));
+  } while ((at += kFullInsideCommit) < memory.size());
+}
+
+void CommitStreamWriter::PutEntry(char entry, std::string_view bytes) {
+  bytes_.push_back(entry);
+  PutCounted(bytes_, bytes);
+  if (bytes_.size() >= kFullInsideCommit) full_();
+}
+
 void CommitStreamWriter::Commit() {
   encoder_.Flush();
   bytes_.push_back(kCommitEntry);
-  PutRenames(bytes_, renamed_);
   if (bytes_.size() >= kFullBetweenCommits) full_();
 }
 
@@ -53,8 +86,13 @@ void CommitStreamReader::Feed(std::string_view bytes, CommitSink& sink) {
       sink.Begin(commit);
     } else if (entry == kPayloadEntry && inside_commit_) {
       parser_.Feed(reader.Counted(), sink);
+    } else if (entry == kExistingEntry && inside_commit_) {
+      ExistingObjects objects(sink);
+      parser_.Feed(reader.Counted(), objects);
+    } else if (entry == kMemoryEntry && inside_commit_) {
+      (memory_ ? *memory_ : memory_.emplace()) += reader.Counted();
     } else if (entry == kCommitEntry && inside_commit_ && !parser_.inside_entry()) {
-      sink.Remember(TakeRenames(reader));
+      if (memory_) sink.Remember(*std::exchange(memory_, std::nullopt));
       sink.Commit();
       inside_commit_ = false;
     } else {

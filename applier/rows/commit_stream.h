@@ -1,13 +1,16 @@
 #pragma once
 
+#include <optional>
 #include <utility>
+
 #include "applier/rows/codec.h"
 
 namespace redoubt {
 
 // Whole commits as bytes, for the way to a table replica.
 //
-//   entry := 1 epoch lsa chain:u64 time kind:u8 replaces_all:u8 encoding:u8 | 2 payload | 3 renames
+//   entry := 1 epoch lsa chain:u64 time kind:u8 replaces_all:u8 encoding:u8 | 2 payload | 3 (the end)
+//          | 4 memory | 5 payload of objects that exist
 
 inline constexpr char kChangesMethod[] = "/redoubt.v1.Changes/Stream";
 inline constexpr char kReplicateMethod[] = "/redoubt.v1.Changes/Replicate";
@@ -20,16 +23,19 @@ class CommitStreamWriter final : public CommitSink {
   void Begin(const CommitMark& commit) override;
   void Schema(const SchemaChange& change) override { encoder_.Schema(change); }
   void Table(const TableLayout& table) override { encoder_.Table(table); }
-  void Row(const RowChange& change) override { encoder_.Row(change); }
-  void Remember(const Renames& renamed) override { renamed_ = renamed; }
+  void Row(const RowChange& change) override { encoder_.Row(change, Detail::kAbridged); }
+  void Existing(const SchemaChange& object) override;
+  void Remember(const std::string& memory) override;
   void Commit() override;
 
   std::string Take() { return std::exchange(bytes_, {}); }
 
  private:
+  void PutEntry(char entry, std::string_view bytes);
+
   std::function<void()> full_;
   std::string bytes_;
-  Renames renamed_;
+  std::optional<std::string> memory_;  // As last sent.
   ChangeEncoder encoder_;
 };
 
@@ -42,6 +48,7 @@ class CommitStreamReader {
 
  private:
   ChangeParser parser_;
+  std::optional<std::string> memory_;  // The pieces so far.
   bool inside_commit_ = false;
 };
 

@@ -1,24 +1,44 @@
 #include "applier/rows/cursor.h"
 
+#include <utility>
+
 #include "applier/rows/text.h"
 #include "shared/base/bytes.h"
 
 namespace redoubt {
 namespace {
 
-constexpr std::uint8_t kCursorVersion = 1;
+constexpr std::uint8_t kCursorVersion = 2;
 
-void PutStrings(std::string& out, const auto& strings) {
-  PutVarint(out, strings.size());
-  for (const std::string& text : strings) PutCounted(out, text);
+void PutPatterns(std::string& out, const Patterns& patterns) {
+  PutNames(out, patterns.tables);
+  PutVarint(out, patterns.columns.size());
+  for (const ColumnPattern& each : patterns.columns) {
+    PutCounted(out, each.table);
+    PutCounted(out, each.column);
+  }
 }
 
-template <typename Strings>
-Strings TakeStrings(ByteReader& reader) {
-  Strings strings;
+Patterns TakePatterns(ByteReader& reader) {
+  Patterns patterns{TakeNames(reader)};
   for (std::uint64_t count = reader.Varint(); count > 0; --count)
-    strings.insert(strings.end(), std::string(reader.Counted()));
-  return strings;
+    patterns.columns.insert({std::string(reader.Counted()), std::string(reader.Counted())});
+  return patterns;
+}
+
+// Format 1 has tables alone, and remembers only each excluded one's new name: a NUL and the old, if it was
+// dropped.
+void TakeFirstFormatsFilter(ByteReader& reader, ChangeCursor& cursor) {
+  cursor.filter = {{TakeNames(reader)}, {TakeNames(reader)}};
+  FilterMemory memory;
+  for (std::uint64_t count = reader.Varint(); count > 0; --count) {
+    const std::string name(reader.Counted());
+    const WatchedTable table{WatchedTable::kRenamed, std::string(reader.Counted()), {}, name};
+    name.starts_with('\0') ? void(memory.gone.emplace_back(table.origin, table))
+                           : void(memory.present[name] = table);
+  }
+  cursor.memory = memory.Encode();
+  cursor.of_format_1 = true;
 }
 
 }  // namespace
@@ -29,6 +49,7 @@ std::string KnownObjects::KeyOf(SchemaChange::Object kind, std::string_view name
 }
 
 void KnownObjects::Note(const SchemaChange& change) {
+  if (change.action <= SchemaChange::kRename) encoded_.clear();
   if (change.action == SchemaChange::kDrop) objects_.erase(KeyOf(change.object, change.name));
   if (change.action == SchemaChange::kRename) objects_.erase(KeyOf(change.object, change.former_name));
   if (change.action == SchemaChange::kCreate || change.action == SchemaChange::kRename) {
@@ -43,6 +64,8 @@ const KnownObjects::Object* KnownObjects::Find(SchemaChange::Object kind, std::s
 }
 
 void KnownObjects::NoteDefinitions(const std::function<std::uint64_t(const std::string& name)>& checksum) {
+  if (!std::exchange(lacks_definitions_, false)) return;
+  encoded_.clear();
   for (auto& [key, object] : objects_) {
     if (object.released && object.definition == 0) object.definition = checksum(object.name);
   }
@@ -63,10 +86,23 @@ std::vector<SchemaChange> KnownObjects::Drops() const {
   return drops;
 }
 
-void KnownObjects::Release(const TableFilter& filter) {
+void KnownObjects::Release(const Verdicts& verdicts) {
   for (auto& [key, object] : objects_) {
-    object.released = object.released || (!object.subject.empty() && !filter.Chooses(object.subject));
+    const std::string& table = object.kind <= SchemaChange::kVirtualTable ? object.name : object.subject;
+    if (!object.released && !object.subject.empty() && !verdicts.Passes(table, object.subject)) {
+      object.released = true;
+      encoded_.clear();
+    }
+    lacks_definitions_ = lacks_definitions_ || (object.released && object.definition == 0);
   }
+}
+
+std::vector<KnownObjects::Object> KnownObjects::ReleasedTables() const {
+  std::vector<Object> tables;
+  for (const auto& [key, object] : objects_) {
+    if (object.released && object.kind <= SchemaChange::kVirtualTable) tables.push_back(object);
+  }
+  return tables;
 }
 
 std::set<std::string> KnownObjects::Subjects() const {
@@ -79,14 +115,17 @@ std::set<std::string> KnownObjects::Subjects() const {
 }
 
 void KnownObjects::Put(std::string& out) const {
-  PutVarint(out, objects_.size());
-  for (const auto& [key, object] : objects_) {
-    PutFixed<std::uint8_t>(out, object.kind);
-    PutFixed<std::uint8_t>(out, object.released);
-    if (object.released) PutFixed(out, object.definition);
-    PutCounted(out, object.name);
-    PutCounted(out, object.subject);
+  if (encoded_.empty()) {
+    PutVarint(encoded_, objects_.size());
+    for (const auto& [key, object] : objects_) {
+      PutFixed<std::uint8_t>(encoded_, object.kind);
+      PutFixed<std::uint8_t>(encoded_, object.released);
+      if (object.released) PutFixed(encoded_, object.definition);
+      PutCounted(encoded_, object.name);
+      PutCounted(encoded_, object.subject);
+    }
   }
+  out += encoded_;
 }
 
 KnownObjects KnownObjects::Take(ByteReader& reader) {
@@ -102,22 +141,7 @@ KnownObjects KnownObjects::Take(ByteReader& reader) {
   return known;
 }
 
-void PutRenames(std::string& out, const Renames& renames) {
-  PutVarint(out, renames.size());
-  for (const auto& [name, origin] : renames) {
-    PutCounted(out, name);
-    PutCounted(out, origin);
-  }
-}
-
-Renames TakeRenames(ByteReader& reader) {
-  Renames renames;
-  for (std::uint64_t count = reader.Varint(); count > 0; --count) {
-    const std::string name(reader.Counted());
-    renames[name] = reader.Counted();
-  }
-  return renames;
-}
+bool IsCurrentCursor(std::string_view bytes) { return bytes.starts_with(kCursorVersion); }
 
 std::string EncodeCursor(const ChangeCursor& cursor) {
   std::string out(1, kCursorVersion);
@@ -125,17 +149,20 @@ std::string EncodeCursor(const ChangeCursor& cursor) {
   PutVarint(out, cursor.position.epoch);
   PutVarint(out, cursor.position.lsa.byte);
   PutFixed(out, cursor.chain);
-  PutStrings(out, cursor.filter.include);
-  PutStrings(out, cursor.filter.exclude);
-  PutRenames(out, cursor.filter.renamed);
+  for (const Patterns* patterns : {&cursor.filter.include, &cursor.filter.exclude, &cursor.filter.allow})
+    PutPatterns(out, *patterns);
+  PutCounted(out, cursor.memory);
+  PutFixed<std::uint8_t>(out, cursor.of_format_1);
   cursor.objects.Put(out);
-  PutStrings(out, cursor.members);
+  PutVarint(out, cursor.members.size());
+  for (const std::string& member : cursor.members) PutCounted(out, member);
   return out;
 }
 
 ChangeCursor DecodeCursor(std::string_view bytes) {
   ByteReader reader(bytes);
-  if (reader.Fixed<std::uint8_t>() != kCursorVersion) {
+  const auto version = reader.Fixed<std::uint8_t>();
+  if (version == 0 || version > kCursorVersion) {
     throw Error(Fault::kRefused, "a position in the change stream has an unknown format", "upgrade redoubt");
   }
   ChangeCursor cursor;
@@ -143,11 +170,16 @@ ChangeCursor DecodeCursor(std::string_view bytes) {
   cursor.position.epoch = reader.Varint<std::uint32_t>();
   cursor.position.lsa = {reader.Varint()};
   cursor.chain = reader.Fixed<std::uint64_t>();
-  cursor.filter.include = TakeStrings<std::set<std::string>>(reader);
-  cursor.filter.exclude = TakeStrings<std::set<std::string>>(reader);
-  cursor.filter.renamed = TakeRenames(reader);
+  if (version == 1) {
+    TakeFirstFormatsFilter(reader, cursor);
+  } else {
+    cursor.filter = {TakePatterns(reader), TakePatterns(reader), TakePatterns(reader)};
+    cursor.memory = reader.Counted();
+    cursor.of_format_1 = reader.Fixed<std::uint8_t>() != 0;
+  }
   cursor.objects = KnownObjects::Take(reader);
-  cursor.members = TakeStrings<std::vector<std::string>>(reader);
+  for (std::uint64_t count = reader.Varint(); count > 0; --count)
+    cursor.members.emplace_back(reader.Counted());
   return cursor;
 }
 

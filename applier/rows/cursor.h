@@ -1,9 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
-#include <functional>
-#include "applier/rows/filter/table_filter.h"
+#include "applier/rows/change.h"
+#include "applier/rows/filter/verdicts.h"
 #include "shared/base/bytes.h"
 
 namespace redoubt {
@@ -24,8 +25,9 @@ class KnownObjects {
   // What drops all that are not released, in an order that works.
   std::vector<SchemaChange> Drops() const;
 
-  // Releases the tables that `filter` leaves out, and their indexes and views.
-  void Release(const TableFilter& filter);
+  // Releases the tables that `verdicts` leave out, and their indexes and views.
+  void Release(const Verdicts& verdicts);
+  std::vector<Object> ReleasedTables() const;
   // Gives those that were just released their `definition`.
   void NoteDefinitions(const std::function<std::uint64_t(const std::string& name)>& checksum);
   // The folded subjects of the tables that are not released.
@@ -38,10 +40,10 @@ class KnownObjects {
   static std::string KeyOf(SchemaChange::Object kind, std::string_view name);
 
   std::map<std::string, Object> objects_;
+  // So that storing a cursor after each commit does not cost what its schema does.
+  mutable std::string encoded_;
+  bool lacks_definitions_ = false;
 };
-
-// Every replica excludes this, since its source may be a replica's file too.
-inline constexpr char kOwnTablePattern[] = "_redoubt_apply_info*";
 
 // How far a table replica or an audit log has come. It is stored with the changes, in the same step.
 struct ChangeCursor {
@@ -49,6 +51,9 @@ struct ChangeCursor {
   EpochLsa position;
   std::uint64_t chain = 0;
   TableFilter filter;
+  std::string memory;  // The filter's, encoded.
+  // What the reader holds was made under format 1, and has yet to be brought up to this one's rules.
+  bool of_format_1 = false;
   KnownObjects objects;
   std::vector<std::string> members;  // Where else the log can be had.
 };
@@ -56,9 +61,7 @@ struct ChangeCursor {
 std::string EncodeCursor(const ChangeCursor& cursor);
 // Throws Fault::kDamaged.
 ChangeCursor DecodeCursor(std::string_view bytes);
-
-void PutRenames(std::string& out, const Renames& renames);
-Renames TakeRenames(ByteReader& reader);
+bool IsCurrentCursor(std::string_view bytes);
 
 // Takes commits, and keeps its cursor with them. For one thread at a time.
 class ChangeTarget : public CommitSink {

@@ -110,6 +110,7 @@ class ChangeFollower {
     for (v1::ChangeBatch batch; call->Read(batch, Client::kNoLimit);) {
       started_ = true;
       if (finished) continue;
+      for (const std::string& report : batch.withheld()) Say(Level::kWarning, {}, report);
       const std::string before = request_.after();
       for (const v1::Change& change : batch.changes()) Print(change);
       pieces += batch.piece();
@@ -143,6 +144,17 @@ class ChangeFollower {
   bool started_ = false, inside_commit_ = false;
 };
 
+void AddPatterns(const Patterns& patterns, google::protobuf::RepeatedPtrField<std::string>& tables,
+                 google::protobuf::RepeatedPtrField<v1::ColumnName>& columns) {
+  tables.Add(patterns.tables.begin(), patterns.tables.end());
+  for (const ColumnPattern& pattern : patterns.columns) {
+    tables.Add(pattern.text());
+    v1::ColumnName& name = *columns.Add();
+    name.set_table(pattern.table);
+    name.set_column(pattern.column);
+  }
+}
+
 }  // namespace
 
 Command ChangesCommand() {
@@ -155,14 +167,15 @@ Command ChangesCommand() {
   const auto state = std::make_shared<State>();
   v1::ChangesRequest& request = state->request;
   const Parameters own = {
-      {"--from", "LSA", "Start after this commit",
+      {"--from", "LSA", "Start with the first commit that ends after this",
        [&request](const std::string& lsa) { request.set_after(ToString(ParseLsa(lsa))); }},
       {"--since", "TIME", "Start at this time, such as '15m ago'",
        [&request](const std::string& time) {
          request.set_since_microseconds(ParseTime(time, WallNow()).time_since_epoch().count());
        }},
       parameter::Flag("--watch", "Go on as commits come", state->watch),
-      parameter::Name("--consumer", "NAME", "Have the log kept for this reader", state->consumer),
+      parameter::Name("--consumer", "NAME", "Have the log kept for this reader, and resume where it stopped",
+                      state->consumer),
   };
   return {"changes",
           "Print row and schema changes as JSON lines",
@@ -176,8 +189,9 @@ Command ChangesCommand() {
             request.set_database(state->database);
             request.set_watch(state->watch);
             request.set_consumer(state->consumer);
-            for (const std::string& name : filter.include) request.add_include(name);
-            for (const std::string& name : filter.exclude) request.add_exclude(name);
+            request.mutable_include()->Add(filter.include.tables.begin(), filter.include.tables.end());
+            AddPatterns(filter.exclude, *request.mutable_exclude(), *request.mutable_exclude_columns());
+            AddPatterns(filter.allow, *request.mutable_allow(), *request.mutable_allow_columns());
             ChangeFollower(request).Run(state->channel());
             return 0;
           }};

@@ -63,7 +63,8 @@ Parameters ParametersOf(FilterOptions& filter) {
   };
   return {
       list("--include", "Take only these tables", filter.include),
-      list("--exclude", "Leave out these tables", filter.exclude),
+      list("--exclude", "Leave out these tables, or columns given as TABLE.COLUMN", filter.exclude),
+      list("--allow", "Let these through, though they may hold what is excluded", filter.allow),
       Locations("--include-file", "The same from a file, a name a line", filter.include_files),
       Locations("--exclude-file", "The same from a file, a name a line", filter.exclude_files),
   };

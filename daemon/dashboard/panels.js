@@ -89,6 +89,8 @@ export function tables(all) {
         name, ...["inserts", "updates", "deletes", "schema_changes", "commits", "failures"].map((kind) => count(apply[kind])),
         apply.tables.join(", "),
       ])),
+    h("ul", replicas.flatMap(({ name, status: { table_apply: apply } }) =>
+      [...apply.withheld, ...apply.left_behind, ...apply.left_out].map((text) => h("li", h("strong", name), " ", prose(text))))),
   ];
 }
 

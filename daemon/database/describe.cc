@@ -63,6 +63,7 @@ void DescribeFollower(const Site& site, const LogState& state, const Follower& f
 }
 
 void DescribeFollowers(Site& site, const Peer& self, v1::DatabaseStatus& status) {
+  status.set_decode_seconds(Seconds(site.changes.cache().decode_time()));
   std::map<std::string, Follower> all;  // By the name of its hold.
   for (const auto& [name, lsa] : site.store.control().holds) {
     const Member* const member = self.lineage().membership.Find(name);

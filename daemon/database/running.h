@@ -9,11 +9,7 @@ namespace redoubt {
 
 struct Supervisor::Running {
   Running(Supervisor& owner, Callback wake)
-      : site(owner.options_, owner.node_, owner.journal_, std::move(wake),
-             [&owner] {
-               const std::shared_ptr<Role> role = owner.RequireRole();
-               return std::shared_ptr<LiveDatabase>(role, role->database());
-             }),
+      : site(owner.options_, owner.node_, owner.journal_, std::move(wake)),
         electable(site, [&owner] { return owner.role_.Get(); }) {
     if (site.elects()) election.emplace(site.options, site.node, electable);
     if (!site.options.audit.folder.empty()) audit.emplace(site);

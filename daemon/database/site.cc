@@ -1,13 +1,11 @@
 #include "daemon/database/site.h"
 
-#include "applier/redo/rebuild.h"
 #include "daemon/database/window.h"
 #include "shared/base/logging.h"
 
 namespace redoubt {
 
-Site::Site(const DatabaseOptions& options, const NodeContext& node, Journal& journal, Callback wake,
-           ChangeService::DatabaseSource live_database)
+Site::Site(const DatabaseOptions& options, const NodeContext& node, Journal& journal, Callback wake)
     : options(options),
       node(node),
       journal(journal),
@@ -19,8 +17,10 @@ Site::Site(const DatabaseOptions& options, const NodeContext& node, Journal& jou
       followers(store, node.name,
                 {[this] { return CurrentFreshness(); }, this->wake,
                  [this](const Error&) { damage_found.Notify(); }}),
-      changes(store, {[this] { return CurrentFreshness(); }, [this] { return Self(); }, rebuilder(),
-                      std::move(live_database), [this](const Error&) { damage_found.Notify(); }}),
+      changes(store, RowCacheBytesFor(disk.Measure()),
+              {[this] { return CurrentFreshness(); }, [this] { return Self(); },
+               [this](const Error&) { damage_found.Notify(); },
+               [&journal](const std::string& text) { journal.Note("changes", text); }}),
       peers(
           node.connect, [this] { return Self(); }, this->wake) {
   store.ages().SetDelay(options.delay);
@@ -90,12 +90,6 @@ Progress Site::progress() const {
                                                                    std::uint64_t total) {
     cancellation->ThrowIfCancelled();
     meter.Report(what, done, total);
-  };
-}
-
-Rebuilder Site::rebuilder() const {
-  return [this](const Commit& commit, File& output, const Progress& progress) {
-    Rebuild(store.folder(), commit, output, {options.redo_workers, progress});
   };
 }
 

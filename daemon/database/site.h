@@ -33,8 +33,7 @@ struct Intent {
 class Site {
  public:
   // Throws Fault::kRefused if another process has the data directory.
-  Site(const DatabaseOptions& options, const NodeContext& node, Journal& journal, Callback wake,
-       ChangeService::DatabaseSource live_database);
+  Site(const DatabaseOptions& options, const NodeContext& node, Journal& journal, Callback wake);
 
   bool elects() const { return !options.etcd.endpoints.empty(); }
   // Says so if the cluster uses etcd and this node, by no choice of the operator's, does not.
@@ -56,8 +55,6 @@ class Site {
   void RenewCancellation() { cancellation_.Exchange(std::make_shared<Cancellation>()); }
   // Shows in `status` and the daemon's log, and throws once the present role ends.
   Progress progress() const;
-
-  Rebuilder rebuilder() const;
 
   // Opens the database, unless the last role left it open.
   DatabaseFile& OpenDatabase();

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "applier/rows/commit_stream.h"
 #include "daemon/database/commands.h"
 #include "daemon/database/running.h"
 #include "daemon/roles/primary_role.h"

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "applier/history/table_history.h"
 #include "daemon/database/inspection.h"
 #include "daemon/database/window.h"
 #include "shared/base/logging.h"
@@ -21,7 +22,13 @@ Upkeep::Upkeep(Site& site, LiveDatabase& database, std::shared_ptr<Log> log, std
       standby_wal_(standby_wal),
       seal_(std::move(seal)),
       policy_(RetentionOf(site.options)),
-      snapshots_([this] { TakeSnapshotIfDue(); }, site.FailureHandler()),
+      unrecorded_(site.store.PinLog({})),
+      snapshots_(
+          [this] {
+            RecordTables();
+            TakeSnapshotIfDue();
+          },
+          site.FailureHandler()),
       inspections_([this] { InspectIfDue(); }, site.FailureHandler()),
       chores_([this] { DoChores(); }, site.FailureHandler()),
       flushes_(log_->OnFlush(chores_.WakerAfter(1s))),
@@ -87,6 +94,25 @@ SnapshotNeed Upkeep::AskForSnapshot(const Commit& shown) {
   return need == SnapshotNeed::kNone && snapshot_wanted_ ? SnapshotNeed::kPlain : need;
 }
 
+// It runs at the start and after each snapshot, so that no log goes before its migrations are noted.
+void Upkeep::RecordTables() {
+  const Store::Pin pin = std::move(unrecorded_);
+  const std::vector<Snapshot> snapshots = site_.store.folder().snapshots().List();
+  if (snapshots.empty() || snapshots.back().end.lsa == tables_recorded_ ||
+      snapshots.back().end.lsa > log_->flushed().end.lsa)
+    return;
+  tables_recorded_ = snapshots.back().end.lsa;
+  try {
+    TableHistory::Record(site_.changes.cache().HistoryOf(log_, Interruptible(IgnoreProgress)),
+                         snapshots.back().end);
+  } catch (const Error& error) {
+    // The next snapshot makes up for it, with one step for all that happened between.
+    if (!quiet_)
+      Say(Level::kWarning, site_.options.name,
+          fmt::format("the history of tables was not noted: {}", error.what()));
+  }
+}
+
 void Upkeep::TakeSnapshotIfDue() {
   if (Now() < next_snapshot_try_) return;
   const SnapshotFolder folder = site_.store.folder().snapshots();
@@ -105,7 +131,11 @@ void Upkeep::TakeSnapshotIfDue() {
         folder.fs->Exists(folder.PathFor(shown_().lsa)))
       return;
     snapshot_wanted_ = false;
+    // Until there is a new snapshot, retention leaves the log since the last.
+    const Store::Pin since_last =
+        site_.store.PinLog(tables_recorded_ == Lsa() ? shown.lsa : tables_recorded_);
     const Snapshot snapshot = TakeSnapshot(database_, folder, *log_, Interruptible(site_.progress()));
+    RecordTables();
     site_.journal.SetProblem("snapshot", "");
     site_.journal.Note("snapshot", fmt::format("took a snapshot at {}", ToString(snapshot.end.position())));
     chores_.Wake();

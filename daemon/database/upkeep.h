@@ -22,6 +22,7 @@ class Upkeep {
   void DoChores();
   SnapshotNeed AskForSnapshot(const Commit& shown);
   void TakeSnapshotIfDue();
+  void RecordTables();
   void InspectIfDue();
   // Sleeps so that the work takes a small share of the time, unless damage is suspected.
   Progress Slowly();
@@ -38,6 +39,8 @@ class Upkeep {
   std::atomic<bool> quiet_ = false, snapshot_wanted_ = false, suspicious_ = false;
   std::atomic<std::uint64_t> room_ = UINT64_MAX;
   std::pair<Lsa, bool> unsealed_changes_;  // The last commit that was looked at, and the answer.
+  Lsa tables_recorded_;
+  Store::Pin unrecorded_;  // The log that the history of tables has yet to take in.
   Instant next_snapshot_try_, last_inspection_ = Instant::min();
   Task snapshots_, inspections_, chores_;
   Subscription flushes_, growth_, suspicions_;

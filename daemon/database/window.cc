@@ -32,6 +32,7 @@ RetentionFacts GatherFacts(Site& site) {
   for (const Snapshot& snapshot : folder.snapshots().List())
     facts.snapshots.push_back({snapshot, site.store.ages().Of(snapshot.end.lsa)});
   const LogState state = site.Self().log;
+  facts.base = state.base;
   facts.database_bytes = state.commit.database_bytes();
   // The zeros that end the active segment are no log.
   if (site.store.log() && state.end.lsa != Lsa()) facts.end = state.end.lsa;
@@ -134,6 +135,11 @@ RetentionPolicy RetentionOf(const DatabaseOptions& options) {
 std::uint64_t SegmentBytesFor(const DatabaseOptions& options, const DiskSpace& disk) {
   return disk.size == 0 ? options.segment_size
                         : std::min(options.segment_size, std::max(disk.size / 32, kMiB));
+}
+
+std::uint64_t RowCacheBytesFor(const DiskSpace& disk) {
+  constexpr std::uint64_t kRowCacheBytesMax = 256 * kMiB;
+  return disk.size == 0 ? kRowCacheBytesMax : std::min(kRowCacheBytesMax, disk.size / 64);
 }
 
 RetentionPlan KeepWindow(Site& site, Lsa needed, bool stuck) {

@@ -10,6 +10,7 @@ RetentionPolicy RetentionOf(const DatabaseOptions& options);
 
 // Log is freed a segment at a time, so a small disk gets small ones.
 std::uint64_t SegmentBytesFor(const DatabaseOptions& options, const DiskSpace& disk);
+std::uint64_t RowCacheBytesFor(const DiskSpace& disk);
 
 // Removes what is out of date, and what the limits leave no room for. `needed` is where recovery would start.
 // It needs no free space, and no open log.

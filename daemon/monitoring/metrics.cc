@@ -94,6 +94,7 @@ void SampleTableApply(const Sampler& add, const v1::TableApplyStatus& apply) {
     add.With("op", op)("table_changes_total", count, "Changes that this table replica has applied.");
   }
   add("table_failures_total", apply.failures(), "Times that its apply has stopped.");
+  add("tables_withheld", apply.withheld_size(), "Tables and columns that may hold excluded rows, up to 100.");
 }
 
 void SampleDatabase(const Sampler& add, const v1::DatabaseStatus& database) {

@@ -103,10 +103,13 @@ std::vector<std::string> Remarks(const v1::DatabaseStatus& database, bool detail
   }
   for (const std::string& folder : database.diverged())
     remarks.push_back("diverged commits are saved in " + folder);
+  const v1::TableApplyStatus& apply = database.table_apply();
+  for (const auto* texts : {&apply.withheld(), &apply.left_behind(), &apply.left_out()})
+    remarks.insert(remarks.end(), texts->begin(), texts->end());
   if (database.has_election()) AddElectionRemarks(database.election(), detailed, remarks);
   if (!detailed) return remarks;
 
-  if (const v1::TableApplyStatus& apply = database.table_apply(); database.has_table_apply()) {
+  if (database.has_table_apply()) {
     remarks.push_back(
         fmt::format("applied {:.0f} inserts, {:.0f} updates, {:.0f} deletes and {:.0f} schema changes in "
                     "{:.0f} commits; {:.0f} failures",

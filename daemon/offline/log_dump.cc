@@ -1,11 +1,14 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "applier/rows/codec.h"
+#include "applier/history/commit_decoder.h"
+#include "applier/history/commit_summary.h"
 #include "daemon/cli/command.h"
 #include "daemon/offline/offline.h"
 #include "daemon/offline/open_folder.h"
 #include "shared/base/log_output.h"
+#include "shared/base/logging.h"
+#include "shared/log/log_queries.h"
 #include "shared/log/page_change.h"
 
 namespace redoubt {
@@ -50,7 +53,11 @@ void DumpMembership(const Record& record, Fields& fields) {
 }
 
 void DumpChanges(const Record& record, Fields& fields) {
-  fields["changes"] = DescribeChanges(record.payload);
+  CommitSummary summary;
+  const bool is_whole = record.payload.starts_with('\0');
+  if (is_whole) ChangeParser().Feed(record.payload, summary);
+  fields["changes"] =
+      is_whole ? summary.schema_changes() + summary.row_counts() : "a piece of a large change";
 }
 
 void DumpNothing(const Record& /*record*/, Fields& /*fields*/) {}
@@ -82,6 +89,58 @@ std::string ReadableText(const Fields& fields) {
   return Printable(text);
 }
 
+std::string LineOf(const std::string& lsa, std::string_view type, std::uint64_t bytes, const Fields& own,
+                   bool json) {
+  if (!json) return fmt::format("{:<16} {:<13}{}\n", lsa, type, ReadableText(own));
+  Fields fields{{"lsa", lsa}, {"type", type}, {"bytes", bytes}};
+  fields.update(own);
+  return JsonText(fields) + '\n';
+}
+
+// Derives what the commits did, one after another. Where it cannot, it says so once and gives nothing.
+class Summarizer {
+ public:
+  explicit Summarizer(const OpenFolder& source)
+      : history_{source.folder(),
+                 {source.folder().fs, std::filesystem::temp_directory_path(unknown_)},
+                 [&source] { return source.state(); }} {}
+
+  CommitSummary Of(const Record& record) {
+    const Commit commit = DecodeCommit(record);
+    CommitSummary summary;
+    if (commit.kind == CommitKind::kRebased) failed_ = false;
+    if (failed_) return summary;
+    try {
+      if (!reader_) {
+        const Commit previous = history_.CommitBy(record.lsa);
+        if (commit.kind == CommitKind::kRebased || commit.lsa == history_.OldestCommit()->lsa) return summary;
+        reader_.emplace(history_.folder.log(), history_.PlaceAfter(previous));
+      }
+      while (reader_->Next(commit.lsa)->lsa < commit.lsa) {
+      }
+      ChangeParser parser;
+      decoder_.Tend(history_);
+      decoder_.Decode(history_, *reader_, commit, Detail::kAbridged,
+                      [&](RecordType, std::string_view payload) { parser.Feed(payload, summary); });
+      return summary;
+    } catch (const Error& error) {
+      Say(Level::kWarning, {},
+          fmt::format("rows and schema changes are not shown from {} on: {}", ToString(commit.position()),
+                      error.what()));
+      failed_ = true;
+      reader_.reset();
+      return {};
+    }
+  }
+
+ private:
+  std::error_code unknown_;
+  const History history_;
+  std::optional<TransactionReader> reader_;
+  CommitDecoder decoder_;
+  bool failed_ = false;
+};
+
 }  // namespace
 
 void LogCommand(const Path& data_dir, std::optional<EpochLsa> from, bool json) {
@@ -93,18 +152,27 @@ void LogCommand(const Path& data_dir, std::optional<EpochLsa> from, bool json) {
   }
   const LogFolder log = source.folder().log();
   LogReader reader(log, from ? from->lsa : log.Segments().front());
+  Summarizer summarizer(source);
+  bool has_rows =
+      from &&
+      StateAtSegment(log, log.SegmentOf(std::min(from->lsa, Lsa{state.end.lsa.byte - 1}))).format == 1;
   std::string out;
   try {
     for (PackedRecord packed; reader.Next(state.end.lsa, packed);) {
-      const auto& kind = kRecordKinds[static_cast<int>(packed.type()) - 1];
+      const Record record = Unpack(packed);
       const std::string lsa = ToString(state.lineage->Position(packed.end.lsa));
-      Fields fields =
-          json
-              ? Fields{{"lsa", lsa}, {"type", kind.name}, {"bytes", BytesBetween(packed.lsa, packed.end.lsa)}}
-              : Fields::object();
-      kind.dump(Unpack(packed), fields);
-      out += json ? JsonText(fields) : fmt::format("{:<16} {:<13}{}", lsa, kind.name, ReadableText(fields));
-      out += '\n';
+      const auto kind_of = [](RecordType type) { return kRecordKinds[static_cast<int>(type) - 1]; };
+      if (record.type == RecordType::kSegmentStart) has_rows = DecodeLogState(record.payload).format == 1;
+      if (record.type == RecordType::kCommit && !has_rows) {
+        const CommitSummary summary = summarizer.Of(record);
+        for (const auto& [type, text] : {std::pair{RecordType::kSchemaChange, summary.schema_changes()},
+                                         {RecordType::kRowChange, summary.row_counts()}}) {
+          if (!text.empty()) out += LineOf(lsa, kind_of(type).name, 0, {{"changes", text}}, json);
+        }
+      }
+      Fields fields = Fields::object();
+      kind_of(record.type).dump(record, fields);
+      out += LineOf(lsa, kind_of(record.type).name, BytesBetween(packed.lsa, packed.end.lsa), fields, json);
       if (out.size() >= 64 * kKiB) PrintResult(std::exchange(out, {}));
     }
   } catch (const Error&) {

@@ -45,7 +45,7 @@ void StartLog(Site& site) {
   CutLog(site.store.folder().log(), {});
   const auto log =
       site.store.CreateLog({.end = {Lsa::OfPage(first_page)}, .time = lost.time, .lineage = lineage});
-  CommitLogger logger(*log, site.node.name, site.node.address, site.store.folder().scratch());
+  CommitLogger logger(*log, site.node.name, site.node.address);
   logger.OpenEpoch(lineage->current().number + 1, id);
   logger.LogMembership(lineage->membership);
   log->Flush();

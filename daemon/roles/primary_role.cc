@@ -34,9 +34,7 @@ PrimaryRole::PrimaryRole(Site& site)
       roster_({site.node.name, site.node.address, site.store.control().incarnation}, sync_,
               site.elects() || !site.MissingElection().empty()),
       review_(site),
-      capture_(*site.database, log_,
-               std::make_unique<CommitLogger>(*log_, site.node.name, site.node.address,
-                                              site.store.folder().scratch()),
+      capture_(*site.database, log_, std::make_unique<CommitLogger>(*log_, site.node.name, site.node.address),
                site.trust, site.FailureHandler()) {
   capture_.Start(RecoverPrimary(site, capture_));
   const bool fenced = capture_.IsFenced();
@@ -319,7 +317,6 @@ void PrimaryRole::Describe(v1::DatabaseStatus& status) const {
   status.set_applied_lsa(status.flushed_lsa());
   status.set_min_unapplied_lsa(status.flushed_lsa());
   status.set_commits(capture_.logged_commits());
-  status.set_decode_seconds(Seconds(capture_.decode_time()));
   status.set_sync(sync_);
   if (const Acknowledger* acknowledger = claim_.acknowledger())
     status.set_unguarded_commits(acknowledger->unguarded_commits());

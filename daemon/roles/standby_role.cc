@@ -193,7 +193,7 @@ Sequel StandbyRole::TakeOver(std::uint32_t epoch, const Intent& intent, Duration
   return [&site = site_, log = log_, epoch, intent] {
     site.database->wal().Sync();
     OpenEpoch(site, epoch, intent, [&](const auto& write) {
-      CommitLogger logger(*log, site.node.name, site.node.address, site.store.folder().scratch());
+      CommitLogger logger(*log, site.node.name, site.node.address);
       write(logger);
       log->Flush();
     });

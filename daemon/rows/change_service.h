@@ -1,10 +1,6 @@
 #pragma once
 
-#include "applier/changes/change_feed.h"
-#include "applier/rows/commit_stream.h"
-#include "primary/shipping/followers.h"
-#include "shared/peers/peer.h"
-#include "shared/snapshot/scan.h"
+#include "daemon/rows/change_stream.h"
 
 namespace redoubt {
 
@@ -14,22 +10,21 @@ struct HoldOwner {
   std::string name;
 };
 HoldOwner OwnerOfHold(const std::string& hold);
-inline constexpr char kOwnAuditHold[] = "audit\n";
+inline constexpr const char* kOwnAuditHold = kAuditHold;
 
 // Serves the change stream to consumers and table replicas, each at its own pace. Thread-safe.
 class ChangeService {
  public:
-  using DatabaseSource = std::function<std::shared_ptr<LiveDatabase>()>;
-
   struct Hooks {
     std::function<Freshness()> freshness;
     std::function<Peer()> self;
-    Rebuilder rebuild;
-    DatabaseSource database;  // May give null, or throw.
     ErrorHandler found_damage;
+    std::function<void(const std::string&)> note;
   };
 
-  ChangeService(Store& store, Hooks hooks) : store_(store), hooks_(std::move(hooks)) {}
+  ChangeService(Store& store, std::uint64_t cache_bytes, Hooks hooks);
+
+  RowCache& cache() { return cache_; }
 
   // Either method, given its first message.
   void Serve(const std::string& method, const std::string& request, const std::shared_ptr<Call>& call);
@@ -44,17 +39,18 @@ class ChangeService {
   void Drain() const;
 
  private:
-  class Stream;
-  class ConsumerStream;
-  class ReplicaStream;
-
+  void NoteFailure(const std::string& hold, const Error& error);
   // Those with that hold, and the nameless that have ended.
   void RemoveStreams(const std::string& hold, const std::string& why);
 
   Store& store_;
   const Hooks hooks_;
+  RowCache cache_;
+  ConsumerPositions consumers_;
+  const ChangeSource source_;
+  Guarded<std::string> last_failure_;
   mutable std::mutex mutex_;
-  std::vector<std::shared_ptr<Stream>> streams_;
+  std::vector<std::shared_ptr<ChangeStream>> streams_;
 };
 
 }  // namespace redoubt

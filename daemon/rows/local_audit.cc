@@ -25,20 +25,30 @@ LocalAudit::~LocalAudit() {
 
 void LocalAudit::Open() {
   audit_.Rollback(nullptr);
-  feed_.emplace(site_.store, site_.rebuilder(), TableFilter(), audit_, [this] {
-    if (stopping_) throw Error(Fault::kCancelled, "the daemon is stopping");
-  });
+  feed_.emplace(site_.changes.cache(), site_.store.RequireLog(),
+                RowReader::Options{Detail::kAbridged, true, false, task_.WakerAfter(kGathering)},
+                TableFilter(), audit_, [this] {
+                  if (stopping_) throw Error(Fault::kCancelled, "the daemon is stopping");
+                });
   flushes_ = feed_->log()->OnFlush(task_.WakerAfter(kGathering));
-  if (audit_.cursor().database_id != 0) return feed_->Resume(audit_.cursor());
+  if (audit_.cursor().position.lsa != Lsa()) {
+    feed_->Resume(audit_.cursor(), {}, false);
+    if (audit_.cursor().of_format_1) feed_->DescribeStart();
+    return;
+  }
   audit_.cursor().database_id = feed_->log()->flushed().lineage->database_id;
   feed_->StartAtOldestState();
 }
 
 void LocalAudit::Step() {
   if (Now() < retry_at_ || (!feed_ && !site_.Self().has_log())) return;
+  const Instant start = Now();
   try {
     if (!feed_) Open();
-    if (feed_->Pump()) task_.Wake();
+    const ChangeFeed::Pumped pumped = feed_->Pump();
+    if (pumped == ChangeFeed::Pumped::kMore) task_.Wake();
+    if (pumped == ChangeFeed::Pumped::kWaiting) task_.WakeAfter(kGathering);
+    if (feed_->read_to() != Lsa()) audit_.cursor().of_format_1 = false;
     if (const Lsa position = audit_.cursor().position.lsa; position != stored_) {
       audit_.Flush();
       site_.store.Hold(kOwnAuditHold, position);
@@ -51,7 +61,8 @@ void LocalAudit::Step() {
     stored_ = Lsa();
     written_to_.Exchange({});
     if (error.fault() == Fault::kUnreachable || error.fault() == Fault::kCancelled) return;
-    retry_at_ = Now() + 1s;
+    if (error.fault() == Fault::kDamaged) site_.damage_found.Notify();
+    retry_at_ = Now() + 1s + std::min<Duration>(4 * (Now() - start), 1min);
     SetProblem(fmt::format("the audit log has stopped: {}", error.what()));
   }
 }

@@ -10,6 +10,7 @@
 #include "daemon/database/commands.h"
 #include "daemon/database/describe.h"
 #include "daemon/database/first_start.h"
+#include "daemon/rows/left_behind.h"
 #include "redoubt/v1/admin.pb.h"
 #include "replica/change_receiver.h"
 #include "shared/base/logging.h"
@@ -31,14 +32,16 @@ struct OpenReplica {
 
     ChangeReceiver::Options receiving{
         {options.name, node.name, node.address}, options.follow, node.connect, options.filter};
-    receiving.filter.exclude.insert(kOwnTablePattern);  // The source may be a replica too.
+    receiving.filter.exclude.tables.insert(kOwnTablePattern);  // The source may be a replica too.
     receiving.refused = refused;
     receiving.note = [&journal](const std::string& text) { journal.Note("tables", text); };
+    receiving.outdated = [this] { return tables.TablesToReload(); };
     receiver.emplace(tables, receiving);
     if (!audit) return;
     receiving.for_audit = true;
     receiving.pace = 50ms;
     receiving.note = nullptr;
+    receiving.outdated = nullptr;
     receiving.refused = [](const Error&) {};  // The same filter is refused once.
     audit_receiver.emplace(*audit, receiving);
   }
@@ -102,6 +105,10 @@ class TableReplicaNode : public ServedDatabase {
       apply.add_tables(EscapeInvalid(table));
     for (const std::string& text : info.left_out | std::views::take(kTablesNamed))
       apply.add_left_out(OnOneLine(text));
+    const std::vector<std::string> withheld = state.kept_back->verdicts.Reports();
+    for (const std::string& text : withheld | std::views::take(kTablesNamed)) apply.add_withheld(text);
+    const LeftBehind left = LeftBehindIn(*open);
+    for (const std::string& text : left.remarks | std::views::take(kTablesNamed)) apply.add_left_behind(text);
   }
 
   void Serve(const std::string& method, const std::string& request,
@@ -164,12 +171,17 @@ class TableReplicaNode : public ServedDatabase {
     }
   }
 
+  LeftBehind LeftBehindIn(const OpenReplica& open) const {
+    const auto kept_back = open.receiver->state().kept_back;
+    return FindLeftBehind(options_.path, kept_back->released, kept_back->verdicts);
+  }
+
   std::string Problem() const {
     const auto open = open_.Get();
     if (!open) return journal_.Problems().empty() ? "the node is starting" : journal_.Problems();
     if (std::string problem = open->tables.Problem(); !problem.empty()) return problem;
-    if (std::string problem = open->receiver->state().problem; !problem.empty() || !open->audit)
-      return problem;
+    if (std::string problem = open->receiver->state().problem; !problem.empty()) return problem;
+    if (std::string problem = LeftBehindIn(*open).problem; !problem.empty() || !open->audit) return problem;
     const std::string problem = open->audit_receiver->state().problem;
     return problem.empty() ? "" : "the audit log is not current: " + problem;
   }
@@ -201,7 +213,7 @@ class TableReplicaNode : public ServedDatabase {
 
   void Reload(const std::string& table, Call& call) {
     const auto open = Require();
-    const std::set<std::string> patterns = TableFilter::Read({.include = {table}}).include;
+    const std::set<std::string> patterns = TableFilter::Read({.include = {table}}).include.tables;
 
     std::future<void> done = open->receiver->Reload(patterns);
     while (done.wait_for(100ms) != std::future_status::ready) {

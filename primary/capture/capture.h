@@ -47,7 +47,6 @@ class Capture : public LiveDatabase {
   void SetFence(WalPublisher& publisher, bool fenced);
 
   std::uint64_t logged_commits() const { return logger_->commits(); }
-  Duration decode_time() const { return logger_->decode_time(); }
   // Ends all capture, and gives the place of the last commit logged. The database file still stays as it is.
   WalTail* Halt();
 

@@ -10,8 +10,8 @@ constexpr std::size_t kPageRecordBytes = 128 * kKiB;
 
 }  // namespace
 
-CommitLogger::CommitLogger(Log& log, std::string node, std::string address, Path scratch_folder)
-    : log_(log), node_(std::move(node)), address_(std::move(address)), decoder_(std::move(scratch_folder)) {
+CommitLogger::CommitLogger(Log& log, std::string node, std::string address)
+    : log_(log), node_(std::move(node)), address_(std::move(address)) {
   const LogState state = log.appended();
   epoch_ = state.lineage->current().number;
   epoch_id_ = state.lineage->current().id;
@@ -26,25 +26,20 @@ void CommitLogger::LogTransaction(Transition& transition, CommitKind kind, const
   const PageNumber pages_in_both = std::min(transition.before.page_count(), transition.after.page_count());
   std::uint64_t checksum = last_.checksum;
   std::string payload;
-  std::vector<PageNumber> changed;
+  bool changed = false;
   for (std::size_t at = 0; at < transition.pages.size(); ++at) {
     const PageNumber page = transition.pages[at];
     const PageImage before = transition.before.Read(page), after = transition.after.Read(page);
     if (page <= pages_in_both && *before == *after) continue;
-    changed.push_back(page);
+    changed = true;
     checksum ^= PutPageChange(payload, page, *before, *after);
     if (payload.size() < kPageRecordBytes) continue;
     log_.Append(RecordType::kPageChange, payload);
     payload.clear();
     if (progress) progress("logging changed pages", at * page_size, transition.pages.size() * page_size);
   }
-  if (changed.empty()) return;
+  if (!changed) return;
   if (!payload.empty()) log_.Append(RecordType::kPageChange, payload);
-
-  const Instant start = Now();
-  decoder_.Decode(transition.before, transition.after, changed,
-                  [&](RecordType type, std::string_view changes) { log_.Append(type, changes); });
-  decode_time_ = decode_time() + (Now() - start);
   LogCommit(kind, page_size, transition.end, checksum);
 }
 

@@ -2,9 +2,6 @@
 
 #include <atomic>
 
-#include <atomic>
-
-#include "applier/rows/decoder/row_decoder.h"
 #include "primary/capture/wal_tail.h"
 #include "shared/base/progress.h"
 #include "shared/log/log.h"
@@ -14,8 +11,7 @@ namespace redoubt {
 // Writes all that a primary logs. For one thread at a time, which keeps transactions from interleaving.
 class CommitLogger {
  public:
-  // The row decoder spills to `scratch_folder`.
-  CommitLogger(Log& log, std::string node, std::string address, Path scratch_folder);
+  CommitLogger(Log& log, std::string node, std::string address);
 
   // Logs nothing if no byte changed.
   void LogTransaction(Transition& transition, CommitKind kind, const Progress& progress = {});
@@ -31,9 +27,8 @@ class CommitLogger {
 
   const Commit& last_commit() const { return last_; }
 
-  // These two are thread-safe.
+  // Thread-safe.
   std::uint64_t commits() const { return commits_; }
-  Duration decode_time() const { return decode_time_; }
 
  private:
   WallTime NextTime();
@@ -46,9 +41,7 @@ class CommitLogger {
   std::uint64_t epoch_id_;
   WallTime time_;
   Commit last_;
-  RowDecoder decoder_;
   std::atomic<std::uint64_t> commits_ = 0;
-  std::atomic<Duration> decode_time_{};
 };
 
 }  // namespace redoubt

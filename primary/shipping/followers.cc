@@ -152,6 +152,14 @@ void Followers::ServeSeed(const std::string& request, Call& call) {
       shipped_bytes_ += chunk.data().size();
       chunk.clear_header();
     }
+    chunk.clear_data();
+    const Path tables_path = store_.folder().tables_file();
+    const auto tables =
+        store_.fs().Exists(tables_path) ? store_.fs().Open(tables_path, OpenMode::kRead) : nullptr;
+    for (std::uint64_t sent = 0; tables && sent < tables->Size(); sent += kMiB) {
+      chunk.set_tables(ReadBytes(*tables, sent, kMiB));
+      call.Write(chunk);
+    }
   } catch (const Error& error) {
     if (error.fault() == Fault::kDamaged) hooks_.found_damage(error);
     throw;

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "shared/base/error.h"
+#include "shared/base/random.h"
 #include "shared/base/units.h"
 #include "shared/fs/access.h"
 
@@ -113,6 +114,14 @@ void PendingFile::CommitAs(const Path& path) {
   fs_.Rename(partial_, path);
   committed_ = true;
   fs_.SyncFolder(path_.parent_path());
+}
+
+std::unique_ptr<File> OpenNamelessFile(FileSystem& fs, const Path& folder) {
+  fs.MakeFolder(folder);
+  const Path path = folder / fmt::format("redoubt-{:x}", RandomId());
+  std::unique_ptr<File> file = fs.Open(path, OpenMode::kCreate);
+  fs.Remove(path);
+  return file;
 }
 
 std::string ReadBytes(File& file, std::uint64_t offset, std::size_t count) {

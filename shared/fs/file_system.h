@@ -84,6 +84,9 @@ class PendingFile {
   bool committed_ = false;
 };
 
+// A new file in `folder` that no one else can open, and that goes when it is dropped.
+std::unique_ptr<File> OpenNamelessFile(FileSystem& fs, const Path& folder);
+
 // Up to `count` bytes from `offset`.
 std::string ReadBytes(File& file, std::uint64_t offset, std::size_t count);
 void WriteFileAtomically(FileSystem& fs, const Path& path, std::string_view bytes);

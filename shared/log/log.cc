@@ -81,6 +81,7 @@ Lsa Log::Append(RecordType type, std::string_view payload) {
   Lsa end;
   Locked([&] {
     if (appended_.sealed) AddSegmentStart();
+    if (type == RecordType::kPageChange && appended_.format != kLogFormatVersion) AddSeal();
     Add(std::move(record));
     end = appended_.end.lsa;
     // Sealing after a record, never before, keeps an epoch's first record exactly at its fork.
@@ -98,6 +99,7 @@ void Log::Seal() {
 
 void Log::AddSegmentStart() {
   StartSegment(appended_.end.lsa);
+  appended_.format = kLogFormatVersion;
   Add(Pack(RecordType::kSegmentStart, EncodeLogState(appended_)));
 }
 

@@ -39,9 +39,7 @@ bool SegmentHasChanges(const LogFolder& folder, Lsa commit) {
   LogReader reader(folder, folder.SegmentOf(commit));
   for (PackedRecord record; reader.Next(commit, record);) {
     const RecordType type = record.type();
-    if (type == RecordType::kPageChange || type == RecordType::kRowChange ||
-        type == RecordType::kSchemaChange)
-      return true;
+    if (type == RecordType::kPageChange || type >= RecordType::kRowChange) return true;
   }
   return false;
 }

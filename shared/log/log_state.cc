@@ -114,7 +114,7 @@ void LogState::Advance(const PackedRecord& record) {
 
 std::string EncodeLogState(const LogState& state) {
   std::string out;
-  PutFixed(out, kLogFormatVersion);
+  PutFixed(out, state.format);
   PutFixed(out, state.lineage->database_id);
   PutFixed<std::uint8_t>(out, state.in_transaction);
   PutTime(out, state.time);
@@ -136,12 +136,14 @@ std::string EncodeLogState(const LogState& state) {
 
 LogState DecodeLogState(std::string_view bytes) {
   ByteReader reader(bytes);
-  if (const auto version = reader.Fixed<std::uint32_t>(); version != kLogFormatVersion) {
+  LogState state;
+  state.format = reader.Fixed<std::uint32_t>();
+  if (state.format == 0 || state.format > kLogFormatVersion) {
     throw Error(Fault::kRefused,
-                fmt::format("the log has format {}, and this redoubt reads {}", version, kLogFormatVersion),
+                fmt::format("the log has format {}, and this redoubt reads up to {}", state.format,
+                            kLogFormatVersion),
                 "upgrade redoubt");
   }
-  LogState state;
   auto lineage = std::make_shared<Lineage>();
   lineage->database_id = reader.Fixed<std::uint64_t>();
   state.in_transaction = reader.Fixed<std::uint8_t>() != 0;

@@ -9,7 +9,8 @@
 
 namespace redoubt {
 
-inline constexpr std::uint32_t kLogFormatVersion = 1;
+// Format 1 also has each commit's rows. Its readers would take a later commit for one that changed none.
+inline constexpr std::uint32_t kLogFormatVersion = 2;
 
 // One primary's reign.
 struct Epoch {
@@ -51,8 +52,9 @@ inline constexpr std::size_t kLargeChange = 0, kGap = 1;
 // the last one. Cheap to copy.
 struct LogState {
   LogPoint end;
-  Commit commit;  // The last; its LSA is 0 before the first.
-  Lsa base;       // The last commit of kind kRebased.
+  std::uint32_t format = kLogFormatVersion;  // Of the last segment.
+  Commit commit;                             // The last; its LSA is 0 before the first.
+  Lsa base;                                  // The last commit of kind kRebased.
   WallTime time;  // Of the last record that has one. It goes back if the clock did.
   bool in_transaction = false;
   bool sealed = true;  // The next record must start a segment.

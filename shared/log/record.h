@@ -17,7 +17,7 @@ enum class RecordType : std::uint8_t {
   kAbort = 5,
   kHeartbeat = 6,
   kMembership = 7,
-  kRowChange = 8,
+  kRowChange = 8,  // These two are in format 1 only.
   kSchemaChange = 9,
 };
 inline constexpr RecordType kLastRecordType = RecordType::kSchemaChange;

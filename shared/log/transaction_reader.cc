@@ -10,7 +10,7 @@ constexpr std::size_t kHeldBytesMax = 2 * kMiB;
 }  // namespace
 
 TransactionReader::TransactionReader(LogFolder folder, Lsa from)
-    : folder_(std::move(folder)), reader_(folder_, from), position_(from) {}
+    : folder_(std::move(folder)), reader_(folder_, from), position_(from), previous_(from) {}
 
 void TransactionReader::Forget() {
   begin_.reset();
@@ -21,7 +21,10 @@ void TransactionReader::Forget() {
 }
 
 const Commit* TransactionReader::Next(Lsa limit) {
-  if (commit_) Forget();
+  if (commit_) {
+    previous_ = commit_->lsa;
+    Forget();
+  }
   for (PackedRecord record; reader_.Next(limit, record);) {
     switch (record.type()) {
       case RecordType::kSegmentStart:
@@ -36,13 +39,12 @@ const Commit* TransactionReader::Next(Lsa limit) {
           position_ = commit_->lsa;
           return &*commit_;
         }
+        previous_ = record.end.lsa;
         [[fallthrough]];
       case RecordType::kAbort:
         Forget();
         break;
       case RecordType::kPageChange:
-      case RecordType::kRowChange:
-      case RecordType::kSchemaChange:
         if (!begin_) begin_ = record.lsa;
         held_bytes_ += sizeof record + record.bytes.size();
         if (held_bytes_ <= kHeldBytesMax) held_.push_back(std::move(record));

@@ -24,6 +24,11 @@ class TransactionReader {
   // How far it has read with no transaction open: past heartbeats, but never into an unfinished transaction.
   Lsa position() const { return position_; }
 
+  // Of the transaction that Next last returned: where its first change lies, if it has any; and the LSA of
+  // the commit before it, if this reader has passed that, else where the reader started.
+  std::optional<Lsa> begin() const { return begin_; }
+  Lsa previous() const { return previous_; }
+
   // The log's checksum at the commit that Next last returned.
   std::uint64_t chain() const { return reader_.position().chain; }
 
@@ -32,7 +37,7 @@ class TransactionReader {
 
   LogFolder folder_;
   LogReader reader_;
-  Lsa position_;
+  Lsa position_, previous_;
   std::optional<Lsa> begin_;  // Of the open transaction, or the one just returned.
   std::vector<PackedRecord> held_;
   std::size_t held_bytes_ = 0;

@@ -29,17 +29,33 @@ std::string EncodeSnapshotHeader(const Snapshot& snapshot) {
   return header;
 }
 
-std::string EncodeRunHeader(const PageRun& run, std::span<const std::uint64_t> checksums,
+std::string EncodeRunHeader(PageNumber first, Lsa as_of, std::span<const std::uint64_t> checksums,
                             std::string_view stored) {
   std::string header;
-  PutFixed(header, run.first);
+  PutFixed(header, first);
   PutFixed<std::uint32_t>(header, checksums.size());
-  PutFixed(header, run.commit.lsa.byte);
+  PutFixed(header, as_of.byte);
   PutFixed<std::uint32_t>(header, stored.size());
   PutFixed(header, Checksum(stored));
   for (const std::uint64_t checksum : checksums) PutFixed(header, checksum);
   AppendOwnChecksum(header);
   return header;
+}
+
+// In short runs, since a history view unpacks a whole one for each page that it wants.
+void AppendRuns(PendingFile& file, const PageRun& run, std::span<const std::uint64_t> checksums) {
+  const std::size_t page_size = run.commit.page_size, pages_max = kPageSizeMax / page_size;
+  std::string stored, bytes;
+  std::size_t done = 0;
+  do {
+    const std::size_t count = std::min(pages_max, checksums.size() - done);
+    stored.clear();
+    Compress(std::string_view(run.images).substr(done * page_size, count * page_size), stored);
+    bytes += EncodeRunHeader(run.first + done, run.commit.lsa, checksums.subspan(done, count), stored);
+    bytes += stored;
+    done += count;
+  } while (done < checksums.size());
+  file.Append(bytes);
 }
 
 }  // namespace
@@ -74,13 +90,9 @@ Snapshot TakeSnapshot(LiveDatabase& database, const SnapshotFolder& folder, cons
   folder.fs->MakeFolder(folder.path);
   PendingFile file(*folder.fs, folder.path / "new");
   file.Append(std::string(kSnapshotHeaderBytes, '\0'));
-  std::string stored;
   const ScanResult scan = ScanDatabase(database, log.folder(), "taking a snapshot", progress,
                                        [&](const PageRun& run, std::span<const std::uint64_t> checksums) {
-                                         stored.clear();
-                                         Compress(run.images, stored);
-                                         file.Append(EncodeRunHeader(run, checksums, stored));
-                                         file.Append(stored);
+                                         AppendRuns(file, run, checksums);
                                        });
   if (!scan.matches_log())
     throw Error(Fault::kDamaged, "the database is not what its log says, so no snapshot was taken");
@@ -153,11 +165,24 @@ void SnapshotReader::CheckRun() {
   }
 }
 
+void SnapshotReader::GoToRun(std::uint64_t offset, PageNumber first) {
+  next_run_ = offset;
+  first_page_ = first;
+  as_of_ = {};
+  map_ = {};
+  checksums_.clear();
+  if (!NextRun()) throw Damaged();
+}
+
 std::string_view SnapshotReader::Images() {
-  CheckRun();
-  images_.resize(checksums_.size() * snapshot_.end.page_size);
-  Decompress(stored_, images_);
+  UnpackInto(images_);
   return images_;
+}
+
+void SnapshotReader::UnpackInto(std::string& images) {
+  CheckRun();
+  images.resize(checksums_.size() * snapshot_.end.page_size);
+  Decompress(stored_, images);
 }
 
 void CheckSnapshot(FileSystem& fs, const Path& path, const Progress& progress) {

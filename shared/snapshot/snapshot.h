@@ -45,10 +45,13 @@ class SnapshotReader {
 
   // Steps to the next run; false after the last page.
   bool NextRun();
+  // Goes to a run that NextRun found at that offset. `map` is void afterwards.
+  void GoToRun(std::uint64_t offset, PageNumber first);
   PageNumber first_page() const { return first_page_; }
   const std::vector<std::uint64_t>& checksums() const { return checksums_; }
   void CheckRun();
   std::string_view Images();
+  void UnpackInto(std::string& images);
   // Complete once NextRun has returned false.
   const ScanMap& map() const { return map_; }
   std::uint64_t bytes_read() const { return next_run_; }

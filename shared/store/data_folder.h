@@ -12,6 +12,8 @@ struct DataFolder {
 
   Path control_file() const { return path / "control"; }
   Path ages_file() const { return path / "ages"; }
+  Path tables_file() const { return path / "tables"; }
+  Path consumers_file() const { return path / "consumers"; }
   LogFolder log() const { return {fs, path / "log"}; }
   SnapshotFolder snapshots() const { return {fs, path / "snapshots"}; }
   Path scratch() const { return path / "scratch"; }  // Emptied at each start.

@@ -60,9 +60,15 @@ class Planner {
   void Expire() {
     Lsa held = Lsa::Max();
     for (const auto& [name, lsa] : facts_.holds) held = std::min(held, lsa);
-    plan_.snapshots_from = std::min(window_, needed_);
-    CutTo(std::min(plan_.snapshots_from, std::max(held, StartOfLast(policy_.held_bytes_max()))),
-          Shortening::kNone);
+    // Rows are derived from any snapshot, going backwards if need be, but never across a rebase.
+    Lsa source = Lsa::Max();
+    for (const KeptSnapshot& kept : facts_.snapshots) {
+      if (held < facts_.base && (source == Lsa::Max() || kept.snapshot.start <= held))
+        source = kept.snapshot.start;
+    }
+    const Lsa for_window = std::min(window_, needed_), cap = StartOfLast(policy_.held_bytes_max());
+    plan_.snapshots_from = std::min(for_window, std::max(source, cap));
+    CutTo(std::min(plan_.snapshots_from, std::max(held, cap)), Shortening::kNone);
     for (const HistoryEntry& entry : facts_.history) {
       if (entry.age < policy_.window) continue;
       plan_.expired_history.push_back(entry.name);

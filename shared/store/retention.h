@@ -32,6 +32,7 @@ struct HistoryEntry {
 
 struct RetentionFacts {
   Lsa end;
+  Lsa base;  // The last rebase.
   std::vector<Lsa> segments;
   std::vector<KeptSnapshot> snapshots;  // Oldest first, as is `history`.
   std::vector<HistoryEntry> history;

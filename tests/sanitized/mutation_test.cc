@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include <numeric>
-#include "applier/rows/codec.h"
+#include "applier/history/commit_summary.h"
 #include "applier/rows/cursor.h"
 #include "applier/rows/decoder/row_decoder.h"
 #include "primary/recovery/structure_check.h"
@@ -91,6 +91,12 @@ TEST_F(MutatedFiles, EveryChangeToASnapshotIsRefused) {
   EXPECT_EQ(CountRefusals(std::string(disk_.Bytes(path)), 2000, read), 2000);
 }
 
+CommitSummary Summarize(std::string_view payload) {
+  CommitSummary summary;
+  ChangeParser().Feed(payload, summary);
+  return summary;
+}
+
 // These stand behind checksums, which a faulty peer could have made right.
 TEST_F(MutatedFiles, PayloadsGiveAnErrorOrAValue) {
   std::string pages, rows, image(512, 'a');
@@ -113,9 +119,9 @@ TEST_F(MutatedFiles, PayloadsGiveAnErrorOrAValue) {
          for (ByteReader reader(bytes); !reader.empty();)
            ApplyPageChange(TakePageChange(reader).ranges, Direction::kRedo, image);
        }},
-      {rows, DescribeChanges},
+      {rows, Summarize},
       {EncodeControl({.holds = {{"b", {1}}}}), DecodeControl},
-      {EncodeCursor({.filter = {{"a"}, {"b"}}, .members = {"c"}}), DecodeCursor},
+      {EncodeCursor({.filter = {{{"a"}}, {{"b"}}}, .members = {"c"}}), DecodeCursor},
   };
   for (const auto& [original, read] : readers) EXPECT_GT(CountRefusals(original, 3000, read), 0);
 }
@@ -196,7 +202,7 @@ TEST(MutatedDatabase, NeverStopsTheRowDecoder) {
   const auto decode = [&](const std::string& bytes) {
     BytesAsPages sound(before), mutated(bytes);
     const auto emit = [&](RecordType, std::string_view payload) {
-      reloads += DescribeChanges(payload).find("reload") != std::string::npos ? 1 : 0;
+      reloads += Summarize(payload).schema_changes().find("reload") != std::string::npos ? 1 : 0;
     };
     RowDecoder decoder(testing::TempDir());
     decoder.Decode(sound, mutated, all, emit);

@@ -49,6 +49,15 @@ TEST(Retention, WindowCapAndHolds) {
   }
 }
 
+TEST(Retention, ReaderFromBeforeARebaseKeepsASnapshotOfItsTime) {
+  RetentionFacts facts = Folder();
+  facts.holds = {{"b", At(55)}};
+  facts.base = At(70);
+  const RetentionPlan plan = PlanRetention({1h}, facts);
+  EXPECT_EQ(plan.snapshots_from, At(45));
+  EXPECT_EQ(plan.log_from, At(40));
+}
+
 TEST(Retention, TenGibibytesLimitFollowersButNotTheWindow) {
   RetentionFacts facts = Folder();
   facts.end = At(30'000);

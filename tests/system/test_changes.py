@@ -4,7 +4,9 @@ import json
 
 from harness import BANK, ROOT, bank, execute, wait_until
 from harness.database import insert_blobs
+from harness.node import lsa_key
 from harness.processes import run
+from harness.roles import settle
 from harness.rows import changes
 
 
@@ -75,9 +77,54 @@ def test_starting_points_and_their_errors(cluster, pair):
     assert changes(primary, "--from", stream[-1]["lsa"]) == changes(primary, "--since", "now") == []
     assert {change["table"] for change in changes(primary, "--include", "TRANS*")} == {"transfer", None}
 
-    page_change = next(record for record in primary.records() if record["type"] == "page-change")
-    assert "not a commit boundary" in primary.cli("changes", "--from", page_change["lsa"], code=2).err
+    assert "not a commit boundary" in primary.cli("changes", "--from", f"1/1:{lsa_key(second['lsa'])[1] - 1}", code=2).err
     assert "past the end" in primary.cli("changes", "--from", "1/99999:0", code=1).err
+
+
+def test_any_lsa_that_a_command_prints_is_a_starting_point(cluster, pair):
+    primary, standby = pair
+    bank.transfer(primary.db, "one")
+    wait_until(lambda: primary.records()[-1]["type"] == "heartbeat", "an idle moment")
+    idle = primary.cli("wait").out.strip()
+    bank.transfer(primary.db, "two")
+    standby.catch_up()
+    stream = changes(primary)
+    printed = {idle, standby.status()["applied_lsa"], *(record["lsa"] for record in primary.records())}
+    for lsa in printed:
+        assert changes(primary, "--from", lsa) == [each for each in stream if lsa_key(each["lsa"]) > lsa_key(lsa)]
+    assert 0 < len(changes(standby, "--from", idle)) < len(stream)
+
+
+def test_named_consumer_resumes(cluster):
+    primary = cluster.primary(schema="CREATE TABLE t(x)")
+    for number, between in enumerate([primary.catch_up, primary.restart, lambda: primary.kill() or primary.start()]):
+        execute(primary.db, f"INSERT INTO t VALUES ({number})")
+        assert [each["new"] for each in changes(primary, "--consumer", "c")] == [{"x": number}, None]
+        between()
+        assert changes(primary, "--consumer", "c") == []
+    assert changes(primary, "--consumer", "c", "--since", "1h ago") == changes(primary)
+    primary.cli("forget", "c")
+    assert changes(primary, "--consumer", "c") == changes(primary)
+
+
+def test_named_consumer_hears_that_its_commits_were_abandoned(cluster, pair):
+    old, new = pair
+    new.stop()
+    bank.transfer(old.db, "abandoned")
+    assert changes(old, "--consumer", "c")
+    old.kill()
+    new.start().cli("promote", "--force")
+    bank.transfer(new.db, "after")
+    settle(cluster, new, old.start())
+    assert "abandoned epoch" in old.cli("changes", "--consumer", "c", code=1).err
+
+
+def test_named_consumer_hears_that_it_was_dropped(cluster):
+    primary = cluster.primary("--segment-size", "64KiB", "--max-log-size", "1MiB", schema=BANK)
+    changes(primary, "--consumer", "c")
+    churn = "UPDATE account SET filler = randomblob(200)"
+    wait_until(lambda: execute(primary.db, churn) or primary.events("dropped"), "the cap")
+    assert "no longer kept" in primary.cli("changes", "--consumer", "c", code=1).err
 
 
 def test_only_a_named_consumer_holds_the_log(cluster):

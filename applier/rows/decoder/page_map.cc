@@ -31,6 +31,44 @@ void RemoveFreePages(const DatabasePages& database, std::vector<PageNumber>& pag
   std::erase_if(pages, [&](const PageNumber& page) { return is_free[&page - pages.data()]; });
 }
 
+// Removes the overflow pages of the index pages among `changed` from `pages`, which is sorted.
+void RemoveIndexOverflow(const DatabasePages& database, std::vector<PageNumber> changed,
+                         std::vector<PageNumber>& pages) {
+  // In a larger database, an overflow page's link can pass for an index page's type.
+  if (database.count() >= PageNumber{2} << 24) return;
+  RemoveFreePages(database, changed);  // Their cells are stale.
+  std::vector<PageNumber> owned, chain;
+  for (const PageNumber number : changed) {
+    try {
+      const TreePage page(database, number, false);
+      for (unsigned i = 0; i < page.row_count(); ++i) {
+        ReadOverflowChain(database, page.Row(i), chain);
+        owned.insert(owned.end(), chain.begin(), chain.end());
+      }
+    } catch (const Unreadable&) {
+      // It is no index page, so it explains nothing.
+    }
+  }
+  std::ranges::sort(owned);
+  std::erase_if(pages, [&](PageNumber page) { return std::ranges::binary_search(owned, page); });
+}
+
+// By the pointer map, the tree page whose row has this overflow page; else 0.
+PageNumber HolderByPointerMap(const DatabasePages& database, PageNumber page) {
+  constexpr char kFirstOverflow = 3, kLaterOverflow = 4;
+  constexpr std::size_t kEntryBytes = 5;
+  for (PageNumber steps = 0; steps < database.count() && page <= database.count(); ++steps) {
+    const PageNumber map = database.PointerMapOf(page);
+    if (map == 0 || page <= map) break;
+    const PageImage image = database.Read(map);
+    const char* const entry = image->data() + kEntryBytes * (page - map - 1);
+    if (*entry != kFirstOverflow && *entry != kLaterOverflow) break;
+    page = LoadBig32(entry + 1);
+    if (*entry == kFirstOverflow) return page;
+  }
+  return 0;
+}
+
 void CheckTreeStep(bool seen_before, int depth, PageNumber page) {
   if (seen_before || depth > TreePage::kDepthMax) {
     throw Unreadable(fmt::format("page {} of the database is linked twice or too deep", page));
@@ -101,7 +139,7 @@ void PageMap::AddSubtree(const DatabasePages& pages, PageNumber page, PageNumber
 const std::vector<PageNumber>& PageMap::Touch(const DatabasePages& before, const DatabasePages& after,
                                               std::span<const PageNumber> changed) {
   Cover(std::max(before.count(), after.count()));
-  if (pages_with_unknown_chains_ > 0) LearnOwners(before, changed);
+  if (pages_with_unknown_chains_ > 0) LearnOwners(before, after, changed);
   touched_roots_.clear();
   for (PageNumber page : changed) {
     for (; page != 0 && page < flags_.size() && !IsTouched(page); page = parents_[page]) {
@@ -109,24 +147,38 @@ const std::vector<PageNumber>& PageMap::Touch(const DatabasePages& before, const
       if (parents_[page] == 0 && Has(page, kTree)) touched_roots_.push_back(page);
     }
   }
+  touched_count_ = marked_.size();
+  for (const PageNumber page : changed) {
+    if (page < flags_.size()) Mark(page, kChanged);
+  }
   return touched_roots_;
 }
 
 // An overflow page can change while its leaf does not. Finds the leaves of those that the map lacks.
-void PageMap::LearnOwners(const DatabasePages& before, std::span<const PageNumber> changed) {
-  std::vector<PageNumber> orphans;
+void PageMap::LearnOwners(const DatabasePages& before, const DatabasePages& after,
+                          std::span<const PageNumber> changed) {
+  std::vector<PageNumber> orphans, of_indexes;
   for (const PageNumber page : changed) {
     if (page > before.count() || Has(page, kTree | kOverflow) || before.IsPointerMap(page)) continue;
     // An overflow page starts with a page number; an index's page with its type, which is a far larger one.
-    if (LoadBig32(before.Read(page)->data()) <= before.count()) orphans.push_back(page);
+    (LoadBig32(before.Read(page)->data()) <= before.count() ? orphans : of_indexes).push_back(page);
   }
-  if (orphans.empty()) return;
+  // One that this commit takes or frees belongs to a row whose leaf changes too.
+  std::erase_if(orphans, [&](PageNumber page) { return page > after.count(); });
   RemoveFreePages(before, orphans);
+  RemoveFreePages(after, orphans);
   if (orphans.empty()) return;
 
   for (const PageNumber page : changed) LearnChains(before, page);
-  // SQLite puts overflow pages near their leaf. One that belongs to an index makes this read every leaf,
-  // once.
+  if (before.PointerMapOf(orphans.front()) != 0) {
+    for (const PageNumber orphan : orphans) {
+      if (!Has(orphan, kOverflow)) LearnChains(before, HolderByPointerMap(before, orphan));
+    }
+    return;
+  }
+  RemoveIndexOverflow(before, std::move(of_indexes), orphans);
+  // What is left was written in place, and SQLite puts overflow pages near their leaf. At worst this reads
+  // every leaf, once.
   for (const PageNumber orphan : orphans) {
     for (PageNumber distance = 1; distance < flags_.size(); ++distance) {
       if (Has(orphan, kOverflow) || pages_with_unknown_chains_ == 0) break;
@@ -158,8 +210,20 @@ void PageMap::Compare(const DatabasePages& before, PageNumber old_root, const Da
                       PageNumber new_root, bool share, Difference& difference) {
   difference.old_pages.clear();
   difference.new_pages.clear();
+  short_cuts_.clear();
   if (new_root != 0) WalkNew(after, new_root, 0, share ? old_root : 0, 0, difference.new_pages);
   if (old_root != 0) WalkOld(before, old_root, share, 0, difference.old_pages);
+}
+
+// A page that has not changed has the children that it had, so a small commit need not look at each of them.
+PageNumber PageMap::OnlyTouchedChild(PageNumber page) const {
+  constexpr std::size_t kFewPages = 64;
+  if (Has(page, kChanged) || touched_count_ > kFewPages) return 0;
+  PageNumber only = 0;
+  for (const PageNumber touched : std::span(marked_).first(touched_count_)) {
+    if (parents_[touched] == page && Has(touched, kTree) && std::exchange(only, touched) != 0) return 0;
+  }
+  return only;
 }
 
 void PageMap::WalkNew(const DatabasePages& after, PageNumber page, PageNumber parent, PageNumber shared_root,
@@ -174,6 +238,10 @@ void PageMap::WalkNew(const DatabasePages& after, PageNumber page, PageNumber pa
   Mark(page, kSeenNew);
   notes_.push_back({page, parent, kTree});
   if (node.row_count() > 0) found.push_back(page);
+  if (const PageNumber child = shared_root != 0 && RootOf(page) == shared_root ? OnlyTouchedChild(page) : 0) {
+    short_cuts_.push_back(page);
+    return WalkNew(after, child, page, shared_root, depth + 1, found);
+  }
   for (unsigned i = 0; i < node.child_count(); ++i) {
     WalkNew(after, node.Child(i), page, shared_root, depth + 1, found);
   }
@@ -186,6 +254,9 @@ void PageMap::WalkOld(const DatabasePages& before, PageNumber page, bool share, 
   const TreePage node(before, page);
   Mark(page, kSeenOld);
   if (node.row_count() > 0) found.push_back(page);
+  if (const PageNumber child =
+          share && std::ranges::count(short_cuts_, page) != 0 ? OnlyTouchedChild(page) : 0)
+    return WalkOld(before, child, share, depth + 1, found);
   for (unsigned i = 0; i < node.child_count(); ++i) WalkOld(before, node.Child(i), share, depth + 1, found);
 }
 

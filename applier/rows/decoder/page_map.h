@@ -45,6 +45,7 @@ class PageMap {
     kShared = 16,
     kSeenNew = 32,
     kSeenOld = 64,
+    kChanged = 128,
   };
   static constexpr std::uint8_t kLasting = kTree | kOverflow | kChainsUnknown;
 
@@ -61,8 +62,10 @@ class PageMap {
   void Mark(PageNumber page, Flag flag);
   PageNumber RootOf(PageNumber page) const;
   void AddSubtree(const DatabasePages& pages, PageNumber page, PageNumber parent, int depth);
-  void LearnOwners(const DatabasePages& before, std::span<const PageNumber> changed);
+  void LearnOwners(const DatabasePages& before, const DatabasePages& after,
+                   std::span<const PageNumber> changed);
   void LearnChains(const DatabasePages& pages, PageNumber holder);
+  PageNumber OnlyTouchedChild(PageNumber page) const;
   void WalkNew(const DatabasePages& after, PageNumber page, PageNumber parent, PageNumber shared_root,
                int depth, std::vector<PageNumber>& found);
   void WalkOld(const DatabasePages& before, PageNumber page, bool share, int depth,
@@ -73,6 +76,9 @@ class PageMap {
   std::size_t pages_with_unknown_chains_ = 0;
 
   std::vector<PageNumber> marked_, touched_roots_;
+  std::size_t touched_count_ = 0;  // Those come first among the marked.
+  std::vector<PageNumber>
+      short_cuts_;  // Pages of both trees in hand, all of whose children but one are shared.
   std::vector<Note> notes_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "applier/rows/decoder/table_copy.h"
 #include "applier/rows/decoder/table_differ.h"
+#include "applier/rows/filter/outlining.h"
 
 namespace redoubt {
 
@@ -23,9 +24,10 @@ class RowDecoder::State {
   }
 
   // False if the state no longer describes the database.
-  bool Decode(PageView& before, PageView& after, std::span<const PageNumber> changed,
-              const EmitPayload& emit) {
+  bool Decode(PageView& before, PageView& after, std::span<const PageNumber> changed, const EmitPayload& emit,
+              Detail detail) {
     emit_ = std::ref(emit);
+    differ_.set_detail(detail);
     sound_ = true;
     try {
       const DatabasePages old_pages(before), new_pages(after);
@@ -74,6 +76,8 @@ class RowDecoder::State {
     auto schema = std::make_unique<Schema>(*after_, schema_.get());
     const SchemaPlan plan = PlanMigration(*schema_, *schema);
     FollowTree(before_->count() > 0 ? Schema::kRoot : 0, after_->count() > 0 ? Schema::kRoot : 0);
+    out_.Outline(
+        EncodeMigration(OutlineMigration(*schema_, *schema, {plan.tables.begin(), plan.tables.end()})));
     for (const SchemaChange& change : plan.before_rows) out_.Schema(change);
     for (const PlannedTable& table : plan.tables) {
       if (!table.kept && table.before != nullptr) FollowTree(table.before->root, 0);
@@ -176,7 +180,7 @@ RowDecoder::RowDecoder(Path scratch_folder) : scratch_folder_(std::move(scratch_
 RowDecoder::~RowDecoder() = default;
 
 void RowDecoder::Decode(PageView& before, PageView& after, std::span<const PageNumber> changed,
-                        const EmitPayload& emit) {
+                        const EmitPayload& emit, Detail detail) {
   std::unique_ptr<State> state = std::move(state_);
   try {
     if (!state) state = std::make_unique<State>(scratch_folder_, DatabasePages(before));
@@ -184,7 +188,7 @@ void RowDecoder::Decode(PageView& before, PageView& after, std::span<const PageN
     return CopyTables(
         after, [](const auto&) { return true; }, true, emit);
   }
-  if (state->Decode(before, after, changed, emit)) state_ = std::move(state);
+  if (state->Decode(before, after, changed, emit, detail)) state_ = std::move(state);
 }
 
 }  // namespace redoubt

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "applier/rows/change.h"
 #include "shared/fs/file_system.h"
 #include "shared/log/record.h"
 #include "shared/sqlite/page.h"
@@ -22,7 +23,8 @@ class RowDecoder {
   // or cut off. Only what the views, `emit` and the scratch folder throw comes out; a table that cannot be
   // decoded is reloaded. After a throw, and at first, it starts afresh from `before`.
   void Decode(PageView& before, PageView& after, std::span<const PageNumber> changed,
-              const std::function<void(RecordType, std::string_view payload)>& emit);
+              const std::function<void(RecordType, std::string_view payload)>& emit,
+              Detail detail = Detail::kWhole);
 
  private:
   class State;

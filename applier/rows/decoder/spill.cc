@@ -8,12 +8,9 @@ namespace {
 
 constexpr std::size_t kKeyMemoryBytesMax = 8 * kMiB, kKeyOverheadBytes = 80;
 
-Path NewSpillPath(const Path& folder) {
+Connection OpenKeyDatabase(const Path& folder) {
   RealFileSystem().MakeFolder(folder);
-  return folder / fmt::format("rows-{:x}", RandomId());
-}
-
-Connection OpenKeyDatabase(const Path& path) {
+  const Path path = std::filesystem::absolute(folder) / fmt::format("redoubt-{:x}", RandomId());
   RealFileSystem().Open(path, OpenMode::kCreate);
   Connection connection(path, SQLITE_OPEN_READWRITE);
   connection.Execute(
@@ -30,11 +27,7 @@ DeferredRows::DeferredRows(Path folder)
     : folder_(std::move(folder)), encoder_([this](RecordType, std::string_view payload) { Keep(payload); }) {}
 
 void DeferredRows::Keep(std::string_view payload) {
-  if (!file_) {
-    const Path path = NewSpillPath(folder_);
-    file_ = RealFileSystem().Open(path, OpenMode::kCreate);
-    RealFileSystem().Remove(path);
-  }
+  if (!file_) file_ = OpenNamelessFile(RealFileSystem(), folder_);
   file_->WriteAt(end_, payload);
   end_ += payload.size();
   sizes_.push_back(static_cast<std::uint32_t>(payload.size()));
@@ -74,7 +67,7 @@ void KeyIndex::Add(const std::string& key, CellPlace place) {
   ++size_;
   memory_bytes_ += key.size() + kKeyOverheadBytes;
   if (memory_bytes_ <= kKeyMemoryBytesMax) return void(in_memory_.emplace(key, place));
-  if (!on_disk_) on_disk_.reset(new OnDisk{OpenKeyDatabase(NewSpillPath(folder_))});
+  if (!on_disk_) on_disk_.reset(new OnDisk{OpenKeyDatabase(folder_)});
   on_disk_->add.BindBlob(key).Bind(place.page).Bind(place.index).Run();
 }
 

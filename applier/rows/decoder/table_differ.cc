@@ -21,6 +21,17 @@ class TableDiffer::Cursor {
     if (has_rowids_ && page_ && cell_.rowid <= last) throw Unreadable("rows are out of order");
   }
 
+  // Takes both past the equal short rows that lie ahead on their pages. False if there are none.
+  bool SkipEqualRows(Cursor& other) {
+    const unsigned count = page_->CountEqualRows(index_, *other.page_, other.index_);
+    if (count == 0) return false;
+    for (Cursor* cursor : {this, &other}) {
+      cursor->index_ += count - 1;
+      cursor->Next();
+    }
+    return true;
+  }
+
   Cursor Following() const {
     Cursor next = *this;
     next.Next();
@@ -88,6 +99,7 @@ void TableDiffer::JoinByRowid() {
   Cursor old_row(job_->before, job_->pages.old_pages, true),
       new_row(job_->after, job_->pages.new_pages, true);
   while (old_row || new_row) {
+    if (old_row && new_row && job_->equal_cells_are_equal_rows && old_row.SkipEqualRows(new_row)) continue;
     if (!new_row || (old_row && old_row.cell().rowid < new_row.cell().rowid)) {
       TableRow row = LoadOld(old_row.cell());
       Write(out_, RowAction::kDelete, old_row.cell().rowid, row);
@@ -160,7 +172,7 @@ void TableDiffer::JoinByKey() {
 
 void TableDiffer::Write(ChangeEncoder& out, RowAction action, std::int64_t rowid, TableRow& row) {
   out.StartRow(action, rowid);
-  row.PutAll(out);
+  row.PutAll(out, HasOldRow(action) ? detail_ : Detail::kWhole);
   if (action == RowAction::kInsert || action == RowAction::kRefill) greatest_inserted_ = rowid;
 }
 
@@ -182,7 +194,13 @@ void TableDiffer::Update(std::int64_t rowid, TableRow old_row, TableRow new_row)
   if (unique_changed) Write(out_, RowAction::kVacate, rowid, old_row);
   ChangeEncoder& out = unique_changed ? *inserts_ : out_;
   Write(out, unique_changed ? RowAction::kRefill : RowAction::kUpdate, rowid, old_row);
-  for (const std::size_t column : changed_columns_) {
+  auto changed = changed_columns_.begin();
+  for (std::size_t column = 0; column < shape.stored().size(); ++column) {
+    if (changed != changed_columns_.end() && *changed == column) {
+      ++changed;
+    } else if (!unique_changed || !old_row.Omits(column, detail_)) {
+      continue;  // A refill is an insert, which needs every value.
+    }
     out.StartChangedColumn(column);
     new_row.Put(column, out);
   }

@@ -21,6 +21,8 @@ class TableDiffer {
   TableDiffer(const Path& scratch_folder, PageMap& map, ChangeEncoder& out, const EmitPayload& emit)
       : scratch_folder_(scratch_folder), map_(map), out_(out), emit_(emit), deferred_(scratch_folder) {}
 
+  void set_detail(Detail detail) { detail_ = detail; }
+
   // Returns the greatest rowid that an INSERT will bring, if any. Throws Unreadable, between whole rows.
   std::optional<std::int64_t> Run(const Job& job);
 
@@ -43,6 +45,7 @@ class TableDiffer {
   const EmitPayload& emit_;
   DeferredRows deferred_;
 
+  Detail detail_ = Detail::kWhole;
   const Job* job_ = nullptr;
   ChangeEncoder* inserts_ = nullptr;
   std::optional<std::int64_t> greatest_inserted_;

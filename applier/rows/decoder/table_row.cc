@@ -20,8 +20,14 @@ StoredRecord::Field TableRow::FieldOf(std::size_t column) {
   return field;
 }
 
-void TableRow::PutAll(ChangeEncoder& out) {
-  for (std::size_t column = 0; column < shape_.stored().size(); ++column) Put(column, out);
+void TableRow::PutAll(ChangeEncoder& out, Detail detail) {
+  for (std::size_t column = 0; column < shape_.stored().size(); ++column)
+    Omits(column, detail) ? out.Put({Value::kOmitted}) : Put(column, out);
+}
+
+bool TableRow::Omits(std::size_t column, Detail detail) {
+  return detail == Detail::kAbridged && !record_.chain().empty() &&
+         IsOmissible(shape_.layout(), column, FieldOf(column).size);
 }
 
 void TableRow::Put(std::size_t column, ChangeEncoder& out) {
@@ -42,7 +48,7 @@ bool TableRow::Equals(std::size_t column, TableRow& other) {
   for (std::uint64_t done = 0; done < ours.size;) {
     const std::string_view a = record_.Piece(ours, done), b = other.record_.Piece(theirs, done);
     const std::size_t common = std::min(a.size(), b.size());
-    if (a.substr(0, common) != b.substr(0, common)) return false;
+    if (a.data() != b.data() && a.substr(0, common) != b.substr(0, common)) return false;
     done += common;
   }
   return true;

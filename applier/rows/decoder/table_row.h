@@ -13,7 +13,8 @@ class TableRow {
   TableRow(TableShape& shape, StoredRecord& record, std::span<const std::size_t> fields = {})
       : shape_(shape), record_(record), fields_(fields) {}
 
-  void PutAll(ChangeEncoder& out);
+  void PutAll(ChangeEncoder& out, Detail detail = Detail::kWhole);
+  bool Omits(std::size_t column, Detail detail);
   void Put(std::size_t column, ChangeEncoder& out);
   bool Equals(std::size_t column, TableRow& other);
   // Bytes that are equal for two rows of a table without rowids exactly if their keys are identical.

@@ -1,0 +1,323 @@
+#include "applier/rows/filter/migration_review.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "applier/rows/text.h"
+
+namespace redoubt {
+namespace {
+
+// A table after the commit.
+struct Arrival {
+  const TableStep& step;
+  const TableOutline& outline;
+  std::string name;
+  Signature signature;
+  WatchedTable watched;  // At first as it was before the commit.
+  bool is_new = true;    // Nothing vouches that it is the table which it was.
+  bool has_new_name = true;
+};
+
+// A table whose rows or columns others may come to hold.
+struct Secret {
+  bool is_partial() const { return table.reason == WatchedTable::kNone; }
+
+  std::string name;  // Empty if it is gone.
+  WatchedTable table;
+  bool vanished = false;  // In this commit, and nothing has taken its place.
+};
+
+Names ColumnNames(const TableOutline& table) {
+  Names names;
+  for (const ColumnOutline& column : table.columns) names.insert(FoldName(column.name));
+  return names;
+}
+
+class MigrationReview {
+ public:
+  MigrationReview(const TableFilter& filter, Rigor rigor, FilterMemory& memory)
+      : filter_(filter), all_signs_(rigor == Rigor::kAllSigns), memory_(memory) {}
+
+  void Run(const Migration& migration) {
+    for (const TableStep& step : migration) Follow(step);
+    for (Arrival& arrival : arrivals_) ApplyNames(arrival);
+    FindSecrets();
+    for (Arrival& arrival : arrivals_) {
+      if (!arrival.outline.owner.empty()) continue;
+      if (arrival.watched.reason == WatchedTable::kNone) LookForSigns(arrival);
+      if (arrival.has_new_name) Succeed(arrival);
+    }
+    for (Arrival& arrival : arrivals_) Store(arrival);
+    // An index may be over a table that a trigger fills.
+    for (bool found = true; std::exchange(found, false);) {
+      for (Arrival& arrival : arrivals_) found = LookAtIntakes(arrival) || found;
+    }
+  }
+
+ private:
+  // Takes a table's entry out of the memory, and on to what it became.
+  void Follow(const TableStep& step) {
+    WatchedTable watched;
+    std::string former;
+    bool goes_on = step.before && step.after;
+    if (step.before) {
+      former = FoldName(step.before->name);
+      if (auto entry = memory_.present.extract(former)) watched = std::move(entry.mapped());
+      if (watched.HidesNothing()) watched.signature = Signature::Of(*step.before);
+    }
+    const std::string name = step.after ? FoldName(step.after->name) : "";
+    const Signature signature = step.after ? Signature::Of(*step.after) : Signature();
+    if (step.before && name != former) {
+      if (IsLetThrough(filter_, former, watched)) watched.reason = WatchedTable::kNone;
+      // A table that took the row of a dropped one in the schema passes for that one renamed.
+      if (watched.IsOnlyAlike() && watched.signature.SharedWith(signature) == 0) goes_on = false;
+      if (step.before->owner.empty() && !watched.IsOnlyAlike()) memory_.Bury(former, watched, filter_);
+      if (!goes_on && !watched.HidesNothing() && step.before->owner.empty())
+        dropped_.push_back({former, watched});
+    }
+    if (!step.after) return;
+    arrivals_.push_back({step, *step.after, name, signature, goes_on ? watched : WatchedTable(),
+                         !goes_on || (name != former && signature.all != watched.signature.all),
+                         name != former});
+  }
+
+  void ApplyNames(Arrival& arrival) {
+    WatchedTable& watched = arrival.watched;
+    InheritColumns(arrival, WatchedTable(watched), true);
+    if (filter_.exclude.Match(arrival.name)) {
+      watched.reason = WatchedTable::kExcluded;
+      watched.origin = arrival.name;
+    } else if (watched.reason == WatchedTable::kExcluded) {
+      watched.reason = WatchedTable::kRenamed;
+    }
+    for (const std::string& column : ColumnNames(arrival.outline)) {
+      const bool by_origin = !watched.origin.empty() && filter_.exclude.Match(watched.origin, column);
+      if (!by_origin && !filter_.exclude.Match(arrival.name, column)) continue;
+      watched.columns[column] = column;
+      if (watched.origin.empty()) watched.origin = arrival.name;
+    }
+  }
+
+  // `may_be_renamed`: the table is `prior` rebuilt or altered, so a column may be there under another name.
+  static void InheritColumns(Arrival& arrival, const WatchedTable& prior, bool may_be_renamed) {
+    auto& hidden = arrival.watched.columns;
+    std::erase_if(hidden, [&](const auto& column) { return !arrival.signature.Has(column.first); });
+    for (const auto& [column, origin] : prior.columns) {
+      const bool stays = arrival.signature.Has(column);
+      if (stays) hidden.try_emplace(column, origin);
+      for (const std::string& other : ColumnNames(arrival.outline)) {
+        if (!prior.signature.Has(other) &&
+            ((!stays && may_be_renamed) || HasNameWithin(other, column) || HasNameWithin(other, origin)))
+          hidden.try_emplace(other, origin);
+      }
+      // Where no column went, only a rename puts another name in its place.
+      if (!arrival.step.same_tree || !std::ranges::includes(arrival.signature.all, prior.signature.all))
+        continue;
+      const auto &before = arrival.step.before->columns, &after = arrival.outline.columns;
+      for (std::size_t i = 0; i < std::min(before.size(), after.size()); ++i) {
+        if (SameName(before[i].name, column)) hidden.try_emplace(FoldName(after[i].name), origin);
+      }
+    }
+    if (!hidden.empty() && arrival.watched.origin.empty()) arrival.watched.origin = prior.origin;
+  }
+
+  void FindSecrets() {
+    const auto add = [&](const std::string& name, WatchedTable table, bool vanished) {
+      if (IsLetThrough(filter_, name, table)) table.reason = WatchedTable::kNone;
+      if (!table.HidesNothing()) secrets_.push_back({name, std::move(table), vanished});
+    };
+    for (const auto& [name, table] : memory_.present) add(name, table, false);
+    for (const Arrival& arrival : arrivals_) {
+      if (arrival.watched.HidesNothing() || !arrival.outline.owner.empty()) continue;
+      WatchedTable table = arrival.watched;
+      if (!table.signature.all.empty()) add(arrival.name, table, false);  // A copy may have the old columns.
+      table.signature = arrival.signature;
+      add(arrival.name, table, false);
+    }
+    for (const Secret& gone : dropped_) {
+      const bool replaced = std::ranges::any_of(secrets_, [&](const Secret& other) {
+        return other.name == gone.name || other.name == gone.table.origin ||
+               (gone.table.IsOnlyAlike() && !other.name.empty() && other.table.origin == gone.table.origin &&
+                !other.table.IsOnlyAlike());
+      });
+      add("", gone.table, !replaced);
+      if (replaced || gone.table.IsOnlyAlike()) continue;
+      for (auto& [name, table] : memory_.present) Outlive(table, gone.table);
+      for (Arrival& arrival : arrivals_) Outlive(arrival.watched, gone.table);
+    }
+    for (const auto& [name, table] : memory_.gone) add("", table, false);
+  }
+
+  static void Outlive(WatchedTable& table, const WatchedTable& gone) {
+    if (table.IsOnlyAlike() && table.origin == gone.origin) table.reason = WatchedTable::kSuccessor;
+  }
+
+  static bool Resembles(const Signature& table, const Secret& secret) {
+    return secret.table.signature.IsMostlyIn(table);
+  }
+
+  // Whether it has room for the columns that a table hides: under their names, or under names of its own.
+  static bool CouldHoldColumns(const Arrival& arrival, const WatchedTable& secret) {
+    return std::ranges::any_of(arrival.outline.columns, [&](const ColumnOutline& column) {
+      const std::string name = FoldName(column.name);
+      if (arrival.watched.columns.contains(name)) return false;
+      return secret.columns.contains(name) ||
+             (!secret.signature.Has(name) && !column.Is(ColumnOutline::kCommonplace));
+    });
+  }
+
+  WatchedTable::Reason SignOf(const Arrival& arrival, const Secret& secret) const {
+    using enum WatchedTable::Reason;
+    const WatchedTable& table = secret.table;
+    if (secret.name == arrival.name || (secret.is_partial() && !CouldHoldColumns(arrival, table)))
+      return kNone;
+    const bool alike = Resembles(arrival.signature, secret);
+    if (!arrival.is_new) {
+      const Signature& earlier = arrival.watched.signature;
+      const bool altered = arrival.step.same_tree && earlier.IsMostlyIn(arrival.signature);
+      const bool replaced = !earlier.telling.empty() && earlier.SharedWith(arrival.signature) == 0;
+      if (altered || (!arrival.watched.columns.empty() && arrival.watched.origin == table.origin))
+        return kNone;
+      if (secret.vanished && (alike || replaced)) return kSuccessor;
+      if (!alike || Resembles(earlier, secret)) return kNone;
+    } else if (secret.vanished) {
+      return kSuccessor;
+    }
+    const bool named = HasNameWithin(arrival.name, table.origin) || HasNameWithin(arrival.name, secret.name);
+    if (alike && (all_signs_ || named || table.signature.SharedWith(arrival.signature) >= 3)) return kColumns;
+    if (!all_signs_) return kNone;
+    const auto takes = [&](const auto& column) {
+      return arrival.signature.Has(column.first) && !arrival.watched.columns.contains(column.first);
+    };
+    if (secret.is_partial() && std::ranges::any_of(table.columns, takes)) return kColumns;
+    return named ? kName : kNone;
+  }
+
+  void LookForSigns(Arrival& arrival) const {
+    const Secret* strongest = nullptr;
+    WatchedTable::Reason reason = WatchedTable::kNone;
+    for (const Secret& secret : secrets_) {
+      const WatchedTable::Reason sign = SignOf(arrival, secret);
+      if (sign == WatchedTable::kNone || (strongest != nullptr && sign >= reason)) continue;
+      strongest = &secret;
+      reason = sign;
+    }
+    if (strongest == nullptr) return;
+    InheritColumns(arrival, strongest->table, Resembles(arrival.signature, *strongest));
+    arrival.watched.reason = reason;
+    arrival.watched.origin = strongest->table.origin;
+  }
+
+  // A table that takes the name of one that was passed on is that one rebuilt, whatever it was called
+  // meanwhile.
+  void Succeed(Arrival& arrival) const {
+    const WatchedTable* const predecessor = memory_.FindGone(arrival.name);
+    if (predecessor == nullptr || predecessor->reason != WatchedTable::kNone) return;
+    WatchedTable& watched = arrival.watched;
+    const bool is_heir = watched.reason == WatchedTable::kSuccessor && watched.origin == predecessor->origin;
+    const bool took_on_a_secret = std::ranges::any_of(secrets_, [&](const Secret& secret) {
+      return !secret.table.IsOnlyAlike() && secret.table.origin != predecessor->origin &&
+             Resembles(arrival.signature, secret) && !Resembles(predecessor->signature, secret);
+    });
+    if ((watched.IsOnlyAlike() || is_heir) && !took_on_a_secret) {
+      watched.reason = WatchedTable::kNone;
+      if (watched.origin != predecessor->origin) {
+        std::erase_if(watched.columns, [&](const auto& column) {
+          return !filter_.exclude.Match(arrival.name, column.first) &&
+                 predecessor->signature.Has(column.first);
+        });
+      }
+      if (!predecessor->origin.empty()) watched.origin = predecessor->origin;
+    }
+    InheritColumns(arrival, *predecessor, true);
+  }
+
+  void Store(Arrival& arrival) {
+    WatchedTable& watched = arrival.watched;
+    for (bool found = !watched.columns.empty(); std::exchange(found, false);) {
+      for (const ColumnOutline& column : arrival.outline.columns) {
+        for (const std::string& source : column.Is(ColumnOutline::kGenerated) ? column.mentions : Names()) {
+          const auto hidden = watched.columns.find(source);
+          if (hidden != watched.columns.end())
+            found = watched.columns.try_emplace(FoldName(column.name), hidden->second).second || found;
+        }
+      }
+    }
+    const auto is_hidden = [&](const ColumnOutline& column) {
+      return IsColumnHidden(filter_, arrival.name, watched, FoldName(column.name));
+    };
+    const auto is_needed = [&](const ColumnOutline& column) {
+      return is_hidden(column) && (arrival.outline.is_virtual || column.Is(ColumnOutline::kKey));
+    };
+    const auto is_left = [&](const ColumnOutline& column) {
+      return !is_hidden(column) && !column.Is(ColumnOutline::kGenerated);
+    };
+    watched.needs_columns =
+        !watched.columns.empty() && (std::ranges::any_of(arrival.outline.columns, is_needed) ||
+                                     std::ranges::none_of(arrival.outline.columns, is_left));
+    watched.signature = arrival.signature;
+    watched.spelling = arrival.outline.name;
+    // A shadow table's columns are its module's, not the user's.
+    if (!arrival.outline.owner.empty() && watched.reason == WatchedTable::kNone) return;
+    if (!watched.HidesNothing()) memory_.present[arrival.name] = watched;
+  }
+
+  // True if it is now withheld.
+  bool LookAtIntakes(Arrival& arrival) {
+    if (arrival.watched.reason != WatchedTable::kNone && !arrival.watched.IsOnlyAlike()) return false;
+    for (const Intake& intake : arrival.outline.intakes) {
+      const std::optional<std::string> origin =
+          intake.table == arrival.name ? std::nullopt : OriginOf(intake);
+      if (!origin) continue;
+      arrival.watched.reason = WatchedTable::kContent;
+      arrival.watched.origin = *origin;
+      memory_.present[arrival.name] = arrival.watched;
+      return true;
+    }
+    return false;
+  }
+
+  // The excluded table whose content comes this way, if any does.
+  std::optional<std::string> OriginOf(const Intake& intake) const {
+    const auto found = memory_.present.find(intake.table);
+    if (found == memory_.present.end())
+      return filter_.exclude.Match(intake.table) ? std::optional(intake.table) : std::nullopt;
+    const WatchedTable& source = found->second;
+    const bool whole = source.reason != WatchedTable::kNone && !IsLetThrough(filter_, intake.table, source);
+    const bool takes = std::ranges::any_of(intake.columns, [&](const std::string& column) {
+      if (column == "*") return whole || !source.columns.empty();
+      return whole ? source.signature.telling.contains(Signature::KeyOf(column)) ||
+                         source.columns.contains(column)
+                   : IsColumnHidden(filter_, intake.table, source, column);
+    });
+    return takes || (whole && intake.is_index) ? std::optional(source.origin) : std::nullopt;
+  }
+
+  const TableFilter& filter_;
+  const bool all_signs_;
+  FilterMemory& memory_;
+  std::vector<Arrival> arrivals_;
+  std::vector<Secret> dropped_, secrets_;
+};
+
+}  // namespace
+
+bool IsLetThrough(const TableFilter& filter, const std::string& name, const WatchedTable& table) {
+  if (table.reason <= WatchedTable::kExcluded || name.empty()) return false;
+  return filter.allow.Match(name) ||
+         (table.reason != WatchedTable::kRenamed && filter.include.tables.contains(name));
+}
+
+bool IsColumnHidden(const TableFilter& filter, const std::string& name, const WatchedTable& table,
+                    const std::string& column) {
+  return table.columns.contains(column) &&
+         (filter.exclude.Match(name, column) || !filter.allow.Match(name, column));
+}
+
+void ReviewMigration(const TableFilter& filter, const Migration& migration, Rigor rigor,
+                     FilterMemory& memory) {
+  MigrationReview(filter, rigor, memory).Run(migration);
+}
+
+}  // namespace redoubt

@@ -1,0 +1,16 @@
+// A filter's names held against the tables, since a typo could leak one.
+#pragma once
+
+#include "applier/rows/filter/table_filter.h"
+
+namespace redoubt {
+
+// Throws Fault::kUsage, suggesting the nearest, if a name without "*" matches nothing. `former` has the
+// tables, and the columns as "table.column", that are known to have been there.
+void CheckNames(const TableFilter& filter, const std::vector<TableOutline>& tables, const Names& former);
+// Throws Fault::kUsage if an excluded column is one that its table cannot do without.
+void CheckColumnsCanGo(const TableFilter& filter, const std::vector<TableOutline>& tables);
+// Those with "*" that match nothing.
+std::vector<std::string> IdlePatterns(const TableFilter& filter, const std::vector<TableOutline>& tables);
+
+}  // namespace redoubt

@@ -1,0 +1,14 @@
+// Outlines, as read from a schema.
+#pragma once
+
+#include "applier/rows/filter/outline.h"
+#include "applier/rows/schema/table_pairing.h"
+
+namespace redoubt {
+
+std::vector<TableOutline> OutlineTables(const Schema& schema);
+
+// The steps of those `pairs` that a filter may think differently of afterwards.
+Migration OutlineMigration(const Schema& before, const Schema& after, const std::vector<TablePair>& pairs);
+
+}  // namespace redoubt

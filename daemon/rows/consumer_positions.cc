@@ -1,0 +1,66 @@
+#include "daemon/rows/consumer_positions.h"
+
+#include <utility>
+
+#include "shared/base/compression.h"
+
+namespace redoubt {
+
+void ConsumerPositions::Load() {
+  if (loaded_) return;
+  if (folder_.fs->Exists(folder_.consumers_file())) {
+    const auto file = folder_.fs->Open(folder_.consumers_file(), OpenMode::kRead);
+    const std::string bytes = ReadBytes(*file, 0, file->Size());
+    ByteReader in(bytes);
+    damaged_ = bytes.size() < 8 || in.Fixed<std::uint64_t>() != Checksum(std::string_view(bytes).substr(8));
+    while (!damaged_ && !in.empty()) {
+      const std::string name(in.Counted());
+      positions_[name] = {in.Varint<std::uint32_t>(), {in.Varint()}};
+    }
+  }
+  loaded_ = true;
+}
+
+std::optional<EpochLsa> ConsumerPositions::Find(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  Load();
+  if (const auto found = positions_.find(name); found != positions_.end()) return found->second;
+  if (!damaged_) return std::nullopt;
+  throw Error(Fault::kRefused,
+              fmt::format("{} was damaged, so it is not known where {} stopped",
+                          folder_.consumers_file().native(), name),
+              "give --from or --since once");
+}
+
+void ConsumerPositions::Set(const std::string& name, EpochLsa position) {
+  const std::lock_guard lock(mutex_);
+  Load();
+  unsaved_ = std::exchange(positions_[name], position) != position || unsaved_;
+}
+
+bool ConsumerPositions::Forget(const std::string& name) {
+  std::unique_lock lock(mutex_);
+  Load();
+  if (positions_.erase(name) == 0) return false;
+  unsaved_ = true;
+  lock.unlock();
+  Save({});
+  return true;
+}
+
+void ConsumerPositions::Save(Duration spacing) {
+  const std::lock_guard lock(mutex_);
+  if (!unsaved_ || Now() < saved_at_ + spacing) return;
+  std::string body, checksum;
+  for (const auto& [name, position] : positions_) {
+    PutCounted(body, name);
+    PutVarint(body, position.epoch);
+    PutVarint(body, position.lsa.byte);
+  }
+  PutFixed(checksum, Checksum(body));
+  WriteFileAtomically(*folder_.fs, folder_.consumers_file(), checksum + body);
+  unsaved_ = false;
+  saved_at_ = Now();
+}
+
+}  // namespace redoubt

@@ -1,0 +1,120 @@
+// The changes that go to a table replica, or to its audit log.
+
+#include "applier/rows/commit_stream.h"
+#include "applier/rows/filter/name_check.h"
+#include "applier/rows/text.h"
+#include "daemon/rows/change_stream.h"
+#include "redoubt/v1/changes.pb.h"
+#include "shared/rpc/request.h"
+
+namespace redoubt {
+namespace {
+
+void CheckReload(const Patterns& reload, const std::vector<TableOutline>& tables, const Verdicts& verdicts) {
+  CheckNames({.include = reload}, tables, {});
+  for (const std::string& name : reload.tables) {
+    if (name.find('*') != std::string::npos || verdicts.Passes(name, name)) continue;
+    throw Error(Fault::kUsage,
+                OnOneLine(fmt::format(
+                    "the replica's filter leaves out {}, by its name or as `redoubt status` says", name)),
+                "change the filter, and restart it");
+  }
+}
+
+class ReplicaStream final : public ChangeStream {
+ public:
+  ReplicaStream(const ChangeSource& source, const std::shared_ptr<Call>& call,
+                const v1::ReplicateRequest& request)
+      : ChangeStream(source, call, (request.for_audit() ? kAuditHold : kReplicaHold) + request.node(),
+                     request.address()),
+        writer_([this] { SendBatch(false); }) {
+    CheckPeerText(request.node(), request.address());
+    if (!IsCurrentCursor(request.cursor())) {
+      throw Error(Fault::kRefused,
+                  fmt::format("{} runs another version of redoubt than its source", request.node()),
+                  "upgrade both");
+    }
+    const ChangeCursor cursor = DecodeCursor(request.cursor());
+    const Peer self = source.self();
+    if (self.is_primary && self.has_log() && cursor.database_id == self.lineage().database_id &&
+        cursor.position.epoch == self.lineage().current().number && cursor.position.lsa > self.log.end.lsa) {
+      throw Error(Fault::kRefused,
+                  fmt::format("{} is ahead of the primary, which may have been rolled back", request.node()),
+                  "run `redoubt promote --force` on the node whose data is right");
+    }
+    OpenFeed(cursor.filter, writer_, Detail::kAbridged, true);
+    const bool new_filter = request.new_filter();
+    feed_->Resume(cursor, {request.held().begin(), request.held().end()}, new_filter || cursor.of_format_1);
+    if (cursor.of_format_1 && request.for_audit()) feed_->DescribeStart();
+
+    const Patterns reload{{request.reload().begin(), request.reload().end()}};
+    if (!reload.empty()) feed_->Reload(reload);
+    if (new_filter || !reload.empty()) {
+      feed_->CheckBeforeCopy([=, this](const std::vector<TableOutline>& tables, const Verdicts& verdicts) {
+        if (new_filter) CheckNewFilter(tables, verdicts.filter());
+        CheckReload(reload, tables, verdicts);
+      });
+    }
+    Start(cursor.database_id == 0 ? self.log.commit.lsa : std::min(cursor.position.lsa, self.log.commit.lsa));
+  }
+  ~ReplicaStream() override { Stop(); }
+
+ private:
+  void CheckNewFilter(const std::vector<TableOutline>& tables, const TableFilter& filter) {
+    CheckNames({.include = filter.include}, tables, {});
+    CheckColumnsCanGo(filter, tables);
+    for (const std::string& pattern : IdlePatterns(filter, tables))
+      notes_.push_back(OnOneLine(fmt::format("the pattern {} matches no table so far", pattern)));
+  }
+
+  std::optional<Lsa> ReadAcknowledgement() override {
+    v1::ReplicateRequest request;
+    if (!call_->TryRead(request)) return std::nullopt;
+    if (!request.leaving()) return Lsa{request.acknowledge()};
+    source_.store.ReleaseHold(hold());
+    throw Error(Fault::kCancelled, "the replica has turned to another node");
+  }
+
+  bool Send(bool /*at_end*/, bool beat) override {
+    if (beat || feed_->read_to() != sent_to_) SendBatch(true);
+    return true;
+  }
+
+  void SendSignOfLife() override { SendBatch(false); }
+
+  void SendBatch(bool between_commits) {
+    const LogState state = feed_->log()->flushed();
+    const Freshness freshness = source_.freshness();
+    v1::ReplicaBatch batch;
+    batch.set_commits(writer_.Take());
+    for (const auto& notes : {std::exchange(notes_, {}), feed_->TakeReports()})
+      batch.mutable_notes()->Add(notes.begin(), notes.end());
+    if (std::exchange(sent_lineage_, state.lineage) != state.lineage) {
+      batch.set_database_id(state.lineage->database_id);
+      batch.set_file_mode(source_.store.control().file_mode);
+      for (const Member& member : state.lineage->membership.members) batch.add_members(member.address);
+    }
+    if (between_commits) sent_to_ = feed_->read_to();
+    batch.set_epoch(state.lineage->Position(sent_to_).epoch);
+    batch.set_read_to(sent_to_.byte);
+    batch.set_end(state.end.lsa.byte);
+    batch.set_now((WallNow() + freshness.clock_offset).time_since_epoch().count());
+    batch.set_silence(freshness.silence.count());
+    batch.set_unsent_since(feed_->waiting_since().value_or(WallTime()).time_since_epoch().count());
+    Write(batch);
+  }
+
+  CommitStreamWriter writer_;
+  std::vector<std::string> notes_;
+  Lsa sent_to_;
+  std::shared_ptr<const Lineage> sent_lineage_;
+};
+
+}  // namespace
+
+std::shared_ptr<ChangeStream> ServeReplica(const ChangeSource& source, const std::string& request,
+                                           const std::shared_ptr<Call>& call) {
+  return std::make_shared<ReplicaStream>(source, call, ParseRequest<v1::ReplicateRequest>(request));
+}
+
+}  // namespace redoubt
