@@ -48,12 +48,14 @@ BESIDE_PEERS = [
         "bare SQLite, NORMAL"),
     Aim("Commit rate, FULL", "/s", "commit-rate/redoubt, FULL/rate", AT_LEAST, 0.9, "bare SQLite, FULL"),
     Aim("Catch-up", "/s", "catch-up/redoubt/rate", AT_LEAST, 1.5, "PostgreSQL"),
-    Aim("Table apply", "/s", "table-apply/redoubt/rate", AT_LEAST, 2, "PostgreSQL logical"),
+    Aim("Table apply", "/s", "table-apply/redoubt/rate", AT_LEAST, 4, "PostgreSQL logical"),
+    Aim("Table apply, no row cache", "/s", "table-apply/redoubt, no row cache/rate", AT_LEAST, 2,
+        "PostgreSQL logical"),
     Aim("Synchronous commits, 1 writer", "/s", "sync/redoubt, 1 writer/rate", AT_LEAST, 1.5,
         "PostgreSQL, 1 writer"),
     Aim("Synchronous commits, 8 writers", "/s", "sync/redoubt, 8 writers/rate", AT_LEAST, 1.5,
         "PostgreSQL, 8 writers"),
-    Aim("Shipped for a transaction", "bytes", "shipping/redoubt/bytes", AT_MOST, 2, "PostgreSQL"),
+    Aim("Shipped for a transaction", "bytes", "shipping/redoubt/bytes", AT_MOST, 1, "PostgreSQL"),
     Aim("Seeding 500 MB", "s", "copy/redoubt seeds 500 MB/seconds", AT_MOST, 1, "pg_basebackup"),
     Aim("Restoring 500 MB", "s", "copy/redoubt restores 500 MB/seconds", AT_MOST, 0.25,
         "Litestream restores"),
@@ -65,10 +67,15 @@ _DELETE = "large-transaction/DELETE of 10 million rows"
 _FLAT = 1.5
 OWN = [
     Aim("Commit to visible, median", "ms", "lag/redoubt/lag_median", AT_MOST, 5),
+    Aim("Commit to a table replica, median", "ms", "lag/redoubt, table replica/lag_median", AT_MOST, 5),
+    Aim("Primary's CPU a commit", "µs", "commit-rate/redoubt, NORMAL/cpu", AT_MOST, 33),
     Aim("Catch-up", "/s", "catch-up/redoubt/rate", AT_LEAST, 20_000),
     Aim("Table apply", "/s", "table-apply/redoubt/rate", AT_LEAST, 15_000),
     Aim("Change stream, rows", "/s", "changes/redoubt/rate", AT_LEAST, 100_000),
+    Aim("First line of `changes --since`, 1 GB", "s", "changes-since/redoubt/seconds", AT_MOST, 2),
     Aim("Shipped for a transaction", "bytes", "shipping/redoubt/bytes", AT_MOST, 1024),
+    *(Aim(f"Log beside `-wal`, {case}", "%", f"blob-changes/{case}/share", AT_MOST, 100)
+      for case in ("200 updates beside 1 MiB", "8 MiB filled in 64 commits")),
     Aim("Synchronous commits, 8 writers", "/s", "sync/redoubt, 8 writers/rate", AT_LEAST, 1,
         "redoubt, 1 writer"),
     Aim("`-wal` under a saturated writer", "MiB", "commit-rate/redoubt, NORMAL/wal", AT_MOST, 32),
@@ -76,6 +83,8 @@ OWN = [
       for role in ("primary", "standby")),
     *(Aim(f"DELETE of 10 million rows, {role}", "MiB", f"{_DELETE}/{role}", AT_MOST, 128)
       for role in ("primary", "standby", "replica")),
+    *(Aim(f"200 MiB row, {title}", "MiB", f"large-row/200 MiB/{role}", AT_MOST, 128 + 2 * 200)
+      for role, title in (("source", "source"), ("replica", "table replica"), ("audit", "audit log"))),
     *(aim for title, case in (("Seeding", "redoubt seeds"), ("Restoring", "redoubt restores")) for aim in (
         Aim(f"{title} 1 GiB", "MB/s", f"copy-growth/{case} 1 GiB/rate", AT_LEAST, 200),
         Aim(f"{title} 1 GiB, time", "s", f"copy-growth/{case} 1 GiB/seconds", AT_MOST, 10, f"{case} 0.1 GiB"),

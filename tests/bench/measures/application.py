@@ -20,17 +20,15 @@ def costed_tpcb(primary: Redoubt, standby: Optional[Redoubt] = None, **options: 
 
     if standby:
         options["copy"] = standby.reader
-    decoding = primary.node.status()["decode_seconds"]
     cpu = cpu_seconds(primary.process())
     figures = primary.tpcb(glance, **options)
     glance()
     # Work that the daemon has put off until after the trial counts too.
     primary.node.catch_up()
     cpu = cpu_seconds(primary.process()) - cpu
-    decoding = primary.node.status()["decode_seconds"] - decoding
     commits = max(figures["commits"], 1)
-    return figures | {"cpu": cpu / commits * 1e6, "decoding": decoding / commits * 1e6,
-                      "wal": max(wal_sizes) / MIB, "memory": peak_mib(primary.process())}
+    return figures | {"cpu": cpu / commits * 1e6, "wal": max(wal_sizes) / MIB,
+                      "memory": peak_mib(primary.process())}
 
 
 def _bare(run: Run, synchronous: str, **options: bool) -> Case:
@@ -41,9 +39,9 @@ def _bare(run: Run, synchronous: str, **options: bool) -> Case:
         yield figures
 
 
-def _served(run: Run, synchronous: str, with_standby: bool, **options: bool) -> Case:
+def _served(run: Run, synchronous: str, with_standby: bool, tables: bool = False, **options: bool) -> Case:
     primary = Redoubt.primary(run, synchronous=synchronous)
-    standby = primary.follower() if with_standby else None
+    standby = primary.follower(tables) if with_standby else None
     while True:
         figures = costed_tpcb(primary, standby, **options)
         if standby:
@@ -54,8 +52,8 @@ def _served(run: Run, synchronous: str, with_standby: bool, **options: bool) -> 
         yield figures
 
 
-@measure(rate="Commits/s", cpu="Primary's CPU a commit, µs", decoding="Of which decoding rows, µs",
-         wal="Largest `-wal`, MiB", lag_worst="Lag at the end, ms")
+@measure(rate="Commits/s", cpu="Primary's CPU a commit, µs", wal="Largest `-wal`, MiB",
+         lag_worst="Lag at the end, ms")
 def commit_rate(run: Run) -> None:
     """one saturated writer, with and without redoubt"""
     cases = {}
@@ -63,6 +61,7 @@ def commit_rate(run: Run) -> None:
         cases[f"bare SQLite, {level}"] = _bare(run, level)
         cases[f"redoubt, {level}"] = _served(run, level, with_standby=False)
         cases[f"redoubt and a standby, {level}"] = _served(run, level, with_standby=True)
+    cases["redoubt and a table replica, NORMAL"] = _served(run, "NORMAL", with_standby=True, tables=True)
     run.interleave(cases)
 
 

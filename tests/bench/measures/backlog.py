@@ -4,11 +4,14 @@ import json
 import subprocess
 import time
 from collections import Counter
+from datetime import datetime, timezone
 from typing import Callable
 
 from harness.processes import tied_to_us
 
+from ..bank import Bank
 from ..run import Case, Run, measure
+from ..sizes import GB
 from ..systems.postgres import Postgres
 from ..systems.redoubt import Redoubt
 from ..systems.site import Site
@@ -16,7 +19,7 @@ from ..systems.site import Site
 _ROWS_A_TRANSACTION = 4
 
 
-def _catching_up(run: Run, make: Callable[[], Site], tables: bool) -> Case:
+def _catching_up(run: Run, make: Callable[[], Site], tables: bool, row_cache: bool = True) -> Case:
     """Each repeat has a follower of its own, so that one backlog serves them all."""
     primary = make()
     followers = [primary.follower(tables) for _ in range(run.sizes.repeats)]
@@ -29,6 +32,8 @@ def _catching_up(run: Run, make: Callable[[], Site], tables: bool) -> Case:
     if isinstance(primary, Redoubt):
         primary.node.catch_up()
     for follower in followers:
+        if tables and isinstance(primary, Redoubt):
+            primary.wait_decoded() if row_cache else primary.restart()
         seconds = follower.seconds_until_visible(mark, follower.start)
         primary.check(follower)
         follower.stop()
@@ -44,9 +49,11 @@ def catch_up(run: Run) -> None:
 
 @measure(rate="Transactions/s", seconds="Seconds")
 def table_apply(run: Run) -> None:
-    """the same for a table replica"""
+    """the same for a table replica, with and without the source's row cache"""
     run.interleave({
         "redoubt": _catching_up(run, lambda: Redoubt.primary(run), tables=True),
+        "redoubt, no row cache": _catching_up(run, lambda: Redoubt.primary(run), tables=True,
+                                              row_cache=False),
         "PostgreSQL logical": _catching_up(run, lambda: Postgres.primary(run, wal_level="logical"),
                                            tables=True),
     })
@@ -79,5 +86,33 @@ def changes(run: Run) -> None:
             assert primary.query("SELECT sum(aid * abalance) FROM accounts") == [
                 sum(aid * balance for aid, balance in balances.items())], "the streamed balances are wrong"
             yield {"rate": len(rows) / seconds}
+
+    run.interleave({"redoubt": trials()})
+
+
+@measure(seconds="Seconds to the first line")
+def changes_since(run: Run) -> None:
+    """`redoubt changes --since` on 1 GB, for the last of 100,000 transactions since the snapshot"""
+    def trials() -> Case:
+        primary = Redoubt.primary(run, bank=Bank.of_size(GB // run.sizes.shrink))
+        wanted = run.sizes.backlog // 100
+        primary.write_backlog(run.sizes.backlog - wanted)
+        primary.node.catch_up()
+        since = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        primary.write_backlog(wanted)
+        command = tied_to_us(primary.node.cli_command("changes", "--since", since))
+        while True:
+            primary.restart()
+            assert len(primary.node.snapshots()) == 1, "a later snapshot would shorten the way"
+            run.settle()
+            start = time.monotonic()
+            with subprocess.Popen(command, stdout=subprocess.PIPE) as reader:
+                assert reader.stdout
+                first = reader.stdout.readline()
+                seconds = time.monotonic() - start
+                tables = Counter(json.loads(line)["table"] for line in [first, *reader.stdout])
+            assert reader.returncode == 0, f"changes exited {reader.returncode}"
+            assert tables["history"] == wanted, f"{tables['history']} of {wanted} came"
+            yield {"seconds": seconds}
 
     run.interleave({"redoubt": trials()})

@@ -2,9 +2,12 @@
 
 import time
 
+from harness import execute, query
+from harness.rows import audit_files
+
 from ..bank import Bank
 from ..run import Case, Run, counted, measure
-from ..sizes import GB, GIB, MB
+from ..sizes import GB, GIB, MB, MIB
 from ..systems.redoubt import Redoubt
 from ..usage import evict, peak_mib
 from .application import costed_tpcb
@@ -38,6 +41,32 @@ def large_transaction(run: Run) -> None:
         "DELETE of 10 million rows": trial(Bank(deleted + 1, blanks=0), "DELETE FROM accounts WHERE aid > 1",
                                            1, ["standby", "replica"]),
     }, repeats=1)
+
+
+@measure(source="Source's peak, MiB", replica="Table replica's peak, MiB",
+         audit="Peak of a standby with an audit log, MiB", seconds="Seconds until written everywhere")
+def large_row(run: Run) -> None:
+    """peak memory for a 200 MiB row that is inserted, updated beside its blob, and deleted"""
+    def trial() -> Case:
+        size, audit = 200 * MIB // run.sizes.shrink, run.cluster.folder / "audit"
+        source = Redoubt.primary(run, bank=Bank(1), schema="CREATE TABLE files(hits, body)")
+        readers = {"replica": source.follower(tables=True), "audit": source.standby("--audit-dir", audit)}
+        seconds = 0.0
+        for statement in (f"INSERT INTO files VALUES (0, randomblob({size}))", "UPDATE files SET hits = 1",
+                          "DELETE FROM files"):
+            start = time.monotonic()
+            execute(source.path, statement)
+            for reader in readers.values():
+                reader.node.catch_up()
+            seconds += time.monotonic() - start
+            rows = "SELECT * FROM files"
+            same = query(readers["replica"].path, rows) == query(source.path, rows)
+            assert same, f"the replica differs after {statement}"
+        assert sum(path.stat().st_size for path in audit_files(audit)) > size, "the audit log lacks the row"
+        yield {"seconds": seconds} | {role: peak_mib(site.process())
+                                      for role, site in {"source": source, **readers}.items()}
+
+    run.interleave({"200 MiB": trial()}, repeats=1)
 
 
 @measure(rate="Transactions/s")

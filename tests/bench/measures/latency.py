@@ -19,9 +19,9 @@ def lag(run: Run) -> None:
     """from COMMIT's return until a standby's reader sees the row"""
     seconds = 2 * run.sizes.seconds
 
-    def streaming(make: Callable[[], Site]) -> Case:
+    def streaming(make: Callable[[], Site], tables: bool = False) -> Case:
         primary = make()
-        standby = primary.follower()
+        standby = primary.follower(tables)
         while True:
             figures = primary.lag(standby, seconds)
             primary.check(standby)
@@ -42,6 +42,7 @@ def lag(run: Run) -> None:
         "Litestream at 10 ms": litestream(_TUNED),
         **({} if run.sizes.is_smoke else {"Litestream": litestream(None)}),
         "redoubt, NORMAL": streaming(lambda: Redoubt.primary(run)),
+        "redoubt, table replica": streaming(lambda: Redoubt.primary(run, synchronous="FULL"), tables=True),
     })
 
 

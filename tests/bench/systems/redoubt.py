@@ -7,11 +7,15 @@ import time
 from typing import Optional
 
 from harness import GUARD, REDOUBT, Process, wait_until
+from harness.node import lsa_key
 from harness.processes import run as run_command
 
 from ..bank import Bank
 from ..run import Figures, Run
 from .sqlite import Sqlite
+
+_LOG_PAGE_BYTES = 16384
+_DECODER_REST_SECONDS = 0.3
 
 
 class Redoubt(Sqlite):
@@ -24,10 +28,10 @@ class Redoubt(Sqlite):
 
     @classmethod
     def primary(cls, run: Run, *options: object, bank: Optional[Bank] = None,
-                synchronous: str = "NORMAL") -> "Redoubt":
+                synchronous: str = "NORMAL", schema: str = "") -> "Redoubt":
         """Returns once it has its first snapshot, so that taking it is no part of a trial."""
         site = cls(run, *options, bank=bank, synchronous=synchronous)
-        site.generate()
+        site.generate(schema)
         site.start()
         site.node.wait_for(lambda status: status["writable"] and status["storage"]["restorable_from"],
                            "to take its first snapshot", site.patience)
@@ -63,6 +67,27 @@ class Redoubt(Sqlite):
 
         wait_until(checkpointed, f"{self.node} to checkpoint")
         os.sync()
+
+    def wait_decoded(self) -> None:
+        """Until its row cache has stopped growing."""
+        def at_rest() -> bool:
+            before = self.node.status()["decode_seconds"]
+            time.sleep(_DECODER_REST_SECONDS)
+            return bool(self.node.status()["decode_seconds"] == before)
+
+        wait_until(at_rest, f"{self.node} to finish decoding", self.patience)
+
+    def logged_bytes(self) -> int:
+        self.node.catch_up()
+        page, offset = lsa_key(self.node.status()["flushed_lsa"])
+        return page * _LOG_PAGE_BYTES + offset
+
+    def restart(self) -> None:
+        """Which also empties its row cache."""
+        self.node.catch_up()
+        self.node.restart()
+        self.node.wait_writable()
+        self.node.catch_up()
 
     def process(self) -> Process:
         return self.node.process

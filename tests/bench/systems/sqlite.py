@@ -25,9 +25,10 @@ class Sqlite(Site):
         site.generate()
         return site
 
-    def generate(self) -> None:
+    def generate(self, schema: str = "") -> None:
+        """The bank, and what the script `schema` adds."""
         execute(self.path, ";".join(["PRAGMA journal_mode = OFF", "PRAGMA synchronous = OFF",
-                                     *self.bank.statements(), "PRAGMA journal_mode = WAL"]))
+                                     *self.bank.statements(), schema, "PRAGMA journal_mode = WAL"]))
 
     def write_backlog(self, transactions: int) -> None:
         self.drive("tpcb", f"sqlite:{self.path}?synchronous=OFF", accounts=self.bank.accounts,
