@@ -35,7 +35,6 @@ class ChangeReceiver::Watcher final : public CommitSink {
   void Table(const TableLayout& table) override { target_.Table(table); }
   void Row(const RowChange& change) override { target_.Row(change); }
   void Commit() override { target_.Commit(); }
-  void Existing(const SchemaChange& object) override { target_.Existing(object); }
   void Remember(const std::string& memory) override {
     target_.cursor().memory = memory;
     owner_.verdicts_changed_ = true;
@@ -183,8 +182,9 @@ void ChangeReceiver::Connect() {
   for (const auto& [name, table] : state_.kept_back->verdicts.memory().present) {
     if (filter_unchecked_ && !table.columns.empty()) held.erase(name);  // It may be wanted with them now.
   }
-  for (const std::string& name : cursor.of_format_1&& options_.outdated ? options_.outdated() : Names())
-    held.erase(name);
+  if (cursor.of_format_1) {
+    for (const std::string& name : options_.outdated ? options_.outdated() : Names(held)) held.erase(name);
+  }
 
   v1::ReplicateRequest request;
   request.set_database(options_.self.database);

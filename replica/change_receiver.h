@@ -22,7 +22,7 @@ class ChangeReceiver {
     Connector connect;
     TableFilter filter;
     bool for_audit = false;
-    // The folded tables that are to be copied again, if the target was made under format 1. May be null.
+    // The folded tables that are to be copied again, if the target was made under format 1. Null for all.
     std::function<Names()> outdated;
     Duration pace{};                               // The least time between two flushes.
     std::function<void(const std::string&)> note;  // Of what the operator should know. May be null.

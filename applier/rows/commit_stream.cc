@@ -16,18 +16,6 @@ enum StreamEntry : std::uint8_t {
 // The reader can store its work only between commits, so most messages should end there.
 constexpr std::size_t kFullBetweenCommits = 256 * kKiB, kFullInsideCommit = kMiB;
 
-class ExistingObjects final : public ChangeSink {
- public:
-  explicit ExistingObjects(CommitSink& sink) : sink_(sink) {}
-
-  void Schema(const SchemaChange& change) override { sink_.Existing(change); }
-  void Table(const TableLayout&) override {}
-  void Row(const RowChange&) override {}
-
- private:
-  CommitSink& sink_;
-};
-
 }  // namespace
 
 CommitStreamWriter::CommitStreamWriter(std::function<void()> full)
@@ -42,12 +30,6 @@ void CommitStreamWriter::Begin(const CommitMark& commit) {
   PutTime(bytes_, commit.time);
   bytes_ += {static_cast<char>(commit.kind), static_cast<char>(commit.replaces_all),
              static_cast<char>(commit.encoding)};
-}
-
-void CommitStreamWriter::Existing(const SchemaChange& object) {
-  ChangeEncoder encoder([&](RecordType, std::string_view payload) { PutEntry(kExistingEntry, payload); });
-  encoder.Schema(object);
-  encoder.Flush();
 }
 
 void CommitStreamWriter::Remember(const std::string& memory) {
@@ -86,9 +68,6 @@ void CommitStreamReader::Feed(std::string_view bytes, CommitSink& sink) {
       sink.Begin(commit);
     } else if (entry == kPayloadEntry && inside_commit_) {
       parser_.Feed(reader.Counted(), sink);
-    } else if (entry == kExistingEntry && inside_commit_) {
-      ExistingObjects objects(sink);
-      parser_.Feed(reader.Counted(), objects);
     } else if (entry == kMemoryEntry && inside_commit_) {
       (memory_ ? *memory_ : memory_.emplace()) += reader.Counted();
     } else if (entry == kCommitEntry && inside_commit_ && !parser_.inside_entry()) {

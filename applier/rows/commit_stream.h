@@ -10,7 +10,7 @@ namespace redoubt {
 // Whole commits as bytes, for the way to a table replica.
 //
 //   entry := 1 epoch lsa chain:u64 time kind:u8 replaces_all:u8 encoding:u8 | 2 payload | 3 (the end)
-//          | 4 memory | 5 payload of objects that exist
+//          | 4 memory
 
 inline constexpr char kChangesMethod[] = "/redoubt.v1.Changes/Stream";
 inline constexpr char kReplicateMethod[] = "/redoubt.v1.Changes/Replicate";
@@ -24,7 +24,6 @@ class CommitStreamWriter final : public CommitSink {
   void Schema(const SchemaChange& change) override { encoder_.Schema(change); }
   void Table(const TableLayout& table) override { encoder_.Table(table); }
   void Row(const RowChange& change) override { encoder_.Row(change, Detail::kAbridged); }
-  void Existing(const SchemaChange& object) override;
   void Remember(const std::string& memory) override;
   void Commit() override;
 

@@ -33,7 +33,7 @@ void LocalAudit::Open() {
   flushes_ = feed_->log()->OnFlush(task_.WakerAfter(kGathering));
   if (audit_.cursor().position.lsa != Lsa()) {
     feed_->Resume(audit_.cursor(), {}, false);
-    if (audit_.cursor().of_format_1) feed_->DescribeStart();
+    if (audit_.NeedsExisting()) feed_->DescribeStart();
     return;
   }
   audit_.cursor().database_id = feed_->log()->flushed().lineage->database_id;
@@ -48,14 +48,13 @@ void LocalAudit::Step() {
     const ChangeFeed::Pumped pumped = feed_->Pump();
     if (pumped == ChangeFeed::Pumped::kMore) task_.Wake();
     if (pumped == ChangeFeed::Pumped::kWaiting) task_.WakeAfter(kGathering);
-    if (feed_->read_to() != Lsa()) audit_.cursor().of_format_1 = false;
     if (const Lsa position = audit_.cursor().position.lsa; position != stored_) {
       audit_.Flush();
       site_.store.Hold(kOwnAuditHold, position);
       stored_ = position;
     }
     written_to_.Exchange(feed_->log()->flushed().lineage->Position(feed_->read_to()));
-    SetProblem("");
+    SetProblem(audit_.Problem());
   } catch (const Error& error) {
     feed_.reset();
     stored_ = Lsa();

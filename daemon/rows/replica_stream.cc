@@ -45,7 +45,6 @@ class ReplicaStream final : public ChangeStream {
     OpenFeed(cursor.filter, writer_, Detail::kAbridged, true);
     const bool new_filter = request.new_filter();
     feed_->Resume(cursor, {request.held().begin(), request.held().end()}, new_filter || cursor.of_format_1);
-    if (cursor.of_format_1 && request.for_audit()) feed_->DescribeStart();
 
     const Patterns reload{{request.reload().begin(), request.reload().end()}};
     if (!reload.empty()) feed_->Reload(reload);

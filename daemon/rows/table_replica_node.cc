@@ -183,7 +183,7 @@ class TableReplicaNode : public ServedDatabase {
     if (std::string problem = open->receiver->state().problem; !problem.empty()) return problem;
     if (std::string problem = LeftBehindIn(*open).problem; !problem.empty() || !open->audit) return problem;
     const std::string problem = open->audit_receiver->state().problem;
-    return problem.empty() ? "" : "the audit log is not current: " + problem;
+    return problem.empty() ? open->audit->Problem() : "the audit log is not current: " + problem;
   }
 
   std::shared_ptr<OpenReplica> Require() const {
