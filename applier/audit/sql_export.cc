@@ -5,6 +5,7 @@
 #include "applier/audit/sql_writer.h"
 #include "applier/history/commit_decoder.h"
 #include "applier/rows/text.h"
+#include "shared/log/log_queries.h"
 
 namespace redoubt {
 
@@ -20,6 +21,8 @@ std::uint64_t ExportSql(const History& history, Lsa from, Lsa to, const Path& fi
   ChangeParser parser;
   TransactionReader reader(history.folder.log(), from);
   CommitDecoder decoder;
+  // Format 1 may have page changes that cannot be replayed, and then its own rows are all that tells.
+  const Lsa stored_rows_end = EndOfFirstFormat(history.folder.log(), from);
   std::uint64_t count = 0;
   for (const Commit* commit = nullptr; (commit = reader.Next(to)) != nullptr; ++count) {
     if (commit->kind == CommitKind::kRebased) {
@@ -29,9 +32,14 @@ std::uint64_t ExportSql(const History& history, Lsa from, Lsa to, const Path& fi
     writer.Begin({.position = commit->position(),
                   .time = commit->time,
                   .kind = commit->kind == CommitKind::kMerged ? CommitMark::kMerged : CommitMark::kOrdinary});
+    const auto feed = [&](RecordType, std::string_view payload) { parser.Feed(payload, writer); };
     try {
-      decoder.Decode(history, reader, *commit, Detail::kWhole,
-                     [&](RecordType, std::string_view payload) { parser.Feed(payload, writer); });
+      if (commit->lsa <= stored_rows_end) {
+        reader.ForEachRecord({RecordType::kRowChange, RecordType::kSchemaChange},
+                             [&](const Record& record) { feed(record.type, record.payload); });
+      } else {
+        decoder.Decode(history, reader, *commit, Detail::kWhole, feed);
+      }
     } catch (const Error& error) {
       if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
       write(OnOneLine(fmt::format("-- commit {} and all after it cannot be read: {}",

@@ -5,13 +5,7 @@
 namespace redoubt {
 namespace {
 
-enum StreamEntry : std::uint8_t {
-  kBeginEntry = 1,
-  kPayloadEntry,
-  kCommitEntry,
-  kMemoryEntry,
-  kExistingEntry
-};
+enum StreamEntry : std::uint8_t { kBeginEntry = 1, kPayloadEntry, kCommitEntry, kMemoryEntry };
 
 // The reader can store its work only between commits, so most messages should end there.
 constexpr std::size_t kFullBetweenCommits = 256 * kKiB, kFullInsideCommit = kMiB;

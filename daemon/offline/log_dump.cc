@@ -153,17 +153,14 @@ void LogCommand(const Path& data_dir, std::optional<EpochLsa> from, bool json) {
   const LogFolder log = source.folder().log();
   LogReader reader(log, from ? from->lsa : log.Segments().front());
   Summarizer summarizer(source);
-  bool has_rows =
-      from &&
-      StateAtSegment(log, log.SegmentOf(std::min(from->lsa, Lsa{state.end.lsa.byte - 1}))).format == 1;
+  const Lsa stored_rows_end = EndOfFirstFormat(log, reader.position().lsa);
   std::string out;
   try {
     for (PackedRecord packed; reader.Next(state.end.lsa, packed);) {
       const Record record = Unpack(packed);
       const std::string lsa = ToString(state.lineage->Position(packed.end.lsa));
       const auto kind_of = [](RecordType type) { return kRecordKinds[static_cast<int>(type) - 1]; };
-      if (record.type == RecordType::kSegmentStart) has_rows = DecodeLogState(record.payload).format == 1;
-      if (record.type == RecordType::kCommit && !has_rows) {
+      if (record.type == RecordType::kCommit && record.lsa > stored_rows_end) {
         const CommitSummary summary = summarizer.Of(record);
         for (const auto& [type, text] : {std::pair{RecordType::kSchemaChange, summary.schema_changes()},
                                          {RecordType::kRowChange, summary.row_counts()}}) {

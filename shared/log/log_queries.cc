@@ -35,6 +35,18 @@ LogState StateAtSegment(const LogFolder& folder, Lsa segment) {
   return DecodeLogState(Unpack(first).payload);
 }
 
+Lsa EndOfFirstFormat(const LogFolder& folder, Lsa from) {
+  const Lsa first = folder.SegmentOf(from);
+  for (const Lsa segment : folder.Segments()) {
+    try {
+      if (segment >= first && StateAtSegment(folder, segment).format > 1) return segment;
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kDamaged) throw;  // Whoever reads that far reports it.
+    }
+  }
+  return Lsa::Max();
+}
+
 bool SegmentHasChanges(const LogFolder& folder, Lsa commit) {
   LogReader reader(folder, folder.SegmentOf(commit));
   for (PackedRecord record; reader.Next(commit, record);) {

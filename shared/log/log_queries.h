@@ -15,6 +15,10 @@ std::optional<Commit> CommitAfter(const LogFolder& folder, const LogState& flush
 // What the log had said before the segment that starts at `segment`.
 LogState StateAtSegment(const LogFolder& folder, Lsa segment);
 
+// The start of the first segment, from the one that holds `from` on, that is not in format 1; else
+// Lsa::Max().
+Lsa EndOfFirstFormat(const LogFolder& folder, Lsa from);
+
 // Whether any page, row or schema change lies in the segment of the commit at `commit`, before it.
 bool SegmentHasChanges(const LogFolder& folder, Lsa commit);
 

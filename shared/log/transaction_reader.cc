@@ -45,6 +45,8 @@ const Commit* TransactionReader::Next(Lsa limit) {
         Forget();
         break;
       case RecordType::kPageChange:
+      case RecordType::kRowChange:
+      case RecordType::kSchemaChange:
         if (!begin_) begin_ = record.lsa;
         held_bytes_ += sizeof record + record.bytes.size();
         if (held_bytes_ <= kHeldBytesMax) held_.push_back(std::move(record));

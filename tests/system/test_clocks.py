@@ -118,7 +118,7 @@ def test_start_with_a_wrong_clock_deletes_nothing(cluster, ages):
     clock = Clock(cluster, "a")
     primary = cluster.primary("--segment-size", "32KiB", schema=BANK, env=clock.env)
     early = commit(primary, "early")
-    commit(primary, *bank.names("bulk", 40), memo_bytes=10_000)
+    commit(primary, *bank.names("bulk", 80), memo_bytes=10_000)
     wait_until(lambda: len(primary.snapshots()) > 1, "a second snapshot")
     replaced = primary.data_dir / "history" / now().strftime("%Y-%m-%dT%H%M%S.%fZ")
     replaced.mkdir(parents=True)

@@ -462,9 +462,9 @@ def test_changed_column_exclusion_copies_the_table_again(cluster, accounts):
 
 
 @pytest.mark.parametrize("name, left", [
-    ("a.b", {"a": ["x"], "a.b": ["y", "z"]}),
-    ("main.A.B", {"a": ["x"], "a.b": ["y", "z"]}),
-    ('"a"."b"', {"a": ["x"], "a.b": ["y", "z"]}),
+    ("a.b", {"a": ["x"]}),  # It may mean either, so neither arrives.
+    ("main.A.B", {"a": ["x"]}),
+    ('"a"."x"', {"a": ["b"], "a.b": ["y", "z"]}),
     ('"a.b"', {"a": ["x", "b"]}),
     ("main.[a.b]", {"a": ["x", "b"]}),
     ('"a.b".z', {"a": ["x", "b"], "a.b": ["y"]}),

@@ -170,7 +170,7 @@ def test_state_before_a_change_many_times_the_databases_size_stays(cluster):
     primary = cluster.primary("--segment-size", "1MiB", schema=BLOBS)
     before = primary.commits()[-1]["lsa"]
     for count in (2, 3):
-        execute(primary.db, "UPDATE t SET x = randomblob(12000)")
+        execute(primary.db, "UPDATE t SET x = randomblob(24000)")
         wait_until(lambda: len(primary.snapshots()) >= count, "another snapshot")
     assert total(cluster.restore(primary, "--to-lsa", before)) == 3_000_000
     assert primary.status()["healthy"] and not primary.events("window")
@@ -272,7 +272,7 @@ def test_change_too_large_to_log_leaves_the_application_its_space(cluster):
 def test_restart_on_a_full_disk_frees_space(cluster, segment_size):
     disk = SmallDisk(cluster, "a", megabytes=256)
     primary = cluster.primary("--segment-size", segment_size, schema=BLOBS)
-    rewrite(primary.db, 28, pause=0.01)
+    rewrite(primary.db, 56, pause=0.01)
     primary.catch_up()
     wait_until(lambda: segment_size == "4MiB" or len(primary.snapshots()) > 1, "another snapshot")
     primary.stop()
