@@ -209,7 +209,7 @@ def test_cap_shortens_the_window_aloud_and_spares_the_state_before(cluster, uphe
 
 
 def rewrite(path, times, pause=0.0):
-    """Each time logs about 900 KB. Any error of SQLite's is raised."""
+    """Each time logs about 600 KB. Any error of SQLite's is raised."""
     with closing(connect(path)) as db:
         for turn in range(times):
             db.execute("UPDATE t SET x = randomblob(3000) WHERE rowid % 10 = ?", (turn % 10,))
