@@ -4,6 +4,8 @@
 
 #include "applier/changes/feed_position.h"
 #include "applier/rows/filter/outlining.h"
+#include "applier/rows/schema/scratch.h"
+#include "applier/rows/schema/sql_tokens.h"
 #include "applier/rows/text.h"
 
 namespace redoubt {
@@ -17,6 +19,29 @@ std::vector<TableOutline> TablesOf(PageView& database) {
   } catch (const Unreadable&) {
     return {};  // The copy reports it.
   }
+}
+
+// Those whose rows format 1 left out, as the daemon's SQLite could not parse their definitions or indexes.
+Patterns UnparsableTables(PageView& database) {
+  Patterns tables;
+  try {
+    const Schema schema((DatabasePages(database)));
+    for (const SchemaObject& table : schema.objects()) {
+      if (table.kind != SchemaChange::kTable) continue;
+      try {
+        Connection scratch = OpenScratchDatabase();
+        RunWithStandIns(scratch, table.sql);
+        for (const SchemaObject* index : table.indexes) RunWithStandIns(scratch, index->sql);
+        if (WithoutDigitSeparators(table.sql) == table.sql) continue;
+      } catch (const SqliteError&) {
+        // It is one of them.
+      }
+      tables.tables.insert(FoldName(table.subject()));
+    }
+  } catch (const Unreadable&) {
+    // Describing it has reported that.
+  }
+  return tables;
 }
 
 }  // namespace
@@ -56,6 +81,7 @@ void ChangeFeed::StartAt(std::optional<WallTime> since) {
 void ChangeFeed::Resume(const ChangeCursor& cursor, const Names& held, bool review) {
   const LogState state = log_->flushed();
   filter_.Resume(cursor.position.lsa, FilterMemory::Decode(cursor.memory), held, review);
+  of_format_1_ = cursor.of_format_1;
   if (cursor.database_id == 0) {
     copy_ = {state.end.lsa};
     return;
@@ -155,6 +181,8 @@ bool ChangeFeed::SendStart() {
     sink_.Begin(last_);
     DescribeSchema(database, sink_);
     sink_.Commit();
+    if (const Patterns lacking = of_format_1_ ? UnparsableTables(database) : Patterns(); !lacking.empty())
+      Reload(lacking);
   }
   describe_start_ = false;
   return true;

@@ -86,7 +86,7 @@ class ChangeFeed {
   std::vector<std::string> reports_;
 
   // What is to be done before the next commit.
-  bool check_consumer_ = false, describe_start_ = false;
+  bool check_consumer_ = false, describe_start_ = false, of_format_1_ = false;
   std::optional<PendingCopy> copy_;
   std::optional<Names> held_;  // If set, what is not among them is copied.
   Patterns reload_;

@@ -48,7 +48,7 @@ void LocalAudit::Step() {
     const ChangeFeed::Pumped pumped = feed_->Pump();
     if (pumped == ChangeFeed::Pumped::kMore) task_.Wake();
     if (pumped == ChangeFeed::Pumped::kWaiting) task_.WakeAfter(kGathering);
-    if (const Lsa position = audit_.cursor().position.lsa; position != stored_) {
+    if (const Lsa position = audit_.cursor().position.lsa; position != stored_ && feed_->read_to() != Lsa()) {
       audit_.Flush();
       site_.store.Hold(kOwnAuditHold, position);
       stored_ = position;

@@ -8,6 +8,7 @@ import pytest
 
 from harness import BANK, Cluster
 from harness.settings import TSAN
+from harness.sqlites import SQLITES
 
 
 def pytest_collection_modifyitems(items):
@@ -44,6 +45,12 @@ def cluster(request, tmp_path):
     scratch.close()
     if not getattr(request.node, "failed", False):
         shutil.rmtree(tmp_path)
+
+
+@pytest.fixture(params=SQLITES, ids=str)
+def sqlite_env(request):
+    """Makes an application use each SQLite in turn."""
+    return request.param.env
 
 
 @pytest.fixture

@@ -77,7 +77,8 @@ def test_starting_points_and_their_errors(cluster, pair):
     assert changes(primary, "--from", stream[-1]["lsa"]) == changes(primary, "--since", "now") == []
     assert {change["table"] for change in changes(primary, "--include", "TRANS*")} == {"transfer", None}
 
-    assert "not a commit boundary" in primary.cli("changes", "--from", f"1/1:{lsa_key(second['lsa'])[1] - 1}", code=2).err
+    inside = f"1/1:{lsa_key(second['lsa'])[1] - 1}"
+    assert "not a commit boundary" in primary.cli("changes", "--from", inside, code=2).err
     assert "past the end" in primary.cli("changes", "--from", "1/99999:0", code=1).err
 
 
@@ -91,13 +92,15 @@ def test_any_lsa_that_a_command_prints_is_a_starting_point(cluster, pair):
     stream = changes(primary)
     printed = {idle, standby.status()["applied_lsa"], *(record["lsa"] for record in primary.records())}
     for lsa in printed:
-        assert changes(primary, "--from", lsa) == [each for each in stream if lsa_key(each["lsa"]) > lsa_key(lsa)]
+        later = [each for each in stream if lsa_key(each["lsa"]) > lsa_key(lsa)]
+        assert changes(primary, "--from", lsa) == later
     assert 0 < len(changes(standby, "--from", idle)) < len(stream)
 
 
 def test_named_consumer_resumes(cluster):
     primary = cluster.primary(schema="CREATE TABLE t(x)")
-    for number, between in enumerate([primary.catch_up, primary.restart, lambda: primary.kill() or primary.start()]):
+    meanwhile = [primary.catch_up, primary.restart, lambda: primary.kill() or primary.start()]
+    for number, between in enumerate(meanwhile):
         execute(primary.db, f"INSERT INTO t VALUES ({number})")
         assert [each["new"] for each in changes(primary, "--consumer", "c")] == [{"x": number}, None]
         between()

@@ -36,7 +36,7 @@ def test_nothing_is_decoded_without_a_reader(pair):
     standby.catch_up()
     assert changes(standby) and standby.status()["decode_seconds"] > 0
     assert primary.status()["decode_seconds"] == 0
-    derived = [record for record in primary.records() if record["type"].endswith("change") and "changes" in record]
+    derived = [record for record in primary.records() if "changes" in record]
     assert derived and all(record["bytes"] == 0 for record in derived)
 
 
@@ -46,7 +46,8 @@ def test_log_shows_schema_changes_and_row_counts(cluster):
     primary.wait_for(lambda status: status["storage"]["restorable_from"], "to have a snapshot")
     primary.stop()
     shown = [record for record in primary.records() if "changes" in record]
-    assert [record["changes"] for record in shown] == ["t: 2 inserted", "t: 1 updated", 'DROP TABLE IF EXISTS "t"']
+    assert [record["changes"] for record in shown] == [
+        "t: 2 inserted", "t: 1 updated", 'DROP TABLE IF EXISTS "t"']
     assert [record["lsa"] for record in shown] == [commit["lsa"] for commit in primary.commits()[1:]]
     for record in primary.records()[:-1]:
         later = [each for each in shown if lsa_key(each["lsa"]) > lsa_key(record["lsa"])]
@@ -107,7 +108,8 @@ def test_long_values_reach_a_watcher_whole_and_a_replica_intact(cluster):
                                     "UPDATE t SET title = hex(randomblob(600)) WHERE id = 7"])
 def test_row_with_a_long_indexed_value_is_decoded_without_reading_the_database(cluster, change, auto_vacuum):
     primary = cluster.primary(schema=f"""
-        PRAGMA auto_vacuum = {auto_vacuum}; CREATE TABLE t(id INTEGER PRIMARY KEY, title); CREATE INDEX i ON t(title);
+        PRAGMA auto_vacuum = {auto_vacuum}; CREATE TABLE t(id INTEGER PRIMARY KEY, title);
+        CREATE INDEX i ON t(title);
         CREATE TABLE bulk(x); {insert_blobs("bulk", rounds(16_000, 500_000), 3000)}
         INSERT INTO t SELECT rowid, hex(randomblob(600)) FROM bulk LIMIT 50""")
     replica = cluster.standby(primary, "--tables", "--include", "t")

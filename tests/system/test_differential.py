@@ -6,19 +6,9 @@ import time
 
 import pytest
 
-from harness import ROOT, assert_same_pages, execute, rounds
+from harness import assert_same_pages, execute, rounds
 
 SCHEMA = "PRAGMA journal_mode = WAL; CREATE TABLE t(a, b)"
-
-
-@pytest.fixture(params=["Debian's", "current"])
-def sqlite_env(request):
-    if request.param == "Debian's":
-        return {}
-    library = ROOT / "build/sqlite/lib/libsqlite3.so"
-    if not library.exists():
-        pytest.skip("`./dev test` installs a current SQLite where micromamba is present")
-    return {"LD_PRELOAD": str(library)}
 
 
 def live(cluster, path, seed, env, meanwhile):

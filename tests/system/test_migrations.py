@@ -4,7 +4,6 @@ import random
 from dataclasses import dataclass
 
 import pytest
-from test_differential import sqlite_env  # noqa: F401
 
 from harness import dump, query, rounds
 from harness.database import quote
@@ -106,7 +105,7 @@ class History:
 
 @pytest.mark.parametrize("seed", range(rounds(1, 20)))
 @pytest.mark.parametrize("tool", TOOLS)
-def test_nothing_excluded_arrives_and_the_rest_does(cluster, sqlite_env, tool, seed):  # noqa: F811
+def test_nothing_excluded_arrives_and_the_rest_does(cluster, sqlite_env, tool, seed):
     history = History(cluster, tool, seed, sqlite_env, "--exclude", EXCLUDED)
     replica = history.replica
     assert history.places_with_the_secret() == set()

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import assert_same_pages, connect, execute, query, scalar
+from harness import assert_same_pages, connect, execute, query, rounds, scalar
 from harness.rows import INFO, RowUsers, assert_same_rows, audit_files, changes, object_names, replay_audit
 from harness.sqlites import CURRENT, DEBIANS, SQLITES
 
@@ -23,6 +23,16 @@ CASES = {
         CREATE INDEX by_name ON t(lower(name)) WHERE ts > 0; INSERT INTO t VALUES ('2026-01-02', 'A')""", [
         "INSERT INTO t VALUES ('2026-03-04', 'B')", "ALTER TABLE t RENAME TO u",
         "ALTER TABLE u RENAME ts TO at"], {"by_day"}),
+    "views that every reader computes alike, and others": (CURRENT, """
+        CREATE TABLE t(ts, n); CREATE VIEW iso AS SELECT strftime('%F', ts) FROM t;
+        CREATE VIEW fine AS SELECT unixepoch(ts, 'subsec') FROM t;
+        CREATE VIEW daily AS SELECT strftime('%Y-%m', ts), date(ts, '-1 day'), round(avg(n), 2) FROM t""", [
+        "INSERT INTO t VALUES ('2026-01-02', 1.5)"], {"iso", "fine"}),
+    "many tables with counters and foreign keys": (DEBIANS, "BEGIN;" + "".join(
+        f"CREATE TABLE t{n}(id INTEGER PRIMARY KEY AUTOINCREMENT, up REFERENCES t{n // 2});"
+        f"INSERT INTO t{n} VALUES (1, 1);" for n in range(rounds(200, 2000))) + "COMMIT", [
+        "ALTER TABLE t7 ADD COLUMN c", "INSERT INTO t9(up) VALUES (1)", "ALTER TABLE t3 RENAME id TO key"],
+        set()),
     "a real that becomes text": (CURRENT, """
         CREATE TABLE t(r REAL, s TEXT AS (r) STORED, v TEXT AS (r)); CREATE INDEX i ON t(r || '');
         INSERT INTO t VALUES (0.1 + 0.2)""", ["INSERT INTO t VALUES (1.0 / 3)"], {"t.s", "t.v", "i"}),
@@ -51,7 +61,7 @@ CASES = {
         {"t.x", "t.w", "t.n", "by_v", "every"}),
     "what was left out is dropped": (CURRENT, """
         CREATE TABLE t(a, v AS (concat(a, 1)), s AS (concat(a, 2)) STORED); CREATE INDEX i ON t(v);
-        CREATE VIEW every AS SELECT * FROM t; CREATE VIEW day AS SELECT date(a) FROM t;
+        CREATE VIEW every AS SELECT * FROM t; CREATE VIEW day AS SELECT json(a) FROM t;
         INSERT INTO t(a) VALUES (1)""", [
         "ALTER TABLE t ADD COLUMN w AS (octet_length(a))", "ALTER TABLE t DROP COLUMN w", "DROP INDEX i",
         "ALTER TABLE t DROP COLUMN v", "ALTER TABLE t DROP COLUMN s", "DROP VIEW day",
@@ -229,6 +239,14 @@ def test_replicas_audit_log_replays_into_the_sources_encoding(cluster):
     for shell in SQLITES:
         if shell.present:
             assert_same_rows(primary.db, replay_audit(cluster, cluster.folder / "audit", shell=shell))
+
+
+def test_database_that_began_empty_replays_into_its_later_encoding(cluster):
+    users = RowUsers(cluster)
+    execute(users.primary.db, "PRAGMA encoding = 'UTF-16be'; CREATE TABLE t(v);"
+            "INSERT INTO t VALUES ('é' || char(1))")
+    assert scalar(users.primary.db, "PRAGMA encoding") == "UTF-16be"
+    users.check()
 
 
 def test_audit_text_finds_rows_through_the_keys_index(cluster):

@@ -78,6 +78,13 @@ class RowDecoder::State {
     FollowTree(before_->count() > 0 ? Schema::kRoot : 0, after_->count() > 0 ? Schema::kRoot : 0);
     out_.Outline(
         EncodeMigration(OutlineMigration(*schema_, *schema, {plan.tables.begin(), plan.tables.end()})));
+    // It is settled with the first table.
+    if (after_->encoding() != before_->encoding() && after_->encoding() != TextEncoding::kUtf8) {
+      out_.Schema({.action = SchemaChange::kSet,
+                   .object = SchemaChange::kDatabase,
+                   .sql = after_->encoding() == TextEncoding::kUtf16Le ? "PRAGMA encoding = 'UTF-16le'"
+                                                                       : "PRAGMA encoding = 'UTF-16be'"});
+    }
     for (const SchemaChange& change : plan.before_rows) out_.Schema(change);
     for (const PlannedTable& table : plan.tables) {
       if (!table.kept && table.before != nullptr) FollowTree(table.before->root, 0);

@@ -46,6 +46,29 @@ bool IsCall(std::span<const SqlToken> tokens, std::size_t at) {
          !tokens[close + 2].IsOneOf({"(", "not", "materialized", "select", "with", "values"});
 }
 
+// Whether a date function's text has only the formats and modifiers that every version knows.
+bool HasOnlyOldDateWords(std::span<const SqlToken> call) {
+  return std::ranges::none_of(call, [](const SqlToken& token) {
+    const std::string text = token.IsString() ? token.Name() : "";
+    for (std::size_t at = 0; (at = text.find('%', at)) != std::string::npos; at += 2) {
+      if (std::string_view("dfHjJmMsSwWY%").find(text[at + 1]) == std::string_view::npos) return true;
+    }
+    const bool shifts_by_date =
+        (text.starts_with('+') || text.starts_with('-')) && text.find('-', 1) != std::string::npos;
+    const std::string folded = FoldName(text);
+    return shifts_by_date || folded.starts_with("subsec") || folded == "ceiling" || folded == "floor";
+  });
+}
+
+// Each reader's own SQLite computes a view, as it would on a standby, so a last digit is of no account.
+bool IsFitForViews(std::span<const SqlToken> tokens, std::size_t at) {
+  if (tokens[at].IsOneOf({"date", "time", "datetime", "julianday", "unixepoch", "strftime"}))
+    return HasOnlyOldDateWords(tokens.subspan(at, ClosingBracket(tokens, at + 1) - at));
+  return IsAggregateOrWindow(tokens[at]) ||
+         tokens[at].IsOneOf({"round", "printf", "format", "quote", "random", "ceil", "ceiling", "floor",
+                             "trunc", "mod", "sqrt", "pow", "power", "exp", "ln", "log", "log2", "log10"});
+}
+
 std::string Doubting(std::string_view what) {
   return fmt::format("it uses {}, whose result may differ from one SQLite to another", what);
 }
@@ -53,7 +76,7 @@ std::string Doubting(std::string_view what) {
 std::string WhyWordsMayVary(std::span<const SqlToken> tokens, bool in_view) {
   for (std::size_t i = 0; i < tokens.size(); ++i) {
     const SqlToken& token = tokens[i];
-    if (IsCall(tokens, i) && !IsSteadyFunction(token) && !(in_view && IsAggregateOrWindow(token)))
+    if (IsCall(tokens, i) && !IsSteadyFunction(token) && !(in_view && IsFitForViews(tokens, i)))
       return Doubting(token.Name() + "()");
     if (token.Is(">") && i > 0 && tokens[i - 1].Is("-")) return Doubting("a JSON operator");
     // Whether LIKE matches a blob depends on the build, and whether it minds case on the connection.
