@@ -9,8 +9,8 @@
 #include "applier/audit/base_adaptation.h"
 #include "applier/rows/text.h"
 #include "shared/base/bytes.h"
-#include "shared/base/compression.h"
 #include "shared/base/crash_point.h"
+#include "shared/fs/checked_file.h"
 
 namespace redoubt {
 namespace {
@@ -56,27 +56,12 @@ Path AuditLog::DefinitionsPath(std::uint64_t generation) const {
   return StatePath().replace_filename(fmt::format("definitions.{}", generation % 2));
 }
 
-Error AuditLog::UnusableState(const Path& file) const {
-  return {Fault::kRefused,
-          fmt::format("{} is missing or damaged, so it is not known where the audit log ends", file.native()),
-          "move that folder and the audit files away, and a new log begins"};
-}
-
-// These files start with a u64 XXH3 of the rest.
 std::string AuditLog::ReadChecked(const Path& file) const {
-  if (!fs_.Exists(file)) throw UnusableState(file);
-  const auto opened = fs_.Open(file, OpenMode::kRead);
-  const std::string bytes = ReadBytes(*opened, 0, opened->Size());
-  if (bytes.size() < 8 ||
-      ByteReader(bytes).Fixed<std::uint64_t>() != Checksum(std::string_view(bytes).substr(8)))
-    throw UnusableState(file);
-  return bytes.substr(8);
-}
-
-void AuditLog::WriteChecked(const Path& file, std::string_view bytes) {
-  std::string checked;
-  PutFixed(checked, Checksum(bytes));
-  WriteFileAtomically(fs_, file, checked.append(bytes));
+  if (const std::optional<std::string> bytes = ReadCheckedFile(fs_, file)) return *bytes;
+  throw Error(
+      Fault::kRefused,
+      fmt::format("{} is missing or damaged, so it is not known where the audit log ends", file.native()),
+      "move that folder and the audit files away, and a new log begins");
 }
 
 void AuditLog::LoadDefinitions() {
@@ -99,7 +84,7 @@ void AuditLog::StoreDefinitions() {
   PutFixed<std::uint8_t>(bytes, described_);
   schema_.Put(bytes);
   missing_.Put(bytes);
-  WriteChecked(DefinitionsPath(++generation_), bytes);
+  WriteCheckedFile(fs_, DefinitionsPath(++generation_), bytes);
   PublishProblem();
 }
 
@@ -271,7 +256,7 @@ void AuditLog::Flush() {
   PutVarint(state, writer_->last_id());
   state += EncodeCursor(cursor_);
   if (state == stored_state_) return;
-  WriteChecked(StatePath(), state);
+  WriteCheckedFile(fs_, StatePath(), state);
   stored_state_ = state;
 
   if (options_.files_kept == 0) return;

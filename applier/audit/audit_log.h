@@ -42,9 +42,7 @@ class AuditLog final : public ChangeTarget {
   std::vector<std::uint64_t> FileNumbers() const;
   void Lock();
   void Load();
-  Error UnusableState(const Path& file) const;
   std::string ReadChecked(const Path& file) const;
-  void WriteChecked(const Path& file, std::string_view bytes);
   void LoadDefinitions();
   void StoreDefinitions();
   void PublishProblem();

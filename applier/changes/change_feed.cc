@@ -232,7 +232,7 @@ void ChangeFeed::EndCommit(CommitSink& sink, bool verdicts_changed) {
 
 bool ChangeFeed::MakePendingCopy() {
   const History& history = rows_.history();
-  std::shared_ptr<const void> pin = history.pin();
+  std::shared_ptr<const void> pin = history.pin({});
   const LogState flushed = log_->flushed();
   const bool kept = copy_->from > history.folder.log().Segments().front();
   const auto readiness = kept ? rows_.ReadinessAt(copy_->from) : RowReader::Readiness::kNever;
@@ -249,6 +249,7 @@ bool ChangeFeed::MakePendingCopy() {
     copy_->whole = true;
   }
 
+  pin = history.pin(commit->lsa);
   PageView& database = rows_.DatabaseAt(*commit);
   const std::vector<TableOutline> tables = TablesOf(database);
   filter_.SkipTo(history, *commit, tables);

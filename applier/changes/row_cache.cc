@@ -24,7 +24,7 @@ History RowCache::HistoryOf(const std::shared_ptr<Log>& log, Progress progress) 
   return {store_.folder(),
           {&store_.fs(), store_.folder().scratch()},
           [log] { return log->flushed(); },
-          [&store = store_] { return store.PinLog({}); },
+          [&store = store_](Lsa lsa) { return store.PinLog(lsa); },
           std::move(progress)};
 }
 

@@ -17,9 +17,12 @@ const Commit* RowReader::Peek() {
   if (commit_ != nullptr) return commit_;
   decoder_.Tend(history_);
   position_ = reader_->position();
-  if ((commit_ = reader_->Next(flushed_.end.lsa)) != nullptr) return commit_;
-  flushed_ = history_.flushed();
-  if ((commit_ = reader_->Next(flushed_.end.lsa)) != nullptr) return commit_;
+  commit_ = reader_->Next(flushed_.end.lsa);
+  if (commit_ == nullptr) {
+    flushed_ = history_.flushed();
+    commit_ = reader_->Next(flushed_.end.lsa);
+  }
+  if (commit_ != nullptr) return commit_;
   met_abridged_ = false;
   cached_.CaughtUp(flushed_.commit, decoder_);
   return nullptr;

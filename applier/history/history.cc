@@ -48,6 +48,7 @@ std::optional<Commit> History::OldestCommit() const {
   LogReader reader(log, first);
   const Lsa end = flushed().end.lsa;
   for (PackedRecord record; reader.Next(end, record);) {
+    if (record.type() == RecordType::kAbort && before.commit.lsa != Lsa()) return before.commit;
     if (record.type() == RecordType::kCommit) return DecodeCommit(Unpack(record));
   }
   return std::nullopt;

@@ -21,8 +21,8 @@ struct History {
   DataFolder folder;
   Scratch scratch;
   std::function<LogState()> flushed;
-  // Keeps retention away for as long as its result lives.
-  std::function<std::shared_ptr<const void>()> pin = [] { return nullptr; };
+  // Keeps the log from there on, and its snapshots, for as long as its result lives.
+  std::function<std::shared_ptr<const void>(Lsa)> pin = [](Lsa) { return nullptr; };
   // Long work reports here, and is stopped by what it throws.
   Progress progress = IgnoreProgress;
 };

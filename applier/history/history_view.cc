@@ -33,11 +33,12 @@ class HistoryView::EarlierState final : public PageView {
 };
 
 std::unique_ptr<HistoryView> HistoryView::Open(const History& history, const Commit& commit) {
-  const std::shared_ptr<const void> pin = history.pin();
+  std::shared_ptr<const void> pin = history.pin({});
   const Lsa place = history.PlaceAfter(commit);
   std::optional<Error> first_error;
   for (const Snapshot& snapshot : history.SnapshotsLeadingTo(place)) {
     try {
+      pin = history.pin(std::min(place, snapshot.start));
       std::unique_ptr<HistoryView> view(new HistoryView(history, snapshot, commit));
       const ScanMap& map = view->snapshot_.map();
       view->DeferRedo(history, snapshot.start,

@@ -4,7 +4,7 @@
 
 #include "applier/rows/filter/outlining.h"
 #include "applier/rows/text.h"
-#include "shared/base/compression.h"
+#include "shared/fs/checked_file.h"
 #include "shared/sqlite/header.h"
 
 namespace redoubt {
@@ -12,13 +12,6 @@ namespace {
 
 constexpr std::uint8_t kTableHistoryVersion = 1;
 constexpr std::size_t kLaterStepsBytesMax = 8 * kMiB;
-
-void PutPosition(std::string& out, EpochLsa position) {
-  PutVarint(out, position.epoch);
-  PutVarint(out, position.lsa.byte);
-}
-
-EpochLsa TakePosition(ByteReader& in) { return {in.Varint<std::uint32_t>(), {in.Varint()}}; }
 
 // SQLite raises the cookie with every change of schema.
 bool ChangesSchemaCookie(TransactionReader& reader, std::uint32_t page_size) {
@@ -86,14 +79,10 @@ class TableHistory::Observer {
 
 TableHistory TableHistory::Load(const History& history) {
   TableHistory tables;
-  FileSystem& fs = *history.folder.fs;
-  if (!fs.Exists(history.folder.tables_file())) return tables;
-  const auto file = fs.Open(history.folder.tables_file(), OpenMode::kRead);
-  const std::string bytes = ReadBytes(*file, 0, file->Size());
-  ByteReader in(bytes);
+  const std::optional<std::string> bytes = ReadCheckedFile(*history.folder.fs, history.folder.tables_file());
+  if (!bytes) return tables;
+  ByteReader in(*bytes);
   const std::shared_ptr<const Lineage> lineage = history.flushed().lineage;
-  if (bytes.size() < sizeof(std::uint64_t)) return tables;
-  if (const auto checksum = in.Fixed<std::uint64_t>(); checksum != Checksum(in.rest())) return tables;
   if (in.Fixed<std::uint8_t>() != kTableHistoryVersion)
     throw Error(Fault::kRefused, history.folder.tables_file().native() + " has an unknown format",
                 "upgrade redoubt");
@@ -124,7 +113,7 @@ void TableHistory::Save(const History& history) {
     steps_[first].migration = EncodeMigration(MakingOf(TablesAt(steps_[first].position.lsa)));
     steps_.erase(steps_.begin(), steps_.begin() + first);
   }
-  std::string body(1, kTableHistoryVersion), out;
+  std::string body(1, kTableHistoryVersion);
   PutFixed(body, history.flushed().lineage->database_id);
   PutPosition(body, through_);
   PutFixed(body, *cookie_);
@@ -132,8 +121,7 @@ void TableHistory::Save(const History& history) {
     PutPosition(body, step.position);
     PutCounted(body, step.migration);
   }
-  PutFixed(out, Checksum(body));
-  WriteFileAtomically(*history.folder.fs, history.folder.tables_file(), out + body);
+  WriteCheckedFile(*history.folder.fs, history.folder.tables_file(), body);
 }
 
 void TableHistory::Record(const History& history, const Commit& commit) {
@@ -160,13 +148,14 @@ void TableHistory::Record(const History& history, const Commit& commit) {
 void TableHistory::Extend(const History& history, const Commit& until) {
   if (!steps_.empty() && until.lsa < steps_.front().position.lsa) *this = {};
   if (until.lsa <= through()) return;
-  const std::shared_ptr<const void> pin = history.pin();
+  std::shared_ptr<const void> pin = history.pin({});
   Observer observer(*this, history);
   Commit previous = history.OldestCommit().value_or(until);
   if (previous.lsa < through()) previous = history.CommitBy(through());
+  const Lsa start = history.PlaceAfter(previous);
+  pin = history.pin(start);
   bool readable = previous.lsa == through() || observer.LookAt(previous);
 
-  const Lsa start = history.PlaceAfter(previous);
   TransactionReader reader(history.folder.log(), start);
   for (const Commit* commit = nullptr; (commit = reader.Next(until.lsa)) != nullptr; previous = *commit) {
     history.progress("reading the log", BytesBetween(start, commit->lsa), BytesBetween(start, until.lsa));

@@ -18,8 +18,7 @@ CommitStreamWriter::CommitStreamWriter(std::function<void()> full)
 
 void CommitStreamWriter::Begin(const CommitMark& commit) {
   bytes_.push_back(kBeginEntry);
-  PutVarint(bytes_, commit.position.epoch);
-  PutVarint(bytes_, commit.position.lsa.byte);
+  PutPosition(bytes_, commit.position);
   PutFixed(bytes_, commit.chain);
   PutTime(bytes_, commit.time);
   bytes_ += {static_cast<char>(commit.kind), static_cast<char>(commit.replaces_all),
@@ -51,8 +50,7 @@ void CommitStreamReader::Feed(std::string_view bytes, CommitSink& sink) {
     const auto entry = reader.Fixed<std::uint8_t>();
     if (entry == kBeginEntry && !inside_commit_) {
       CommitMark commit;
-      commit.position.epoch = reader.Varint<std::uint32_t>();
-      commit.position.lsa = {reader.Varint()};
+      commit.position = TakePosition(reader);
       commit.chain = reader.Fixed<std::uint64_t>();
       commit.time = TakeTime(reader);
       commit.kind = static_cast<CommitMark::Kind>(reader.Fixed<std::uint8_t>());

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "applier/rows/text.h"
-#include "shared/base/bytes.h"
+#include "shared/log/payloads.h"
 
 namespace redoubt {
 namespace {
@@ -146,8 +146,7 @@ bool IsCurrentCursor(std::string_view bytes) { return bytes.starts_with(kCursorV
 std::string EncodeCursor(const ChangeCursor& cursor) {
   std::string out(1, kCursorVersion);
   PutFixed(out, cursor.database_id);
-  PutVarint(out, cursor.position.epoch);
-  PutVarint(out, cursor.position.lsa.byte);
+  PutPosition(out, cursor.position);
   PutFixed(out, cursor.chain);
   for (const Patterns* patterns : {&cursor.filter.include, &cursor.filter.exclude, &cursor.filter.allow})
     PutPatterns(out, *patterns);
@@ -167,8 +166,7 @@ ChangeCursor DecodeCursor(std::string_view bytes) {
   }
   ChangeCursor cursor;
   cursor.database_id = reader.Fixed<std::uint64_t>();
-  cursor.position.epoch = reader.Varint<std::uint32_t>();
-  cursor.position.lsa = {reader.Varint()};
+  cursor.position = TakePosition(reader);
   cursor.chain = reader.Fixed<std::uint64_t>();
   if (version == 1) {
     TakeFirstFormatsFilter(reader, cursor);

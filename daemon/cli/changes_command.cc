@@ -67,6 +67,23 @@ class ChangePrinter {
  private:
   void Put(const nlohmann::json& value) { out_ += value.dump(); }
 
+  // A long one goes out in pieces, so that it is in memory only once.
+  void PutValue(const v1::Field& field) {
+    constexpr std::size_t kPieceBytes = 3 << 16;  // Base64 takes three bytes at a time.
+    std::string_view rest = field.has_text() ? field.text() : field.blob();
+    if (rest.size() <= kPieceBytes) return Put(JsonOf(field));
+    out_ += field.has_text() ? "\"" : "{\"blob\":\"";
+    for (std::size_t size = 0; !rest.empty(); rest.remove_prefix(size)) {
+      size = std::min(rest.size(), kPieceBytes);
+      while (field.has_text() && size < rest.size() && (rest[size] & 0xc0) == 0x80) ++size;
+      const std::string piece(rest.substr(0, size));
+      const std::string quoted = nlohmann::json(field.has_text() ? piece : absl::Base64Escape(piece)).dump();
+      out_.append(quoted, 1, quoted.size() - 2);
+      Flush();
+    }
+    out_ += field.has_text() ? "\"" : "\"}";
+  }
+
   void PutRow(std::string_view label, const google::protobuf::RepeatedPtrField<v1::Field>& row) {
     out_ += label;
     char before = '{';
@@ -74,7 +91,7 @@ class ChangePrinter {
       out_ += std::exchange(before, ',');
       Put(field.name());
       out_ += ':';
-      Put(JsonOf(field));
+      PutValue(field);
     }
     out_ += row.empty() ? "null" : "}";
   }
@@ -114,7 +131,7 @@ class ChangeFollower {
       const std::string before = request_.after();
       for (const v1::Change& change : batch.changes()) Print(change);
       pieces += batch.piece();
-      if (batch.last_piece()) Print(ParseChange(std::exchange(pieces, {})));
+      if (batch.last_piece()) Print(TakeChange(pieces));
       printer_.Flush();
       if (request_.consumer().empty()) continue;
       if (request_.after() != before) {
@@ -127,9 +144,10 @@ class ChangeFollower {
     }
   }
 
-  static v1::Change ParseChange(const std::string& bytes) {
+  static v1::Change TakeChange(std::string& bytes) {
     v1::Change change;
     if (!change.ParseFromString(bytes)) throw Error(Fault::kDamaged, "the daemon sent a malformed change");
+    std::string().swap(bytes);
     return change;
   }
 

@@ -39,6 +39,7 @@ void ChangeStream::Start(Lsa needed) {
   until_accepted_ = source_.store.PinLog(needed);
   HoldIfAccepted();
   flushes_ = feed_->log()->OnFlush(task_.Waker());
+  started_ = true;
   call_->OnEvent(task_.Waker());
 }
 
@@ -68,7 +69,7 @@ void ChangeStream::Acknowledge(Lsa lsa) {
 }
 
 void ChangeStream::Step() {
-  if (!feed_) return;
+  if (!started_ || !feed_) return;
   while (const std::optional<Lsa> lsa = ReadAcknowledgement()) {
     if (feed_->accepted()) Acknowledge(std::min(*lsa, feed_->last().position.lsa));
   }

@@ -66,6 +66,7 @@ class ChangeStream {
   const std::string hold_;
   Guarded<Follower> reader_;
   Store::Pin until_accepted_;
+  std::atomic<bool> started_ = false;  // The cache may wake it while it is still being made.
   Instant next_beat_ = Now();
   Subscription flushes_;
   Task task_;

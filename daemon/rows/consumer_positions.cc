@@ -2,21 +2,17 @@
 
 #include <utility>
 
-#include "shared/base/compression.h"
+#include "shared/fs/checked_file.h"
 
 namespace redoubt {
 
 void ConsumerPositions::Load() {
   if (loaded_) return;
-  if (folder_.fs->Exists(folder_.consumers_file())) {
-    const auto file = folder_.fs->Open(folder_.consumers_file(), OpenMode::kRead);
-    const std::string bytes = ReadBytes(*file, 0, file->Size());
-    ByteReader in(bytes);
-    damaged_ = bytes.size() < 8 || in.Fixed<std::uint64_t>() != Checksum(std::string_view(bytes).substr(8));
-    while (!damaged_ && !in.empty()) {
-      const std::string name(in.Counted());
-      positions_[name] = {in.Varint<std::uint32_t>(), {in.Varint()}};
-    }
+  const std::optional<std::string> bytes = ReadCheckedFile(*folder_.fs, folder_.consumers_file());
+  damaged_ = !bytes && folder_.fs->Exists(folder_.consumers_file());
+  for (ByteReader in(bytes ? *bytes : std::string_view()); !in.empty();) {
+    const std::string name(in.Counted());
+    positions_[name] = TakePosition(in);
   }
   loaded_ = true;
 }
@@ -51,14 +47,12 @@ bool ConsumerPositions::Forget(const std::string& name) {
 void ConsumerPositions::Save(Duration spacing) {
   const std::lock_guard lock(mutex_);
   if (!unsaved_ || Now() < saved_at_ + spacing) return;
-  std::string body, checksum;
+  std::string body;
   for (const auto& [name, position] : positions_) {
     PutCounted(body, name);
-    PutVarint(body, position.epoch);
-    PutVarint(body, position.lsa.byte);
+    PutPosition(body, position);
   }
-  PutFixed(checksum, Checksum(body));
-  WriteFileAtomically(*folder_.fs, folder_.consumers_file(), checksum + body);
+  WriteCheckedFile(*folder_.fs, folder_.consumers_file(), body);
   unsaved_ = false;
   saved_at_ = Now();
 }

@@ -14,6 +14,13 @@ Enum TakeEnum(ByteReader& reader, Enum last) {
 
 }  // namespace
 
+void PutPosition(std::string& out, EpochLsa position) {
+  PutVarint(out, position.epoch);
+  PutVarint(out, position.lsa.byte);
+}
+
+EpochLsa TakePosition(ByteReader& reader) { return {reader.Varint<std::uint32_t>(), {reader.Varint()}}; }
+
 void PutTime(std::string& out, WallTime time) {
   PutVarint(out, std::max(time, WallTime()).time_since_epoch().count());
 }

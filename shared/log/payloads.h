@@ -82,6 +82,9 @@ inline constexpr std::size_t kMembersMax = 256;
 void PutMembership(std::string& out, const Membership& membership);
 Membership TakeMembership(ByteReader& reader);
 
+void PutPosition(std::string& out, EpochLsa position);
+EpochLsa TakePosition(ByteReader& reader);
+
 void PutTime(std::string& out, WallTime time);
 WallTime TakeTime(ByteReader& reader);
 
