@@ -9,7 +9,8 @@ namespace redoubt {
 namespace {
 
 constexpr Duration kTransactionTime = 100ms;  // Readers see progress this often while it catches up.
-constexpr Duration kCopyPatience = 1h;        // The source is silent while it prepares a copy.
+constexpr Duration kRestAfter = 500ms;
+constexpr Duration kCopyPatience = 1h;  // The source is silent while it prepares a copy.
 
 }  // namespace
 
@@ -123,6 +124,7 @@ void ChangeReceiver::Step() {
       throw Error(Fault::kUnreachable, "it has lost its primary");
     }
     if (!reader_.inside_commit() && !unstored_ && reloading_.empty()) ReturnToFollowed();
+    if (!reader_.inside_commit() && !unstored_ && Now() - last_store_ >= kRestAfter) target_.Rest();
     more ? task_.Wake() : task_.WakeAfter(1s);
   } catch (const Error& error) {
     Disconnect(error, own_fault);
@@ -161,7 +163,9 @@ void ChangeReceiver::ReturnToFollowed() {
 
 void ChangeReceiver::NoteKeptBack() {
   ChangeCursor& cursor = target_.cursor();
-  Verdicts verdicts(cursor.filter, FilterMemory::Decode(cursor.memory));
+  FilterMemory memory;  // What is stored may be of an earlier filter.
+  memory.Adopt(FilterMemory::Decode(cursor.memory), cursor.filter);
+  Verdicts verdicts(cursor.filter, std::move(memory));
   cursor.objects.Release(verdicts);
   state_.kept_back = std::make_shared<KeptBack>(std::move(verdicts), cursor.objects.ReleasedTables());
 }
@@ -175,11 +179,13 @@ void ChangeReceiver::Connect() {
 
   ChangeCursor& cursor = target_.cursor();
   filter_unchecked_ = cursor.database_id == 0 || cursor.filter != options_.filter;
-  awaits_review_ = filter_unchecked_ || cursor.of_format_1;
+  const bool lacks_memory = cursor.memory.size() > kMessageBytesMax / 2;
+  awaits_review_ = filter_unchecked_ || cursor.of_format_1 || lacks_memory;
   cursor.filter = options_.filter;
   NoteKeptBack();
+  const FilterMemory memory = FilterMemory::Decode(cursor.memory);
   Names held = cursor.objects.Subjects();
-  for (const auto& [name, table] : state_.kept_back->verdicts.memory().present) {
+  for (const auto& [name, table] : memory.present) {
     if (filter_unchecked_ && !table.columns.empty()) held.erase(name);  // It may be wanted with them now.
   }
   if (cursor.of_format_1) {
@@ -191,8 +197,9 @@ void ChangeReceiver::Connect() {
   request.set_node(options_.self.name);
   request.set_address(options_.self.address);
   request.set_for_audit(options_.for_audit);
-  request.set_cursor(EncodeCursor(
-      {cursor.database_id, cursor.position, cursor.chain, cursor.filter, cursor.memory, cursor.of_format_1}));
+  request.set_cursor(EncodeCursor({cursor.database_id, cursor.position, cursor.chain, cursor.filter,
+                                   lacks_memory ? "" : cursor.memory, cursor.of_format_1}));
+  request.set_lacks_memory(lacks_memory);
   request.set_new_filter(filter_unchecked_);
   request.mutable_held()->Add(held.begin(), held.end());
   for (const ReloadRequest& reload : reloading_) {
@@ -268,7 +275,8 @@ void ChangeReceiver::Disconnect(const Error& error, bool own_fault) {
   if (error.fault() == Fault::kUsage && filter_unchecked_ && reloading_.empty()) options_.refused(error);
   if (!reloading_.empty()) retry_at_ = {};
   for (ReloadRequest& reload : std::exchange(reloading_, {}))
-    reload.done.set_exception(std::make_exception_ptr(Error(error.fault(), state_.problem)));
+    reload.done.set_exception(std::make_exception_ptr(
+        Error(error.fault(), error.fault() == Fault::kUsage ? error.what() : state_.problem)));
   try {
     target_.Rollback(own_fault ? &error : nullptr);
   } catch (const Error& failure) {

@@ -27,12 +27,11 @@ bool CanRewind(const Store& store, const LogState& state, Lsa fork) {
   try {
     const Lsa common = StateAtFork(log, fork).commit.lsa;
     if (common == Lsa() || state.base > fork) return false;
-    // Without a snapshot, the commits cannot be saved as SQL, so the file must be kept instead.
-    if (state.commit.lsa > fork && HistoryAsOf(store, state).SnapshotsLeadingTo(common).empty()) return false;
     LogReader reader(log, common);
     for (PackedRecord record; reader.Next(state.end.lsa, record);) {
     }
-    return true;
+    // Commits that cannot be saved as SQL are kept in the database file instead.
+    return CanExportSql(HistoryAsOf(store, state), common, state.commit.lsa);
   } catch (const Error& error) {
     if (error.fault() != Fault::kNotKept && error.fault() != Fault::kDamaged) throw;
     return false;

@@ -4,10 +4,52 @@
 
 #include "applier/audit/sql_writer.h"
 #include "applier/history/commit_decoder.h"
+#include "applier/rows/filter/filtered_sink.h"
 #include "applier/rows/text.h"
 #include "shared/log/log_queries.h"
 
 namespace redoubt {
+namespace {
+
+struct Exported {
+  std::uint64_t count = 0;
+  bool whole = true;
+};
+
+Exported ExportCommits(const History& history, Lsa from, Lsa to, CommitSink& sink,
+                       const std::function<void(const std::string&)>& remark) {
+  ChangeParser parser;
+  TransactionReader reader(history.folder.log(), from);
+  CommitDecoder decoder;
+  // Format 1 may have page changes that cannot be replayed, and then its own rows are all that tells.
+  const Lsa stored_rows_end = EndOfFirstFormat(history.folder.log(), from);
+  const auto feed = [&](RecordType, std::string_view payload) { parser.Feed(payload, sink); };
+  Exported exported;
+  for (const Commit* commit = nullptr; (commit = reader.Next(to)) != nullptr; ++exported.count) {
+    const std::string name = ToString(commit->position());
+    if (commit->kind == CommitKind::kRebased)
+      remark(fmt::format("commit {} took the database file as it was, so its changes are not known", name));
+    sink.Begin({.position = commit->position(),
+                .time = commit->time,
+                .kind = commit->kind == CommitKind::kMerged ? CommitMark::kMerged : CommitMark::kOrdinary});
+    try {
+      if (commit->lsa <= stored_rows_end) {
+        reader.ForEachRecord({RecordType::kRowChange, RecordType::kSchemaChange},
+                             [&](const Record& record) { feed(record.type, record.payload); });
+      } else {
+        decoder.Decode(history, reader, *commit, Detail::kWhole, feed);
+      }
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
+      remark(fmt::format("commit {} and all after it cannot be read: {}", name, error.what()));
+      return {exported.count, false};
+    }
+    sink.Commit();
+  }
+  return exported;
+}
+
+}  // namespace
 
 std::uint64_t ExportSql(const History& history, Lsa from, Lsa to, const Path& file) {
   PendingFile output(*history.folder.fs, file);
@@ -18,40 +60,16 @@ std::uint64_t ExportSql(const History& history, Lsa from, Lsa to, const Path& fi
     if (text.size() >= kMiB) output.Append(std::exchange(text, {}));
   };
   SqlWriter writer(write, 0, SqlWriter::Rowids::kOnlyKeys);
-  ChangeParser parser;
-  TransactionReader reader(history.folder.log(), from);
-  CommitDecoder decoder;
-  // Format 1 may have page changes that cannot be replayed, and then its own rows are all that tells.
-  const Lsa stored_rows_end = EndOfFirstFormat(history.folder.log(), from);
-  std::uint64_t count = 0;
-  for (const Commit* commit = nullptr; (commit = reader.Next(to)) != nullptr; ++count) {
-    if (commit->kind == CommitKind::kRebased) {
-      write(fmt::format("-- commit {} took the database file as it was, so its changes are not known\n",
-                        ToString(commit->position())));
-    }
-    writer.Begin({.position = commit->position(),
-                  .time = commit->time,
-                  .kind = commit->kind == CommitKind::kMerged ? CommitMark::kMerged : CommitMark::kOrdinary});
-    const auto feed = [&](RecordType, std::string_view payload) { parser.Feed(payload, writer); };
-    try {
-      if (commit->lsa <= stored_rows_end) {
-        reader.ForEachRecord({RecordType::kRowChange, RecordType::kSchemaChange},
-                             [&](const Record& record) { feed(record.type, record.payload); });
-      } else {
-        decoder.Decode(history, reader, *commit, Detail::kWhole, feed);
-      }
-    } catch (const Error& error) {
-      if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
-      write(OnOneLine(fmt::format("-- commit {} and all after it cannot be read: {}",
-                                  ToString(commit->position()), error.what())) +
-            "\n");
-      break;
-    }
-    writer.Commit();
-  }
+  const Exported exported = ExportCommits(
+      history, from, to, writer, [&](const std::string& remark) { write("-- " + OnOneLine(remark) + "\n"); });
   output.Append(text);
   output.Commit();
-  return count;
+  return exported.count;
+}
+
+bool CanExportSql(const History& history, Lsa from, Lsa to) {
+  IgnoringSink nowhere;
+  return ExportCommits(history, from, to, nowhere, [](const std::string&) {}).whole;
 }
 
 }  // namespace redoubt

@@ -9,4 +9,7 @@ namespace redoubt {
 // all. If a commit cannot be read, the file ends before it, and says so.
 std::uint64_t ExportSql(const History& history, Lsa from, Lsa to, const Path& file);
 
+// Whether it could read them all.
+bool CanExportSql(const History& history, Lsa from, Lsa to);
+
 }  // namespace redoubt

@@ -1,8 +1,10 @@
 #include "applier/changes/change_feed.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "applier/changes/feed_position.h"
+#include "applier/rows/filter/name_check.h"
 #include "applier/rows/filter/outlining.h"
 #include "applier/rows/schema/scratch.h"
 #include "applier/rows/schema/sql_tokens.h"
@@ -18,6 +20,22 @@ std::vector<TableOutline> TablesOf(PageView& database) {
     return OutlineTables(Schema(DatabasePages(database)));
   } catch (const Unreadable&) {
     return {};  // The copy reports it.
+  }
+}
+
+void CheckReload(const Patterns& reload, const std::vector<TableOutline>& tables, const Verdicts& verdicts) {
+  try {
+    CheckNames({.include = reload}, tables, {});
+  } catch (const Error& error) {
+    const std::string text = ReplaceAll(error.what(), "the filter names", "the reload names");
+    throw Error(error.fault(), text.substr(0, text.find("For a table that")));
+  }
+  for (const std::string& name : reload.tables) {
+    if (name.find('*') != std::string::npos || verdicts.Passes(name, name)) continue;
+    throw Error(Fault::kUsage,
+                OnOneLine(fmt::format(
+                    "the replica's filter leaves out {}, by its name or as `redoubt status` says", name)),
+                "change the filter, and restart it");
   }
 }
 
@@ -67,20 +85,23 @@ void ChangeFeed::Seek(const Commit& commit) {
            commit.time};
 }
 
-void ChangeFeed::StartAfter(EpochLsa position) {
-  Seek(CommitByPosition(rows_.history(), position));
+void ChangeFeed::StartConsumer(const Commit& after) {
+  Seek(after);
+  is_consumer_ = true;
   check_consumer_ = filter_.verdicts().filter() != TableFilter();
+  if (check_consumer_) CheckFilter();
 }
+
+void ChangeFeed::StartAfter(EpochLsa position) { StartConsumer(CommitByPosition(rows_.history(), position)); }
 
 void ChangeFeed::StartAt(std::optional<WallTime> since) {
-  Seek(CommitBeforeTime(rows_.history(), since));
+  StartConsumer(CommitBeforeTime(rows_.history(), since));
   if (since && start_.lsa == log_->flushed().commit.lsa) since_ = *since;
-  check_consumer_ = filter_.verdicts().filter() != TableFilter();
 }
 
-void ChangeFeed::Resume(const ChangeCursor& cursor, const Names& held, bool review) {
+void ChangeFeed::Resume(const ChangeCursor& cursor, const Names& held, FeedFilter::Recall recall) {
   const LogState state = log_->flushed();
-  filter_.Resume(cursor.position.lsa, FilterMemory::Decode(cursor.memory), held, review);
+  filter_.Resume(cursor.position.lsa, FilterMemory::Decode(cursor.memory), held, recall);
   of_format_1_ = cursor.of_format_1;
   if (cursor.database_id == 0) {
     copy_ = {state.end.lsa};
@@ -94,7 +115,7 @@ void ChangeFeed::Resume(const ChangeCursor& cursor, const Names& held, bool revi
     Seek(CommitByPosition(rows_.history(), cursor.position));
     if (last_.position != cursor.position || last_.chain != cursor.chain)
       throw Error(Fault::kUsage, "this node has another commit there");
-    if (!review) return;
+    if (recall == FeedFilter::Recall::kTrusted) return;
     held_ = held;
     copy_ = {last_.position.lsa, CommitMark::kCopy, false};
   } catch (const Error& error) {
@@ -165,8 +186,7 @@ bool ChangeFeed::CheckConsumer() {
   // The names may be those of any kept commit, the last too.
   if (rows_.ReadinessAt(log_->flushed().commit.lsa) == RowReader::Readiness::kLater) return false;
   filter_.SkipTo(rows_.history(), start_);
-  filter_.CheckConsumersNames(rows_.history(), start_);
-  reports_ = filter_.TakeNewReports();
+  filter_.NoteVerdicts();
   check_consumer_ = false;
   return true;
 }
@@ -200,6 +220,7 @@ void ChangeFeed::Deliver(const Commit& commit) {
   FilteredSink& filtered = learning ? *learning : filtered_;
   const CommitMark mark{commit.position(), rows_.chain(), commit.time,
                         commit.kind == CommitKind::kMerged ? CommitMark::kMerged : CommitMark::kOrdinary};
+  filter_.Approach(commit.lsa);
   // Opening a view may take long or fail, and is best over before the commit has begun.
   bool begun = false;
   const auto begin = [&] {
@@ -222,10 +243,9 @@ void ChangeFeed::Deliver(const Commit& commit) {
 }
 
 void ChangeFeed::EndCommit(CommitSink& sink, bool verdicts_changed) {
-  filter_.Passed(last_.position.lsa);
   if (verdicts_changed) {
     sink.Remember(filter_.verdicts().memory().Encode());
-    for (std::string& report : filter_.TakeNewReports()) reports_.push_back(std::move(report));
+    filter_.NoteVerdicts();
   }
   sink.Commit();
 }
@@ -236,7 +256,10 @@ bool ChangeFeed::MakePendingCopy() {
   const LogState flushed = log_->flushed();
   const bool kept = copy_->from > history.folder.log().Segments().front();
   const auto readiness = kept ? rows_.ReadinessAt(copy_->from) : RowReader::Readiness::kNever;
-  if (readiness == RowReader::Readiness::kLater) return false;
+  // A filter is held against the latest tables too.
+  if (readiness == RowReader::Readiness::kLater ||
+      (!filter_.accepted() && rows_.ReadinessAt(flushed.commit.lsa) == RowReader::Readiness::kLater))
+    return false;
   std::optional<Commit> commit;
   if (readiness == RowReader::Readiness::kReady) commit = history.CommitBy(copy_->from);
   if (!commit || commit->lsa < history.folder.log().Segments().front()) {
@@ -252,10 +275,10 @@ bool ChangeFeed::MakePendingCopy() {
   pin = history.pin(commit->lsa);
   PageView& database = rows_.DatabaseAt(*commit);
   const std::vector<TableOutline> tables = TablesOf(database);
+  const std::vector<TableOutline> earlier = TablesPassedSoFar();
   filter_.SkipTo(history, *commit, tables);
   const Verdicts& verdicts = filter_.verdicts();
-  if (check_) check_(tables, verdicts);
-  check_ = nullptr;
+  CheckReload(reload_, tables, verdicts);
   Seek(*commit);
   pin = nullptr;  // The view and the reader have their files open.
 
@@ -263,6 +286,7 @@ bool ChangeFeed::MakePendingCopy() {
   last_.replaces_all = copy_->whole;
   last_.encoding = EncodingOf(database);
   sink_.Begin(last_);
+  DropVanishedTables(earlier, tables);
   const auto is_wanted = [&](const std::string& subject) {
     const std::string name = FoldName(subject);
     return copy_->whole || reload_.Match(name) ||
@@ -271,7 +295,32 @@ bool ChangeFeed::MakePendingCopy() {
   SendTables(database, is_wanted, copy_->whole);
   EndCommit(sink_, true);
   copy_.reset();
+  reload_ = {};
   return true;
+}
+
+// Any other reader knows what it has, and drops all of it before a whole copy.
+std::vector<TableOutline> ChangeFeed::TablesPassedSoFar() {
+  if (!is_consumer_) return {};
+  TableHistory history = TableHistory::Load(rows_.history());
+  history.Extend(rows_.history(), rows_.history().CommitBy(last_.position.lsa));
+  std::vector<TableOutline> tables = history.TablesAt(last_.position.lsa);
+  std::erase_if(tables, [&](const TableOutline& table) {
+    return !filter_.verdicts().Passes(table.name, table.subject());
+  });
+  std::ranges::stable_partition(tables, &TableOutline::is_virtual);
+  return tables;
+}
+
+void ChangeFeed::DropVanishedTables(const std::vector<TableOutline>& earlier,
+                                    const std::vector<TableOutline>& tables) {
+  Names staying;
+  for (const TableOutline& table : tables) {
+    if (filter_.verdicts().Passes(table.name, table.subject())) staying.insert(FoldName(table.name));
+  }
+  for (const TableOutline& table : earlier) {
+    if (!staying.contains(FoldName(table.name))) sink_.Schema(DropOf(table));
+  }
 }
 
 void ChangeFeed::SendTables(PageView& database, const SubjectTest& test, bool whole) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <utility>
-
 #include "applier/changes/feed_filter.h"
 #include "applier/changes/row_reader.h"
 #include "applier/rows/cursor.h"
@@ -24,18 +22,18 @@ class ChangeFeed {
   // At the first commit from that time on, or the oldest kept.
   void StartAt(std::optional<WallTime> since);
   // For a reader with a cursor, which has the subjects `held`. If the log does not go on from there, all is
-  // copied. With `review`, its filter is new to it, and the chosen tables that it lacks are copied.
-  void Resume(const ChangeCursor& cursor, const Names& held, bool review);
+  // copied. Unless its memory is trusted, the chosen tables that it lacks are copied too.
+  void Resume(const ChangeCursor& cursor, const Names& held, FeedFilter::Recall recall);
+  // For a filter that is new: all its names must be those of tables.
+  void CheckFilter() { filter_.CheckAllNames(); }
   // After the oldest commit whose state can be restored.
   void StartAtOldestState();
 
   // Before any later commit, hands the sink the one that it starts after, with the objects that exist there.
   void DescribeStart() { describe_start_ = true; }
-  // Copies the chosen tables that match, before any later commit.
+  // Copies the tables that match, before any later commit. Pump throws Fault::kUsage for a plain name that is
+  // none of the chosen tables.
   void Reload(const Patterns& tables);
-  // `check` sees the tables and the verdicts on them before the next copy, and may throw.
-  using Check = std::function<void(const std::vector<TableOutline>& tables, const Verdicts& verdicts)>;
-  void CheckBeforeCopy(Check check) { check_ = std::move(check); }
 
   enum class Pumped {
     kAtEnd,
@@ -46,9 +44,9 @@ class ChangeFeed {
   Pumped Pump();
 
   // Whether the filter has been held against the tables.
-  bool accepted() const { return !check_consumer_ && !check_; }
-  // What the filter has come to keep back since the last call, a sentence each.
-  std::vector<std::string> TakeReports() { return std::exchange(reports_, {}); }
+  bool accepted() const { return filter_.accepted(); }
+  // What there is to say of the filter since the last call, a sentence each.
+  std::vector<std::string> TakeReports() { return filter_.TakeReports(); }
 
   const std::shared_ptr<Log>& log() const { return log_; }
   const CommitMark& last() const { return last_; }  // Its position is 0 before a first copy.
@@ -65,6 +63,9 @@ class ChangeFeed {
   };
 
   void Seek(const Commit& commit);
+  void StartConsumer(const Commit& after);
+  void DropVanishedTables(const std::vector<TableOutline>& earlier, const std::vector<TableOutline>& tables);
+  std::vector<TableOutline> TablesPassedSoFar();
   void Deliver(const Commit& commit);
   // These three give false while there is no snapshot for it.
   bool CheckConsumer();
@@ -82,15 +83,14 @@ class ChangeFeed {
   ChangeParser parser_;
   Commit start_;
   CommitMark last_;
+  bool is_consumer_ = false;
   WallTime since_;  // Commits are left out until one has this time.
-  std::vector<std::string> reports_;
 
   // What is to be done before the next commit.
   bool check_consumer_ = false, describe_start_ = false, of_format_1_ = false;
   std::optional<PendingCopy> copy_;
   std::optional<Names> held_;  // If set, what is not among them is copied.
   Patterns reload_;
-  Check check_;
 };
 
 }  // namespace redoubt

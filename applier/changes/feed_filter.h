@@ -8,40 +8,55 @@ namespace redoubt {
 // Keeps one reader's verdicts right wherever it skips commits: at its start, and across a copy.
 class FeedFilter {
  public:
-  // For a consumer, which remembers nothing. So that it gets the same wherever it starts, every migration
-  // that the node knows of counts in full.
+  // What a reader's memory is good for.
+  enum class Recall {
+    kTrusted,
+    // It was learned under another filter, or there is none. Tables from before are judged by strong signs.
+    kNewFilter,
+    // It lacks something, so all that the node knows is gone through again, and counts in full. That is how a
+    // consumer, which remembers nothing, gets the same wherever it starts.
+    kLacking,
+  };
+
   explicit FeedFilter(TableFilter filter) : verdicts_(std::move(filter)) {}
 
-  // For a reader that has `held` as of `position`, and had learned `memory` by then. With `review`, that was
-  // under another filter or none, so all before is judged afresh.
-  void Resume(Lsa position, FilterMemory memory, Names held, bool review);
-
-  // Goes on to `commit` by the node's history of tables.
-  void SkipTo(const History& history, const Commit& commit);
-  // The same, and then holds what it knows against the tables that are there. Throws Fault::kUsage if an
-  // excluded name is not to be found, since its table may have been renamed unseen.
-  void SkipTo(const History& history, const Commit& commit, const std::vector<TableOutline>& tables);
-  // The reader has been shown the commits up to there.
-  void Passed(Lsa lsa) { position_ = lsa; }
+  // For a reader that has `held` as of `position`, and had learned `memory` by then.
+  void Resume(Lsa position, FilterMemory memory, Names held, Recall recall);
   // Goes back to where a promotion left the reader's history.
-  void Rewind(Lsa fork) { position_ = std::min(position_, fork); }
+  void Rewind(Lsa fork);
 
-  // For a consumer that has skipped to `commit`. Throws Fault::kUsage for a name that no kept commit has had.
-  void CheckConsumersNames(const History& history, const Commit& commit);
+  // Goes on to `commit` by the node's history of tables. Unless the reader's memory is trusted, it throws
+  // Fault::kUsage for an excluded name that was never there: its table may have been renamed unseen.
+  void SkipTo(const History& history, const Commit& commit);
+  // The same, and then holds what it knows against the tables that are there.
+  void SkipTo(const History& history, const Commit& commit, const std::vector<TableOutline>& tables);
+  // The reader is about to be shown this commit.
+  void Approach(Lsa commit);
 
-  // The reports that are new since the last call.
-  std::vector<std::string> TakeNewReports();
+  // Has the next skip check all names of the filter, and report its idle patterns.
+  void CheckAllNames() { check_all_ = true; }
+  bool accepted() const { return !check_all_; }
+
+  // What the operator should know, and has not been told: a sentence each.
+  std::vector<std::string> TakeReports();
+  void NoteVerdicts();
 
   Verdicts& verdicts() { return verdicts_; }
 
  private:
-  void Replay(Lsa until, Rigor rigor);
+  void Foresee(const TableHistory& tables);
+  void Replay(const TableHistory& tables, Lsa until, Rigor rigor);
+  void Check(const TableHistory& tables);
 
   Verdicts verdicts_;
   Lsa position_;
-  std::optional<FilterMemory> earlier_;  // While a review is due.
-  std::optional<TableHistory> tables_;
+  Recall recall_ = Recall::kLacking;
+  FilterMemory earlier_;
+  Names held_;
+  std::map<Lsa, Forerunners> forerunners_;  // By the commit that leaves them behind.
+  bool check_all_ = false;
   Names reported_;
+  std::vector<std::string> reports_;
 };
 
 }  // namespace redoubt

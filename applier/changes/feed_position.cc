@@ -11,9 +11,13 @@ Commit CommitByPosition(const History& history, EpochLsa position) {
   const bool one_epoch =
       position.epoch == state.lineage->current().number && state.lineage->epochs.size() == 1;
   if (!state.lineage->Includes(position) && !one_epoch) {
+    std::optional<Lsa> fork = state.lineage->EndOfEpoch(position.epoch);
+    if (fork >= position.lsa) fork.reset();
     throw Error(Fault::kRefused,
                 fmt::format("{} is on an abandoned epoch: a promotion has left that commit behind", name),
-                "undo what came of it, and start again from an earlier commit");
+                fork ? fmt::format("undo what came of the commits after {0}, and start again with --from {0}",
+                                   ToString(EpochLsa{position.epoch, *fork}))
+                     : "undo what came of it, and start again from an earlier commit");
   }
   if (position.epoch > state.lineage->current().number || position.lsa > state.end.lsa) {
     throw Error(Fault::kUnreachable,

@@ -29,13 +29,6 @@ bool ChangesSchemaCookie(TransactionReader& reader, std::uint32_t page_size) {
   return changes;
 }
 
-Migration MakingOf(const std::vector<TableOutline>& tables) {
-  Migration migration;
-  migration.reserve(tables.size());
-  for (const TableOutline& table : tables) migration.push_back({.after = table});
-  return migration;
-}
-
 }  // namespace
 
 // Reads the schema at one commit after another, and notes the steps between.
@@ -43,34 +36,52 @@ class TableHistory::Observer {
  public:
   Observer(TableHistory& tables, const History& history) : tables_(tables), history_(history) {}
 
-  bool has_schema() const { return schema_ != nullptr; }
-
   void Forget() {
     view_ = nullptr;
     schema_ = nullptr;
   }
 
-  // False if no snapshot leads there.
+  // These two give false if no snapshot leads there.
   bool LookAt(const Commit& commit) {
-    if (view_ && !view_->HasNewerSnapshot(history_, commit.lsa)) {
-      view_->MoveTo(history_, commit);
-    } else {
-      view_ = nullptr;
-      if (history_.SnapshotsLeadingTo(history_.PlaceAfter(commit)).empty()) return false;
-      view_ = HistoryView::Open(history_, commit);
-    }
-    const std::unique_ptr<Schema> before = std::move(schema_);
-    try {
-      schema_ = std::make_unique<Schema>(DatabasePages(*view_), before.get());
-    } catch (const Unreadable&) {
-      return true;  // No rows are read under such a schema either.
-    }
-    before ? tables_.Add(commit, OutlineMigration(*before, *schema_, PairTables(*before, *schema_)))
-           : tables_.Leap(commit, OutlineTables(*schema_));
+    if (!MoveTo(commit)) return false;
+    if (ReadSchema(nullptr)) tables_.Leap(commit, OutlineTables(*schema_));
+    return true;
+  }
+
+  // For the commit that `reader` has in hand.
+  bool Cross(const Commit& previous, TransactionReader& reader, const Commit& commit) {
+    if (!(schema_ ? MoveTo(previous) : LookAt(previous))) return false;
+    view_->Step(reader, commit, history_.progress, [&](PageView& earlier, std::span<const PageNumber>) {
+      const std::unique_ptr<Schema> before = std::move(schema_);
+      if (!ReadSchema(before.get())) return;
+      if (!before) return tables_.Leap(commit, OutlineTables(*schema_));
+      tables_.Add(commit, OutlineMigration(DatabasePages(earlier), *before, DatabasePages(*view_), *schema_,
+                                           PairTables(*before, *schema_)));
+    });
     return true;
   }
 
  private:
+  bool MoveTo(const Commit& commit) {
+    if (view_ && (view_->commit().lsa == commit.lsa || !view_->HasNewerSnapshot(history_, commit.lsa))) {
+      view_->MoveTo(history_, commit);
+      return true;
+    }
+    view_ = nullptr;
+    if (history_.SnapshotsLeadingTo(history_.PlaceAfter(commit)).empty()) return false;
+    view_ = HistoryView::Open(history_, commit);
+    return true;
+  }
+
+  bool ReadSchema(const Schema* earlier) {
+    try {
+      schema_ = std::make_unique<Schema>(DatabasePages(*view_), earlier);
+    } catch (const Unreadable&) {
+      schema_ = nullptr;  // No rows are read under such a schema either.
+    }
+    return schema_ != nullptr;
+  }
+
   TableHistory& tables_;
   const History& history_;
   std::unique_ptr<HistoryView> view_;
@@ -163,7 +174,7 @@ void TableHistory::Extend(const History& history, const Commit& until) {
       observer.Forget();
       readable = observer.LookAt(*commit);
     } else if (readable && ChangesSchemaCookie(reader, commit->page_size)) {
-      readable = (observer.has_schema() || observer.LookAt(previous)) && observer.LookAt(*commit);
+      readable = observer.Cross(previous, reader, *commit);
     }
   }
   through_ = until.position();
@@ -197,7 +208,9 @@ std::vector<TableOutline> TableHistory::TablesAt(Lsa lsa) const {
       if (table.before) by_name.erase(FoldName(table.before->name));
     }
     for (TableStep& table : migration) {
-      if (table.after) std::swap(by_name[FoldName(table.after->name)], *table.after);
+      if (!table.after) continue;
+      for (ColumnOutline& column : table.after->columns) column.values_from.clear();
+      std::swap(by_name[FoldName(table.after->name)], *table.after);
     }
   }
   std::vector<TableOutline> tables;
@@ -206,14 +219,14 @@ std::vector<TableOutline> TableHistory::TablesAt(Lsa lsa) const {
   return tables;
 }
 
-Names TableHistory::AllNames() const {
-  Names names;
+FormerNames TableHistory::AllNames() const {
+  FormerNames names;
   for (const Step& step : steps_) {
     for (const TableStep& table : DecodeMigration(step.migration)) {
       if (!table.after || !table.after->owner.empty()) continue;
-      names.insert(FoldName(table.after->name));
+      names.tables.insert(FoldName(table.after->name));
       for (const ColumnOutline& column : table.after->columns)
-        names.insert(FoldName(table.after->name + "." + column.name));
+        names.columns.insert({FoldName(table.after->name), FoldName(column.name)});
     }
   }
   return names;

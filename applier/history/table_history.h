@@ -28,8 +28,7 @@ class TableHistory {
   const std::vector<Step>& steps() const { return steps_; }
   Lsa through() const { return through_.lsa; }
   std::vector<TableOutline> TablesAt(Lsa lsa) const;
-  // Every table that there ever was, and every column as "table.column".
-  Names AllNames() const;
+  FormerNames AllNames() const;
 
  private:
   class Observer;

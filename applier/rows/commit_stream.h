@@ -15,6 +15,9 @@ namespace redoubt {
 inline constexpr char kChangesMethod[] = "/redoubt.v1.Changes/Stream";
 inline constexpr char kReplicateMethod[] = "/redoubt.v1.Changes/Replicate";
 
+// See ChangesRequest.exclude_columns.
+inline constexpr char kColumnsNeedNewerDaemon[] = "(columns need a newer daemon)";
+
 class CommitStreamWriter final : public CommitSink {
  public:
   // `full` runs when the bytes should be taken.

@@ -12,19 +12,10 @@ constexpr std::uint8_t kCursorVersion = 2;
 
 void PutPatterns(std::string& out, const Patterns& patterns) {
   PutNames(out, patterns.tables);
-  PutVarint(out, patterns.columns.size());
-  for (const ColumnPattern& each : patterns.columns) {
-    PutCounted(out, each.table);
-    PutCounted(out, each.column);
-  }
+  PutColumnNames(out, patterns.columns);
 }
 
-Patterns TakePatterns(ByteReader& reader) {
-  Patterns patterns{TakeNames(reader)};
-  for (std::uint64_t count = reader.Varint(); count > 0; --count)
-    patterns.columns.insert({std::string(reader.Counted()), std::string(reader.Counted())});
-  return patterns;
-}
+Patterns TakePatterns(ByteReader& reader) { return {TakeNames(reader), TakeColumnNames(reader)}; }
 
 // Format 1 has tables alone, and remembers only each excluded one's new name: a NUL and the old, if it was
 // dropped.

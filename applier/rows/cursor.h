@@ -76,6 +76,9 @@ class ChangeTarget : public CommitSink {
   // anything did.
   virtual void Rollback(const Error* failure) = 0;
 
+  // Comes each second or so while all is stored and nothing arrives.
+  virtual void Rest() {}
+
   // Comes before the first commit.
   virtual void SetFileMode(unsigned /*mode*/) {}
 };

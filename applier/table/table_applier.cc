@@ -55,6 +55,7 @@ void TableApplier::Open() {
 }
 
 int TableApplier::WaitForLock(int tries) {
+  if (resting_) return 0;
   if (tries == 0) locked_since_ = Now();
   std::this_thread::sleep_for(std::min<Duration>(200us * (tries + 1), 20ms));
   return interrupted_ ? 0 : 1;
@@ -358,6 +359,19 @@ void TableApplier::Flush() {
     stored_.Update([&](ApplyInfo& stored) { static_cast<ApplyCounts&>(stored) = info_; });
   }
   last_failure_.clear();
+}
+
+// Deleted values stay in the file until a checkpoint, and in the -wal until it is emptied.
+void TableApplier::Rest() {
+  std::error_code missing;
+  if (!connection_ || std::filesystem::file_size(WalPath(path_), missing) == 0 || missing) return;
+  int frames = 0, copied = -1;
+  resting_ = true;
+  // The second takes the write lock, so it is left little to do. Whoever is in the way is not waited for.
+  sqlite3_wal_checkpoint_v2(connection_->get(), "main", SQLITE_CHECKPOINT_PASSIVE, &frames, &copied);
+  if (frames == copied)
+    sqlite3_wal_checkpoint_v2(connection_->get(), "main", SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr);
+  resting_ = false;
 }
 
 void TableApplier::Rollback(const Error* failure) {

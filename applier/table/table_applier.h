@@ -40,6 +40,7 @@ class TableApplier final : public ChangeTarget {
   ChangeCursor& cursor() override { return cursor_; }
   void Flush() override;
   void Rollback(const Error* failure) override;
+  void Rest() override;
   void SetFileMode(unsigned mode) override { file_mode_ = mode; }
 
   // These are thread-safe.
@@ -84,7 +85,7 @@ class TableApplier final : public ChangeTarget {
   std::set<std::string> outdated_;
   bool has_definitions_column_ = true, definitions_changed_ = false;
   CommitMark commit_;
-  bool changed_ = false;
+  bool resting_ = false, changed_ = false;
   // The user's own, on tables that were dropped to be made again.
   std::vector<std::pair<std::string, std::string>> displaced_indexes_;
   std::string last_failure_;

@@ -165,8 +165,8 @@ class ChangeFollower {
 void AddPatterns(const Patterns& patterns, google::protobuf::RepeatedPtrField<std::string>& tables,
                  google::protobuf::RepeatedPtrField<v1::ColumnName>& columns) {
   tables.Add(patterns.tables.begin(), patterns.tables.end());
+  if (!patterns.columns.empty()) tables.Add(kColumnsNeedNewerDaemon);
   for (const ColumnPattern& pattern : patterns.columns) {
-    tables.Add(pattern.text());
     v1::ColumnName& name = *columns.Add();
     name.set_table(pattern.table);
     name.set_column(pattern.column);

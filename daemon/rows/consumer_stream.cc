@@ -1,6 +1,7 @@
 // The public change stream.
 
 #include "applier/changes/batch_writer.h"
+#include "applier/rows/commit_stream.h"
 #include "applier/rows/text.h"
 #include "daemon/rows/change_stream.h"
 #include "shared/rpc/request.h"
@@ -12,11 +13,9 @@ Patterns PatternsOf(const google::protobuf::RepeatedPtrField<std::string>& table
                     const google::protobuf::RepeatedPtrField<v1::ColumnName>& columns) {
   Patterns patterns;
   for (const std::string& name : tables) patterns.tables.insert(FoldName(name));
-  for (const v1::ColumnName& name : columns) {
-    const ColumnPattern column{FoldName(name.table()), FoldName(name.column())};
-    patterns.columns.insert(column);
-    patterns.tables.erase(column.text());
-  }
+  for (const v1::ColumnName& name : columns)
+    patterns.columns.insert({FoldName(name.table()), FoldName(name.column())});
+  patterns.tables.erase(kColumnsNeedNewerDaemon);
   return patterns;
 }
 

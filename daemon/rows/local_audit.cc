@@ -32,7 +32,7 @@ void LocalAudit::Open() {
                 });
   flushes_ = feed_->log()->OnFlush(task_.WakerAfter(kGathering));
   if (audit_.cursor().position.lsa != Lsa()) {
-    feed_->Resume(audit_.cursor(), {}, false);
+    feed_->Resume(audit_.cursor(), {}, FeedFilter::Recall::kTrusted);
     if (audit_.NeedsExisting()) feed_->DescribeStart();
     return;
   }

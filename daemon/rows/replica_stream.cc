@@ -1,25 +1,12 @@
 // The changes that go to a table replica, or to its audit log.
 
 #include "applier/rows/commit_stream.h"
-#include "applier/rows/filter/name_check.h"
-#include "applier/rows/text.h"
 #include "daemon/rows/change_stream.h"
 #include "redoubt/v1/changes.pb.h"
 #include "shared/rpc/request.h"
 
 namespace redoubt {
 namespace {
-
-void CheckReload(const Patterns& reload, const std::vector<TableOutline>& tables, const Verdicts& verdicts) {
-  CheckNames({.include = reload}, tables, {});
-  for (const std::string& name : reload.tables) {
-    if (name.find('*') != std::string::npos || verdicts.Passes(name, name)) continue;
-    throw Error(Fault::kUsage,
-                OnOneLine(fmt::format(
-                    "the replica's filter leaves out {}, by its name or as `redoubt status` says", name)),
-                "change the filter, and restart it");
-  }
-}
 
 class ReplicaStream final : public ChangeStream {
  public:
@@ -43,29 +30,18 @@ class ReplicaStream final : public ChangeStream {
                   "run `redoubt promote --force` on the node whose data is right");
     }
     OpenFeed(cursor.filter, writer_, Detail::kAbridged, true);
-    const bool new_filter = request.new_filter();
-    feed_->Resume(cursor, {request.held().begin(), request.held().end()}, new_filter || cursor.of_format_1);
-
-    const Patterns reload{{request.reload().begin(), request.reload().end()}};
-    if (!reload.empty()) feed_->Reload(reload);
-    if (new_filter || !reload.empty()) {
-      feed_->CheckBeforeCopy([=, this](const std::vector<TableOutline>& tables, const Verdicts& verdicts) {
-        if (new_filter) CheckNewFilter(tables, verdicts.filter());
-        CheckReload(reload, tables, verdicts);
-      });
-    }
+    using enum FeedFilter::Recall;
+    feed_->Resume(cursor, {request.held().begin(), request.held().end()},
+                  request.lacks_memory()                       ? kLacking
+                  : request.new_filter() || cursor.of_format_1 ? kNewFilter
+                                                               : kTrusted);
+    if (request.new_filter()) feed_->CheckFilter();
+    if (!request.reload().empty()) feed_->Reload({{request.reload().begin(), request.reload().end()}});
     Start(cursor.database_id == 0 ? self.log.commit.lsa : std::min(cursor.position.lsa, self.log.commit.lsa));
   }
   ~ReplicaStream() override { Stop(); }
 
  private:
-  void CheckNewFilter(const std::vector<TableOutline>& tables, const TableFilter& filter) {
-    CheckNames({.include = filter.include}, tables, {});
-    CheckColumnsCanGo(filter, tables);
-    for (const std::string& pattern : IdlePatterns(filter, tables))
-      notes_.push_back(OnOneLine(fmt::format("the pattern {} matches no table so far", pattern)));
-  }
-
   std::optional<Lsa> ReadAcknowledgement() override {
     v1::ReplicateRequest request;
     if (!call_->TryRead(request)) return std::nullopt;
@@ -86,8 +62,7 @@ class ReplicaStream final : public ChangeStream {
     const Freshness freshness = source_.freshness();
     v1::ReplicaBatch batch;
     batch.set_commits(writer_.Take());
-    for (const auto& notes : {std::exchange(notes_, {}), feed_->TakeReports()})
-      batch.mutable_notes()->Add(notes.begin(), notes.end());
+    for (const std::string& report : feed_->TakeReports()) batch.add_notes(report);
     if (std::exchange(sent_lineage_, state.lineage) != state.lineage) {
       batch.set_database_id(state.lineage->database_id);
       batch.set_file_mode(source_.store.control().file_mode);
@@ -104,7 +79,6 @@ class ReplicaStream final : public ChangeStream {
   }
 
   CommitStreamWriter writer_;
-  std::vector<std::string> notes_;
   Lsa sent_to_;
   std::shared_ptr<const Lineage> sent_lineage_;
 };

@@ -201,6 +201,8 @@ class TableReplicaNode : public ServedDatabase {
     const auto open = Require();
     if (const std::string problem = open->tables.MissingFile(); !problem.empty())
       throw Error(Fault::kFailed, problem);
+    if (const std::string problem = open->tables.Problem(); !problem.empty())
+      throw Error(Fault::kUnreachable, problem);
     const auto has = [&](const ChangeReceiver& receiver) {
       const ChangeReceiver::State state = receiver.state();
       if (state.applied.epoch >= target.epoch && state.applied.lsa >= target.lsa && state.problem.empty())

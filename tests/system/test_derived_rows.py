@@ -10,6 +10,7 @@ import pytest
 from harness import BANK, bank, connect, dump, execute, query, rounds, wait_until
 from harness.database import insert_blobs
 from harness.node import lsa_key
+from harness.roles import settle
 from harness.rows import RowUsers, assert_same_rows, changes, fold_changes
 
 LOG_PAGE = 16384
@@ -28,6 +29,13 @@ def bytes_read(node):
 def open_files(node):
     folder = Path(f"/proc/{node.process.pid}/fd")
     return [os.path.realpath(folder / name) for name in os.listdir(folder)]
+
+
+def damage_snapshot(node):
+    snapshot, = node.snapshots()
+    with open(snapshot, "r+b") as file:
+        file.seek(snapshot.stat().st_size // 2)
+        file.write(os.urandom(64))
 
 
 def test_nothing_is_decoded_without_a_reader(pair):
@@ -179,14 +187,41 @@ def test_consumer_keeps_the_snapshot_that_it_needs_across_a_rebase(cluster):
         "insert", "commit", "delete", "commit"]
 
 
+def test_streams_open_while_the_shared_decoder_is_busy(cluster):
+    primary = cluster.primary(schema=BANK)
+    cluster.standby(primary, "--tables")
+    cluster.bank_writer(primary, pause=0.0005).advance(50)
+    for _ in range(rounds(25, 300)):
+        primary.cli("changes", "--from", primary.cli("wait").out.strip(), "--exclude", "counter")
+
+
+def test_table_dropped_across_a_rebase_is_dropped_for_every_reader(cluster):
+    users = RowUsers(cluster, schema="CREATE TABLE t(x); CREATE TABLE gone(x); INSERT INTO t VALUES (1)")
+    users.primary.stop()
+    execute(users.primary.db, "DROP TABLE gone; PRAGMA journal_mode = DELETE; PRAGMA page_size = 1024; VACUUM")
+    users.primary.start()
+    users.check()
+
+
+def test_diverged_commits_that_cannot_be_decoded_are_kept_in_their_file(cluster):
+    old = cluster.primary(schema="CREATE TABLE t(x);" + insert_blobs("t", 300, 3000))
+    new = cluster.standby(old)
+    new.stop()
+    execute(old.db, "UPDATE t SET x = 'abandoned'")
+    old.catch_up()
+    old.kill()
+    damage_snapshot(old)
+    new.start().cli("promote", "--force")
+    settle(cluster, new, old.start())
+    kept, = old.data_dir.glob("diverged/*/app.db")
+    assert query(kept, "SELECT DISTINCT x FROM t") == [("abandoned",)]
+
+
 def test_damage_that_stops_a_decoder_touches_only_its_readers(cluster):
     primary = cluster.primary("--sync", schema="CREATE TABLE t(x);" + insert_blobs("t", 300, 3000))
     standby = cluster.standby(primary)
     primary.wait_for(lambda status: status["followers"][0]["in_sync"], "to have the standby in sync")
-    snapshot, = primary.snapshots()
-    with open(snapshot, "r+b") as file:
-        file.seek(snapshot.stat().st_size // 2)
-        file.write(os.urandom(64))
+    damage_snapshot(primary)
     cluster.session(primary, guarded=True).execute("UPDATE t SET x = rowid")
     assert "damaged" in primary.cli("changes", code=1).err
     wait_until(lambda: "damaged" in str(primary.events("changes")), "an event")

@@ -139,6 +139,10 @@ MOVES = {
     "appears as it vanishes": Move(
         atomically("CREATE TABLE vault AS SELECT pan AS line FROM cards; DROP TABLE cards;"),
         "vault", "line"),
+    "renamed with its columns, as another takes its name": Move(
+        atomically("CREATE TABLE purse(id INTEGER PRIMARY KEY, number, owner, until);"
+                   "INSERT INTO purse SELECT id, pan, holder, expiry FROM cards;"
+                   f"DROP TABLE cards; CREATE TABLE cards{CARD_COLUMNS};"), "purse", "number"),
     "withheld, then renamed": Move(ARCHIVE + "ALTER TABLE archive RENAME TO misc;", "misc"),
 }
 
@@ -349,6 +353,14 @@ COLUMN_MOVES = {
     "appears as it vanishes": (
         atomically("ALTER TABLE customers ADD digest; UPDATE customers SET digest = password_hash;"
                    "ALTER TABLE customers DROP password_hash;"), "digest", True),
+    "renamed by a rebuild to what looks like a key": (rebuild_customers("login_id"), "login_id", True),
+    "renamed and rebuilt, as another takes its name": (
+        atomically(rebuild("customers", "new__customers",
+                           "(id INTEGER PRIMARY KEY, name, digest, email, password_hash)", "*, ''")),
+        "digest", True),
+    "the same in steps": (
+        rebuild("customers", "new__customers", "(id INTEGER PRIMARY KEY, name, digest, email, password_hash)",
+                "*, ''"), "digest", True),
     "name within": ("ALTER TABLE customers ADD old_password_hash;"
                     "UPDATE customers SET old_password_hash = password_hash;", "old_password_hash", True),
 }
@@ -388,6 +400,117 @@ def test_column_stays_excluded_when_its_table_is_renamed(cluster, accounts, down
     assert layout(replica.db)["clients"] == [*PUBLIC_COLUMNS, "phone"]
     assert inserted(clean_changes(accounts, *NO_HASH).json_lines(), "clients")[-1] == {
         "id": 2, "name": "Bo", "email": 0, "phone": 1}
+
+
+def test_column_that_takes_a_dropped_neighbours_name_is_told_by_its_values(cluster, accounts):
+    replica = audited_replica(cluster, accounts, *NO_HASH)
+    execute(accounts.db,
+            atomically("ALTER TABLE customers DROP name; ALTER TABLE customers RENAME password_hash TO name;"))
+    assert_holds(accounts, replica, INNOCENT)
+    wait_withheld(replica, "customers.name")
+    clean_changes(accounts, *NO_HASH)
+    assert_holds(accounts, audited_replica(cluster, accounts, *NO_HASH, name="later"), INNOCENT)
+
+
+@pytest.mark.parametrize("columns, whole", [("name, password_hash, email, tier", False),
+                                            ("label, digest, address, tier", True)])
+def test_table_with_an_excluded_column_is_renamed_and_rebuilt_at_once(cluster, accounts, columns, whole):
+    replica = audited_replica(cluster, accounts, *NO_HASH)
+    execute(accounts.db, atomically(f"CREATE TABLE clients(id INTEGER PRIMARY KEY, {columns});"
+                                    "INSERT INTO clients SELECT *, 1 FROM customers; DROP TABLE customers;"))
+    others = INNOCENT - {"customers"}
+    assert_holds(accounts, replica, others if whole else others | {"clients"})
+    replica.options += ["--allow", "clients"]
+    replica.restart()
+    assert_holds(accounts, replica, others | {"clients"})
+
+
+@pytest.mark.parametrize("table, draft, first, options", [
+    ("customers", "new_customers", "name, email, phone, password_hash", NO_HASH),
+    ("cards", "new_cards", "number, owner, expiry, created_at, updated_at", NO_CARDS),
+])
+def test_drafts_name_from_before_the_replica_vouches_for_nothing(cluster, table, draft, first, options):
+    source = cluster.primary(schema=SHOP.replace("name, password_hash, email", "name, email, phone"))
+    columns = f"(id INTEGER PRIMARY KEY, {first})"
+    execute(source.db, rebuild(table, draft, columns, "*, 1" if table == "customers" else "*")
+            + SET_HASH * (table == "customers"))
+    replica = audited_replica(cluster, source, *options)
+    execute(source.db, rebuild(table, draft, columns))
+    assert_holds(source, replica, INNOCENT)
+    clean_changes(source, *options)
+
+
+LATER_NAMES = {
+    "table": (RENAME, "cards", "wallets"),
+    "rebuilt table": (atomically(RENAME + rebuild("wallets", "new_wallets", CARD_COLUMNS)), "cards", "wallets"),
+    "column": ("ALTER TABLE customers RENAME password_hash TO digest;", "customers.password_hash",
+               "customers.digest"),
+    "table of a column": ("ALTER TABLE customers RENAME TO clients;", "customers.password_hash",
+                          "clients.password_hash"),
+}
+
+
+@pytest.mark.parametrize("script, old, new", LATER_NAMES.values(), ids=LATER_NAMES)
+def test_present_name_also_excludes_the_rows_from_before_it_was_given(cluster, script, old, new):
+    is_column = "." in old
+    source = cluster.primary(schema=SHOP.replace(SECRET, "none") + SET_HASH if is_column else SHOP)
+    replica = audited_replica(cluster, source, "--exclude", old)
+    replica.stop()
+    secret = (f"INSERT INTO customers(password_hash) VALUES ('{SECRET}');" if is_column
+              else f"INSERT INTO cards(pan) VALUES ('{SECRET}');")
+    execute(source.db, secret + script + "INSERT INTO orders VALUES (2, 'jam')")
+    assert inserted(clean_changes(source, "--exclude", new).json_lines(), "orders")
+    replica.options[-1] = new
+    replica.start().catch_up()
+    assert files_showing(replica) == [] and replica.status()["healthy"]
+
+
+def test_excluded_column_that_is_back_after_a_failover_stays_excluded(cluster, accounts):
+    standby = cluster.standby(accounts)
+    replica = audited_replica(cluster, accounts, "--exclude", "cards,customers.password*")
+    execute(accounts.db, "ALTER TABLE customers RENAME password_hash TO digest")
+    standby.catch_up()
+    standby.stop()
+    execute(accounts.db, "ALTER TABLE customers DROP digest")
+    replica.catch_up()
+    accounts.kill()
+    standby.start().cli("promote", "--force")
+    replica.wait_for(lambda status: status["epoch"] == 2 and status["healthy"], "to follow the new primary")
+    assert_holds(standby, replica, INNOCENT)
+
+
+def test_excluded_column_may_be_dropped(cluster, accounts):
+    replica = audited_replica(cluster, accounts, *NO_HASH)
+    execute(accounts.db, "ALTER TABLE customers DROP password_hash")
+    replica.catch_up()
+    replica.cli("reload", "orders")
+    accounts.stop()
+    execute(accounts.db, "PRAGMA journal_mode = DELETE; PRAGMA page_size = 1024; VACUUM")
+    accounts.start()
+    for each in (replica, audited_replica(cluster, accounts, *NO_HASH, name="later")):
+        assert_holds(accounts, each, INNOCENT)
+
+
+def test_mistakes_in_a_consumers_filter_are_named(cluster, shop):
+    (cluster.folder / "empty.txt").write_text("")
+    assert "crad* matches no" in shop.cli("changes", "--exclude", "crad*").err
+    for options, words in [(["--exclude", "password_hash"], "did you mean customers.password_hash"),
+                           (["--include", "customers.name"], "no such table"),
+                           ([*NO_CARDS, "--exclude", ""], "is empty"),
+                           ([*NO_CARDS, "--exclude-file", cluster.folder / "empty.txt"], "is empty")]:
+        assert words in shop.cli("changes", *options, code=2).err
+
+
+def test_replica_resumes_with_more_excluded_than_a_message_holds(cluster):
+    columns = ", ".join(f"c{n}" for n in range(1500))
+    source = cluster.primary(schema="BEGIN;" + SHOP + "".join(
+        f"CREATE TABLE log_{n}({columns});" for n in range(300)) + "COMMIT")
+    replica = audited_replica(cluster, source, "--exclude", "cards,log_*")
+    execute(source.db, ARCHIVE)
+    replica.catch_up()
+    replica.restart()
+    execute(source.db, f"INSERT INTO archive(pan) VALUES ('{SECRET}')")
+    assert_holds(source, replica, INNOCENT)
 
 
 def test_withheld_column_is_let_through_by_allow(cluster, accounts):
@@ -455,10 +578,7 @@ def test_changed_column_exclusion_copies_the_table_again(cluster, accounts):
         replica.wait_healthy()
         assert query(replica.db, "SELECT * FROM customers") == query(
             accounts.db, f"SELECT {', '.join(columns)} FROM customers")
-        replica.stop()
-        execute(replica.db, "PRAGMA wal_checkpoint(TRUNCATE)")
-        assert bool(files_showing(replica)) == (columns == everything)
-        replica.start()
+        wait_until(lambda: bool(files_showing(replica)) == (columns == everything), "the old values to go")
 
 
 @pytest.mark.parametrize("name, left", [

@@ -226,4 +226,5 @@ def test_damaged_table_is_reported_and_the_standby_goes_on(cluster):
     standby.catch_up()
     standby.cli("verify")
     users.replica.wait_problem("bad", "reload")
+    assert "bad" in users.replica.cli("wait", "--timeout", "100ms", code=1).err
     assert any(change["op"] == "reload" and "note" in change for change in changes(users.primary))

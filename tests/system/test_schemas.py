@@ -33,6 +33,11 @@ CASES = {
         f"INSERT INTO t{n} VALUES (1, 1);" for n in range(rounds(200, 2000))) + "COMMIT", [
         "ALTER TABLE t7 ADD COLUMN c", "INSERT INTO t9(up) VALUES (1)", "ALTER TABLE t3 RENAME id TO key"],
         set()),
+    "arguments on which versions differ": (CURRENT, """
+        CREATE TABLE t(a TEXT, n); CREATE INDEX emptied ON t(replace(a, '', 'x'));
+        CREATE INDEX counted ON t(substr(a, 1, n)); CREATE INDEX plain ON t(replace(a, '-', ''));
+        CREATE INDEX host ON t(substr(a, instr(a, '@') + 1, 20))""", [
+        "INSERT INTO t VALUES ('a@bcd', 4294967298)"], {"emptied", "counted"}),
     "a real that becomes text": (CURRENT, """
         CREATE TABLE t(r REAL, s TEXT AS (r) STORED, v TEXT AS (r)); CREATE INDEX i ON t(r || '');
         INSERT INTO t VALUES (0.1 + 0.2)""", ["INSERT INTO t VALUES (1.0 / 3)"], {"t.s", "t.v", "i"}),

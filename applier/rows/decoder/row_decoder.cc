@@ -7,6 +7,23 @@
 #include "applier/rows/filter/outlining.h"
 
 namespace redoubt {
+namespace {
+
+// For filters, where nothing is known of the tables before but their names.
+void OutlineAllTables(PageView& database, const EmitPayload& emit) {
+  try {
+    Migration migration = MakingOf(OutlineTables(Schema(DatabasePages(database))));
+    for (TableStep& step : migration)
+      step.before = {step.after->name, step.after->owner, step.after->is_virtual};
+    ChangeEncoder out(emit);
+    out.Outline(EncodeMigration(migration));
+    out.Flush();
+  } catch (const Unreadable&) {
+    // Then no rows follow.
+  }
+}
+
+}  // namespace
 
 // What is known of the database as the last commit left it.
 class RowDecoder::State {
@@ -76,8 +93,8 @@ class RowDecoder::State {
     auto schema = std::make_unique<Schema>(*after_, schema_.get());
     const SchemaPlan plan = PlanMigration(*schema_, *schema);
     FollowTree(before_->count() > 0 ? Schema::kRoot : 0, after_->count() > 0 ? Schema::kRoot : 0);
-    out_.Outline(
-        EncodeMigration(OutlineMigration(*schema_, *schema, {plan.tables.begin(), plan.tables.end()})));
+    out_.Outline(EncodeMigration(
+        OutlineMigration(*before_, *schema_, *after_, *schema, {plan.tables.begin(), plan.tables.end()})));
     // It is settled with the first table.
     if (after_->encoding() != before_->encoding() && after_->encoding() != TextEncoding::kUtf8) {
       out_.Schema({.action = SchemaChange::kSet,
@@ -192,6 +209,7 @@ void RowDecoder::Decode(PageView& before, PageView& after, std::span<const PageN
   try {
     if (!state) state = std::make_unique<State>(scratch_folder_, DatabasePages(before));
   } catch (const Unreadable&) {
+    OutlineAllTables(after, emit);
     return CopyTables(
         after, [](const auto&) { return true; }, true, emit);
   }

@@ -78,7 +78,7 @@ void FilterMemory::Adopt(const FilterMemory& earlier, const TableFilter& filter)
 }
 
 void FilterMemory::Bury(const std::string& name, WatchedTable table, const TableFilter& filter) {
-  // A name that a plain table passed through says nothing of the rows that it once stood for.
+  // One entry for each excluded table that has had the name.
   std::erase_if(gone, [&](const auto& each) {
     return each.first == name && (each.second.HidesNothing() || each.second.origin == table.origin);
   });
@@ -99,15 +99,13 @@ const WatchedTable* FilterMemory::FindGone(const std::string& name) const {
   return found == gone.rend() ? nullptr : &found->second;
 }
 
-Names FilterMemory::Origins() const {
-  Names names;
+void FilterMemory::AddOrigins(FormerNames& names) const {
   const auto add = [&](const WatchedTable& table) {
-    names.insert(table.origin);
-    for (const auto& [column, origin] : table.columns) names.insert(table.origin + "." + origin);
+    names.tables.insert(table.origin);
+    for (const auto& [column, origin] : table.columns) names.columns.insert({table.origin, origin});
   };
   for (const auto& [name, table] : present) add(table);
   for (const auto& [name, table] : gone) add(table);
-  return names;
 }
 
 }  // namespace redoubt

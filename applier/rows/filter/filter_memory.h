@@ -13,12 +13,13 @@ struct WatchedTable {
   // Why all of it is kept back. Stored: numbers are only ever added.
   enum Reason : std::uint8_t {
     kNone,
-    kExcluded,   // By its own name.
-    kRenamed,    // From an excluded name.
-    kContent,    // It takes its content from `origin`.
-    kSuccessor,  // It appeared as `origin` vanished, or outlived it.
-    kColumns,    // It has most of the columns of `origin`.
-    kName,       // It has that name within its own.
+    kExcluded,    // By its own name.
+    kRenamed,     // From an excluded name.
+    kForerunner,  // It is to become `origin`.
+    kContent,     // It takes its content from `origin`.
+    kSuccessor,   // It appeared as `origin` vanished, or outlived it.
+    kColumns,     // It has most of the columns of `origin`.
+    kName,        // It has that name within its own.
   };
 
   // These suspicions end if it turns out to be another table, rebuilt.
@@ -45,8 +46,8 @@ struct FilterMemory {
   // Notes a table whose name is free again, and forgets the least needed if there are many.
   void Bury(const std::string& name, WatchedTable table, const TableFilter& filter);
   const WatchedTable* FindGone(const std::string& name) const;
-  // The tables, and the columns as "table.column", that it has seen under excluded names.
-  Names Origins() const;
+  // Adds the excluded names under which it has seen tables and columns.
+  void AddOrigins(FormerNames& names) const;
 
   std::map<std::string, WatchedTable> present;
   // Oldest first. Those that hid nothing are here too, as a rebuilt table may come to take their name.

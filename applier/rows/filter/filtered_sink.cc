@@ -25,6 +25,15 @@ bool OnlyAddsColumns(const TableOutline& before, const TableOutline& after, cons
 
 }  // namespace
 
+SchemaChange DropOf(const TableOutline& table) {
+  const auto kind = table.is_virtual ? SchemaChange::kVirtualTable : SchemaChange::kTable;
+  return {.action = SchemaChange::kDrop,
+          .object = kind,
+          .name = table.name,
+          .sql = DropSql(kind, table.name),
+          .former_subject = table.subject()};
+}
+
 void FilteredSink::Outline(std::string_view encoded) {
   if (verdicts_.filter().include.empty() && verdicts_.filter().exclude.empty()) return;
   Migration migration = DecodeMigration(encoded);
@@ -52,13 +61,7 @@ void FilteredSink::Outline(std::string_view encoded) {
     former.goes_on = former.passed && passes && hidden == hidden_before[i] &&
                      (hidden.empty() || OnlyAddsColumns(before, after, hidden));
     if (passes && !former.goes_on) arriving_[FoldName(after.name)] = FoldName(after.subject());
-    if (!former.passed || former.goes_on) continue;
-    const auto kind = before.is_virtual ? SchemaChange::kVirtualTable : SchemaChange::kTable;
-    next_.Schema({.action = SchemaChange::kDrop,
-                  .object = kind,
-                  .name = before.name,
-                  .sql = DropSql(kind, before.name),
-                  .former_subject = before.subject()});
+    if (former.passed && !former.goes_on) next_.Schema(DropOf(before));
   }
 }
 

@@ -5,6 +5,8 @@
 
 namespace redoubt {
 
+SchemaChange DropOf(const TableOutline& table);
+
 // Passes on the changes that `verdicts` let through, less the columns that they keep back, and shows them
 // each migration.
 class FilteredSink final : public ChangeSink {

@@ -8,12 +8,14 @@
 
 namespace redoubt {
 
-std::uint64_t Signature::KeyOf(std::string_view column) { return Checksum(FoldName(column)); }
+Signature::Key Signature::KeyOf(std::string_view column) {
+  return static_cast<Key>(Checksum(FoldName(column)));
+}
 
 Signature Signature::Of(const TableOutline& table) {
   Signature signature;
   for (const ColumnOutline& column : table.columns) {
-    signature.all.insert(KeyOf(column.name));
+    signature.all.insert(signature.order.emplace_back(KeyOf(column.name)));
     if (!column.Is(ColumnOutline::kCommonplace)) signature.telling.insert(KeyOf(column.name));
   }
   if (signature.telling.empty()) {
@@ -24,12 +26,12 @@ Signature Signature::Of(const TableOutline& table) {
 }
 
 std::size_t Signature::SharedWith(const Signature& other) const {
-  return std::ranges::count_if(telling, [&](std::uint64_t key) { return other.all.contains(key); });
+  return std::ranges::count_if(telling, [&](Key key) { return other.all.contains(key); });
 }
 
 void Signature::Put(std::string& out) const {
-  PutVarint(out, all.size());
-  for (const std::uint64_t key : all) {
+  PutVarint(out, order.size());
+  for (const Key key : order) {
     PutFixed(out, key);
     PutFixed<std::uint8_t>(out, telling.contains(key));
   }
@@ -38,7 +40,7 @@ void Signature::Put(std::string& out) const {
 Signature Signature::Take(ByteReader& reader) {
   Signature signature;
   for (std::uint64_t count = reader.Varint(); count > 0; --count) {
-    const auto key = reader.Fixed<std::uint64_t>();
+    const auto key = signature.order.emplace_back(reader.Fixed<Key>());
     signature.all.insert(key);
     if (reader.Fixed<std::uint8_t>() != 0) signature.telling.insert(key);
   }

@@ -8,8 +8,10 @@ namespace redoubt {
 // A table's columns, by checksums of their folded names: a replica stores these, and is not to learn the
 // names.
 struct Signature {
+  using Key = std::uint32_t;
+
   static Signature Of(const TableOutline& table);
-  static std::uint64_t KeyOf(std::string_view column);
+  static Key KeyOf(std::string_view column);
 
   bool Has(std::string_view column) const { return all.contains(KeyOf(column)); }
   // How many of the telling columns `other` has.
@@ -20,7 +22,8 @@ struct Signature {
   static Signature Take(ByteReader& reader);
 
   // Telling are those that are not commonplace or, if it has none such, all but "id".
-  std::set<std::uint64_t> all, telling;
+  std::set<Key> all, telling;
+  std::vector<Key> order;
 };
 
 // Both are folded. A part of one or two letters counts only as a word of its own.

@@ -28,29 +28,26 @@ struct Secret {
   bool vanished = false;  // In this commit, and nothing has taken its place.
 };
 
-Names ColumnNames(const TableOutline& table) {
-  Names names;
-  for (const ColumnOutline& column : table.columns) names.insert(FoldName(column.name));
-  return names;
-}
-
 class MigrationReview {
  public:
   MigrationReview(const TableFilter& filter, Rigor rigor, FilterMemory& memory)
-      : filter_(filter), all_signs_(rigor == Rigor::kAllSigns), memory_(memory) {}
+      : filter_(filter), rigor_(rigor), memory_(memory) {}
 
-  void Run(const Migration& migration) {
+  void Run(const Migration& migration, const Forerunners& forerunners) {
     for (const TableStep& step : migration) Follow(step);
     for (Arrival& arrival : arrivals_) ApplyNames(arrival);
-    FindSecrets();
+    for (Arrival& arrival : arrivals_) FollowValues(arrival);
+    if (rigor_ != Rigor::kNoSigns) FindSecrets();
     for (Arrival& arrival : arrivals_) {
       if (!arrival.outline.owner.empty()) continue;
       if (arrival.watched.reason == WatchedTable::kNone) LookForSigns(arrival);
       if (arrival.has_new_name) Succeed(arrival);
+      if (const auto later = forerunners.find(arrival.name); later != forerunners.end())
+        Foresee(arrival, later->second);
     }
     for (Arrival& arrival : arrivals_) Store(arrival);
     // An index may be over a table that a trigger fills.
-    for (bool found = true; std::exchange(found, false);) {
+    for (bool found = rigor_ != Rigor::kNoSigns; std::exchange(found, false);) {
       for (Arrival& arrival : arrivals_) found = LookAtIntakes(arrival) || found;
     }
   }
@@ -63,7 +60,7 @@ class MigrationReview {
     bool goes_on = step.before && step.after;
     if (step.before) {
       former = FoldName(step.before->name);
-      if (auto entry = memory_.present.extract(former)) watched = std::move(entry.mapped());
+      if (auto entry = memory_.present.extract(former)) watched = former_[former] = std::move(entry.mapped());
       if (watched.HidesNothing()) watched.signature = Signature::Of(*step.before);
     }
     const std::string name = step.after ? FoldName(step.after->name) : "";
@@ -72,7 +69,12 @@ class MigrationReview {
       if (IsLetThrough(filter_, former, watched)) watched.reason = WatchedTable::kNone;
       // A table that took the row of a dropped one in the schema passes for that one renamed.
       if (watched.IsOnlyAlike() && watched.signature.SharedWith(signature) == 0) goes_on = false;
-      if (step.before->owner.empty() && !watched.IsOnlyAlike()) memory_.Bury(former, watched, filter_);
+      // A name vouches for the next table to have it only if it has stood all signs, and was no draft's.
+      const bool is_draft = goes_on && (memory_.FindGone(name) != nullptr || filter_.exclude.Match(name) ||
+                                        filter_.exclude.MatchColumnsOf(name));
+      const bool matters =
+          !watched.HidesNothing() ? !watched.IsOnlyAlike() : rigor_ == Rigor::kAllSigns && !is_draft;
+      if (step.before->owner.empty() && matters) memory_.Bury(former, watched, filter_);
       if (!goes_on && !watched.HidesNothing() && step.before->owner.empty())
         dropped_.push_back({former, watched});
     }
@@ -84,14 +86,17 @@ class MigrationReview {
 
   void ApplyNames(Arrival& arrival) {
     WatchedTable& watched = arrival.watched;
-    InheritColumns(arrival, WatchedTable(watched), true);
+    const WatchedTable prior = watched;
+    watched.columns.clear();
+    InheritColumns(arrival, prior, true);
     if (filter_.exclude.Match(arrival.name)) {
       watched.reason = WatchedTable::kExcluded;
       watched.origin = arrival.name;
     } else if (watched.reason == WatchedTable::kExcluded) {
       watched.reason = WatchedTable::kRenamed;
     }
-    for (const std::string& column : ColumnNames(arrival.outline)) {
+    for (const ColumnOutline& each : arrival.outline.columns) {
+      const std::string column = FoldName(each.name);
       const bool by_origin = !watched.origin.empty() && filter_.exclude.Match(watched.origin, column);
       if (!by_origin && !filter_.exclude.Match(arrival.name, column)) continue;
       watched.columns[column] = column;
@@ -99,27 +104,40 @@ class MigrationReview {
     }
   }
 
-  // `may_be_renamed`: the table is `prior` rebuilt or altered, so a column may be there under another name.
-  static void InheritColumns(Arrival& arrival, const WatchedTable& prior, bool may_be_renamed) {
-    auto& hidden = arrival.watched.columns;
-    std::erase_if(hidden, [&](const auto& column) { return !arrival.signature.Has(column.first); });
-    for (const auto& [column, origin] : prior.columns) {
-      const bool stays = arrival.signature.Has(column);
-      if (stays) hidden.try_emplace(column, origin);
-      for (const std::string& other : ColumnNames(arrival.outline)) {
-        if (!prior.signature.Has(other) &&
-            ((!stays && may_be_renamed) || HasNameWithin(other, column) || HasNameWithin(other, origin)))
-          hidden.try_emplace(other, origin);
-      }
-      // Where no column went, only a rename puts another name in its place.
-      if (!arrival.step.same_tree || !std::ranges::includes(arrival.signature.all, prior.signature.all))
-        continue;
-      const auto &before = arrival.step.before->columns, &after = arrival.outline.columns;
-      for (std::size_t i = 0; i < std::min(before.size(), after.size()); ++i) {
-        if (SameName(before[i].name, column)) hidden.try_emplace(FoldName(after[i].name), origin);
+  static void InheritColumns(Arrival& arrival, const WatchedTable& prior, bool descends) {
+    InheritHiddenColumns(arrival.outline, prior, descends, arrival.watched.columns);
+    if (!arrival.watched.columns.empty() && arrival.watched.origin.empty())
+      arrival.watched.origin = prior.origin;
+  }
+
+  void FollowValues(Arrival& arrival) {
+    WatchedTable& watched = arrival.watched;
+    for (const ColumnOutline& column : arrival.outline.columns) {
+      for (const ColumnName& from : column.values_from) {
+        const auto found = former_.find(from.table);
+        if (found == former_.end()) continue;
+        const WatchedTable& source = found->second;
+        if (IsColumnHidden(filter_, from.table, source, from.column)) {
+          watched.columns.try_emplace(FoldName(column.name), source.columns.at(from.column));
+          if (watched.origin.empty()) watched.origin = source.origin;
+        }
+        const bool is_secret = source.reason != WatchedTable::kNone && !source.IsOnlyAlike() &&
+                               !IsLetThrough(filter_, from.table, source) &&
+                               !filter_.exclude.MatchColumnsOf(source.origin) &&
+                               source.signature.telling.contains(Signature::KeyOf(from.column));
+        if (!is_secret || (watched.reason != WatchedTable::kNone && !watched.IsOnlyAlike())) continue;
+        watched.reason = WatchedTable::kContent;
+        watched.origin = source.origin;
       }
     }
-    if (!hidden.empty() && arrival.watched.origin.empty()) arrival.watched.origin = prior.origin;
+  }
+
+  static void Foresee(Arrival& arrival, const WatchedTable& later) {
+    WatchedTable& watched = arrival.watched;
+    watched.columns.insert(later.columns.begin(), later.columns.end());
+    if (watched.reason != WatchedTable::kNone) return;
+    if (later.reason != WatchedTable::kNone) watched.reason = WatchedTable::kForerunner;
+    if (later.reason != WatchedTable::kNone || watched.origin.empty()) watched.origin = later.origin;
   }
 
   void FindSecrets() {
@@ -158,21 +176,23 @@ class MigrationReview {
   }
 
   // Whether it has room for the columns that a table hides: under their names, or under names of its own.
-  static bool CouldHoldColumns(const Arrival& arrival, const WatchedTable& secret) {
+  static bool CouldHoldColumns(const Arrival& arrival, const WatchedTable& secret, bool may_descend) {
     return std::ranges::any_of(arrival.outline.columns, [&](const ColumnOutline& column) {
       const std::string name = FoldName(column.name);
       if (arrival.watched.columns.contains(name)) return false;
       return secret.columns.contains(name) ||
-             (!secret.signature.Has(name) && !column.Is(ColumnOutline::kCommonplace));
+             (!secret.signature.Has(name) && (may_descend || !column.Is(ColumnOutline::kCommonplace)));
     });
   }
 
   WatchedTable::Reason SignOf(const Arrival& arrival, const Secret& secret) const {
     using enum WatchedTable::Reason;
     const WatchedTable& table = secret.table;
-    if (secret.name == arrival.name || (secret.is_partial() && !CouldHoldColumns(arrival, table)))
+    const bool all_signs = rigor_ == Rigor::kAllSigns, alike = Resembles(arrival.signature, secret);
+    const std::size_t shared = table.signature.SharedWith(arrival.signature);
+    if (secret.name == arrival.name || (rigor_ == Rigor::kBackwards && shared == 0) ||
+        (secret.is_partial() && !CouldHoldColumns(arrival, table, shared > 0)))
       return kNone;
-    const bool alike = Resembles(arrival.signature, secret);
     if (!arrival.is_new) {
       const Signature& earlier = arrival.watched.signature;
       const bool altered = arrival.step.same_tree && earlier.IsMostlyIn(arrival.signature);
@@ -185,8 +205,8 @@ class MigrationReview {
       return kSuccessor;
     }
     const bool named = HasNameWithin(arrival.name, table.origin) || HasNameWithin(arrival.name, secret.name);
-    if (alike && (all_signs_ || named || table.signature.SharedWith(arrival.signature) >= 3)) return kColumns;
-    if (!all_signs_) return kNone;
+    if (alike && (all_signs || named || shared >= 3)) return kColumns;
+    if (!all_signs) return kNone;
     const auto takes = [&](const auto& column) {
       return arrival.signature.Has(column.first) && !arrival.watched.columns.contains(column.first);
     };
@@ -197,14 +217,24 @@ class MigrationReview {
   void LookForSigns(Arrival& arrival) const {
     const Secret* strongest = nullptr;
     WatchedTable::Reason reason = WatchedTable::kNone;
+    std::string heir_of;
     for (const Secret& secret : secrets_) {
+      // Renamed and rebuilt at once, it needs to keep back only the columns.
+      if (arrival.is_new && secret.is_partial() && secret.vanished && Resembles(arrival.signature, secret)) {
+        InheritColumns(arrival, secret.table, true);
+        heir_of = secret.table.origin;
+      }
+    }
+    for (const Secret& secret : secrets_) {
+      if (secret.is_partial() && secret.table.origin == heir_of) continue;
       const WatchedTable::Reason sign = SignOf(arrival, secret);
       if (sign == WatchedTable::kNone || (strongest != nullptr && sign >= reason)) continue;
       strongest = &secret;
       reason = sign;
     }
     if (strongest == nullptr) return;
-    InheritColumns(arrival, strongest->table, Resembles(arrival.signature, *strongest));
+    InheritColumns(arrival, strongest->table,
+                   strongest->vanished || Resembles(arrival.signature, *strongest));
     arrival.watched.reason = reason;
     arrival.watched.origin = strongest->table.origin;
   }
@@ -215,7 +245,9 @@ class MigrationReview {
     const WatchedTable* const predecessor = memory_.FindGone(arrival.name);
     if (predecessor == nullptr || predecessor->reason != WatchedTable::kNone) return;
     WatchedTable& watched = arrival.watched;
-    const bool is_heir = watched.reason == WatchedTable::kSuccessor && watched.origin == predecessor->origin;
+    const bool is_heir =
+        (watched.reason == WatchedTable::kSuccessor || watched.reason == WatchedTable::kForerunner) &&
+        watched.origin == predecessor->origin;
     const bool took_on_a_secret = std::ranges::any_of(secrets_, [&](const Secret& secret) {
       return !secret.table.IsOnlyAlike() && secret.table.origin != predecessor->origin &&
              Resembles(arrival.signature, secret) && !Resembles(predecessor->signature, secret);
@@ -235,31 +267,14 @@ class MigrationReview {
 
   void Store(Arrival& arrival) {
     WatchedTable& watched = arrival.watched;
-    for (bool found = !watched.columns.empty(); std::exchange(found, false);) {
-      for (const ColumnOutline& column : arrival.outline.columns) {
-        for (const std::string& source : column.Is(ColumnOutline::kGenerated) ? column.mentions : Names()) {
-          const auto hidden = watched.columns.find(source);
-          if (hidden != watched.columns.end())
-            found = watched.columns.try_emplace(FoldName(column.name), hidden->second).second || found;
-        }
-      }
-    }
-    const auto is_hidden = [&](const ColumnOutline& column) {
-      return IsColumnHidden(filter_, arrival.name, watched, FoldName(column.name));
-    };
-    const auto is_needed = [&](const ColumnOutline& column) {
-      return is_hidden(column) && (arrival.outline.is_virtual || column.Is(ColumnOutline::kKey));
-    };
-    const auto is_left = [&](const ColumnOutline& column) {
-      return !is_hidden(column) && !column.Is(ColumnOutline::kGenerated);
-    };
-    watched.needs_columns =
-        !watched.columns.empty() && (std::ranges::any_of(arrival.outline.columns, is_needed) ||
-                                     std::ranges::none_of(arrival.outline.columns, is_left));
+    HideGeneratedColumns(arrival.outline, watched.columns);
+    watched.needs_columns = NeedsHiddenColumn(filter_, arrival.outline, watched);
     watched.signature = arrival.signature;
     watched.spelling = arrival.outline.name;
     // A shadow table's columns are its module's, not the user's.
     if (!arrival.outline.owner.empty() && watched.reason == WatchedTable::kNone) return;
+    std::erase_if(memory_.gone,
+                  [&](const auto& gone) { return gone.first == arrival.name && gone.second.HidesNothing(); });
     if (!watched.HidesNothing()) memory_.present[arrival.name] = watched;
   }
 
@@ -287,16 +302,16 @@ class MigrationReview {
     const bool whole = source.reason != WatchedTable::kNone && !IsLetThrough(filter_, intake.table, source);
     const bool takes = std::ranges::any_of(intake.columns, [&](const std::string& column) {
       if (column == "*") return whole || !source.columns.empty();
-      return whole ? source.signature.telling.contains(Signature::KeyOf(column)) ||
-                         source.columns.contains(column)
+      return whole ? source.signature.Has(column) && column != "id"
                    : IsColumnHidden(filter_, intake.table, source, column);
     });
     return takes || (whole && intake.is_index) ? std::optional(source.origin) : std::nullopt;
   }
 
   const TableFilter& filter_;
-  const bool all_signs_;
+  const Rigor rigor_;
   FilterMemory& memory_;
+  std::map<std::string, WatchedTable> former_;  // Those that the commit changes, as they were.
   std::vector<Arrival> arrivals_;
   std::vector<Secret> dropped_, secrets_;
 };
@@ -306,18 +321,12 @@ class MigrationReview {
 bool IsLetThrough(const TableFilter& filter, const std::string& name, const WatchedTable& table) {
   if (table.reason <= WatchedTable::kExcluded || name.empty()) return false;
   return filter.allow.Match(name) ||
-         (table.reason != WatchedTable::kRenamed && filter.include.tables.contains(name));
-}
-
-bool IsColumnHidden(const TableFilter& filter, const std::string& name, const WatchedTable& table,
-                    const std::string& column) {
-  return table.columns.contains(column) &&
-         (filter.exclude.Match(name, column) || !filter.allow.Match(name, column));
+         (table.reason > WatchedTable::kForerunner && filter.include.tables.contains(name));
 }
 
 void ReviewMigration(const TableFilter& filter, const Migration& migration, Rigor rigor,
-                     FilterMemory& memory) {
-  MigrationReview(filter, rigor, memory).Run(migration);
+                     const Forerunners& forerunners, FilterMemory& memory) {
+  MigrationReview(filter, rigor, memory).Run(migration, forerunners);
 }
 
 }  // namespace redoubt

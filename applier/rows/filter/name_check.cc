@@ -24,7 +24,7 @@ std::size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// The names are anything's `name`.
+// The candidates are tables or columns.
 Error NoSuch(std::string_view kind, const std::string& shown, const std::string& name, const auto& candidates,
              const std::string& prefix) {
   constexpr std::size_t kComparedBytes = 200;
@@ -35,7 +35,9 @@ Error NoSuch(std::string_view kind, const std::string& shown, const std::string&
     nearest = std::min(nearest, {distance, prefix + each.name});
   }
   return {Fault::kUsage, OnOneLine(fmt::format("the filter names {}, but there is no such {}", shown, kind)),
-          (candidates.empty() ? "" : fmt::format("did you mean {}? ", OnOneLine(nearest.second))) +
+          (nearest.first > std::max<std::size_t>(2, name.size() / 2)
+               ? ""
+               : fmt::format("did you mean {}? ", OnOneLine(nearest.second))) +
               fmt::format("For a {} that is yet to be made, end its name with *", kind)};
 }
 
@@ -43,6 +45,18 @@ const TableOutline* FindOutline(const std::vector<TableOutline>& tables, const s
   const auto found =
       std::ranges::find_if(tables, [&](const TableOutline& each) { return SameName(each.name, name); });
   return found == tables.end() ? nullptr : &*found;
+}
+
+void CheckIsNoColumn(const std::string& name, const std::vector<TableOutline>& tables) {
+  for (const TableOutline& table : tables) {
+    if (std::ranges::none_of(table.columns,
+                             [&](const ColumnOutline& each) { return SameName(each.name, name); }))
+      continue;
+    throw Error(Fault::kUsage,
+                OnOneLine(fmt::format("the filter names {}, but there is no such table", name)),
+                OnOneLine(fmt::format("did you mean {}.{}? For that column of every table, give *.{}",
+                                      table.name, name, name)));
+  }
 }
 
 bool MatchesAnything(const ColumnPattern& pattern, const std::vector<TableOutline>& tables) {
@@ -71,11 +85,13 @@ void CheckColumnCanGo(const ColumnPattern& pattern, const TableOutline& table) {
 
 }  // namespace
 
-void CheckNames(const TableFilter& filter, const std::vector<TableOutline>& tables, const Names& former) {
+void CheckNames(const TableFilter& filter, const std::vector<TableOutline>& tables,
+                const FormerNames& former) {
   for (const Patterns* patterns : {&filter.include, &filter.exclude}) {
     for (const std::string& name : patterns->tables) {
-      if (!IsPlain(name) || former.contains(name)) continue;
+      if (!IsPlain(name) || former.tables.contains(name)) continue;
       const TableOutline* table = FindOutline(tables, name);
+      if (table == nullptr && patterns == &filter.exclude) CheckIsNoColumn(name, tables);
       if (table == nullptr) throw NoSuch("table", name, name, tables, "");
       if (table->owner.empty() || patterns == &filter.exclude) continue;
       throw Error(Fault::kUsage,
@@ -85,7 +101,8 @@ void CheckNames(const TableFilter& filter, const std::vector<TableOutline>& tabl
     }
   }
   for (const ColumnPattern& pattern : filter.exclude.columns) {
-    if (!IsPlain(pattern.text()) || former.contains(pattern.text()) || MatchesAnything(pattern, tables))
+    if (!IsPlain(pattern.text()) || former.columns.contains(pattern) ||
+        former.tables.contains(pattern.text()) || MatchesAnything(pattern, tables))
       continue;
     const TableOutline* table = FindOutline(tables, pattern.table);
     if (table == nullptr) throw NoSuch("table", pattern.text(), pattern.table, tables, "");

@@ -5,9 +5,9 @@
 
 namespace redoubt {
 
-// Throws Fault::kUsage, suggesting the nearest, if a name without "*" matches nothing. `former` has the
-// tables, and the columns as "table.column", that are known to have been there.
-void CheckNames(const TableFilter& filter, const std::vector<TableOutline>& tables, const Names& former);
+// Throws Fault::kUsage, suggesting the nearest, if a name without "*" matches nothing, and never did.
+void CheckNames(const TableFilter& filter, const std::vector<TableOutline>& tables,
+                const FormerNames& former);
 // Throws Fault::kUsage if an excluded column is one that its table cannot do without.
 void CheckColumnsCanGo(const TableFilter& filter, const std::vector<TableOutline>& tables);
 // Those with "*" that match nothing.

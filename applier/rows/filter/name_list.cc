@@ -134,14 +134,20 @@ std::string ReadFilterFile(const Path& path) {
 Patterns ReadPatterns(const std::string& option, const std::vector<std::string>& lists,
                       const std::vector<Path>& files, bool has_columns) {
   Patterns patterns;
-  for (const std::string& list : lists) NameListReader(list, option, has_columns).ReadInto(patterns);
-  for (const Path& file : files)
-    NameListReader(ReadFilterFile(file), file.string(), has_columns).ReadInto(patterns);
-  if (patterns.empty() && !(lists.empty() && files.empty())) {
-    throw Error(Fault::kUsage,
-                fmt::format("the list of tables for {} is empty", files.empty() ? option : option + "-file"),
-                "name a table, or leave the option out");
-  }
+  // Each by itself: an unset variable or a truncated file must not pass because another list has names.
+  const auto read = [&](std::string_view text, const std::string& source) {
+    Patterns own;
+    NameListReader(text, source, has_columns).ReadInto(own);
+    if (own.empty()) {
+      throw Error(Fault::kUsage,
+                  fmt::format("the list of tables {} {} is empty", source == option ? "for" : "in", source),
+                  "name a table, or leave the option out");
+    }
+    patterns.tables.merge(own.tables);
+    patterns.columns.merge(own.columns);
+  };
+  for (const std::string& list : lists) read(list, option);
+  for (const Path& file : files) read(ReadFilterFile(file), file.string());
   return patterns;
 }
 

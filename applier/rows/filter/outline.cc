@@ -14,6 +14,7 @@ void PutOutline(std::string& out, const TableOutline& table) {
     PutCounted(out, column.name);
     PutFixed(out, column.flags);
     PutNames(out, column.mentions);
+    PutColumnNames(out, column.values_from);
   }
   PutVarint(out, table.intakes.size());
   for (const Intake& intake : table.intakes) {
@@ -26,7 +27,8 @@ void PutOutline(std::string& out, const TableOutline& table) {
 TableOutline TakeOutline(ByteReader& in) {
   TableOutline table{std::string(in.Counted()), std::string(in.Counted()), in.Fixed<std::uint8_t>() != 0};
   for (std::uint64_t count = in.Varint(); count > 0; --count)
-    table.columns.push_back({std::string(in.Counted()), in.Fixed<std::uint8_t>(), TakeNames(in)});
+    table.columns.push_back(
+        {std::string(in.Counted()), in.Fixed<std::uint8_t>(), TakeNames(in), TakeColumnNames(in)});
   for (std::uint64_t count = in.Varint(); count > 0; --count)
     table.intakes.insert({std::string(in.Counted()), TakeNames(in), in.Fixed<std::uint8_t>() != 0});
   return table;
@@ -43,6 +45,28 @@ Names TakeNames(ByteReader& reader) {
   Names names;
   for (std::uint64_t count = reader.Varint(); count > 0; --count) names.emplace(reader.Counted());
   return names;
+}
+
+void PutColumnNames(std::string& out, const std::set<ColumnName>& names) {
+  PutVarint(out, names.size());
+  for (const ColumnName& name : names) {
+    PutCounted(out, name.table);
+    PutCounted(out, name.column);
+  }
+}
+
+std::set<ColumnName> TakeColumnNames(ByteReader& reader) {
+  std::set<ColumnName> names;
+  for (std::uint64_t count = reader.Varint(); count > 0; --count)
+    names.insert({std::string(reader.Counted()), std::string(reader.Counted())});
+  return names;
+}
+
+Migration MakingOf(const std::vector<TableOutline>& tables) {
+  Migration migration;
+  migration.reserve(tables.size());
+  for (const TableOutline& table : tables) migration.push_back({.after = table});
+  return migration;
 }
 
 std::string EncodeMigration(const Migration& migration) {

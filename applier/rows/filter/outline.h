@@ -12,6 +12,20 @@ namespace redoubt {
 
 using Names = std::set<std::string>;  // Folded.
 
+// Both are folded.
+struct ColumnName {
+  std::string text() const { return table + "." + column; }
+  friend auto operator<=>(const ColumnName&, const ColumnName&) = default;
+
+  std::string table, column;
+};
+
+// Names that have been there at some time.
+struct FormerNames {
+  Names tables;
+  std::set<ColumnName> columns;
+};
+
 struct ColumnOutline {
   enum Flag : std::uint8_t {
     kKey = 1,
@@ -24,7 +38,8 @@ struct ColumnOutline {
 
   std::string name;
   std::uint8_t flags = 0;
-  Names mentions;  // The other columns in its definition.
+  Names mentions;                    // The other columns in its definition.
+  std::set<ColumnName> values_from;  // After a migration: columns before it, whose values this one has.
 };
 
 // A way in which another table's content gets into this one.
@@ -54,11 +69,15 @@ struct TableStep {
 
 using Migration = std::vector<TableStep>;
 
+Migration MakingOf(const std::vector<TableOutline>& tables);
+
 std::string EncodeMigration(const Migration& migration);
 // Throws Fault::kDamaged.
 Migration DecodeMigration(std::string_view bytes);
 
 void PutNames(std::string& out, const Names& names);
 Names TakeNames(ByteReader& reader);
+void PutColumnNames(std::string& out, const std::set<ColumnName>& names);
+std::set<ColumnName> TakeColumnNames(ByteReader& reader);
 
 }  // namespace redoubt

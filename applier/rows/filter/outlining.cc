@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "applier/rows/filter/moved_values.h"
 #include "applier/rows/schema/sql_tokens.h"
 #include "applier/rows/text.h"
 
@@ -150,15 +151,19 @@ std::vector<TableOutline> OutlineTables(const Schema& schema) {
   return tables;
 }
 
-Migration OutlineMigration(const Schema& before, const Schema& after, const std::vector<TablePair>& pairs) {
+Migration OutlineMigration(const DatabasePages& old_pages, const Schema& before,
+                           const DatabasePages& new_pages, const Schema& after,
+                           const std::vector<TablePair>& pairs) {
   const Outliner earlier(before), later(after);
-  // A table that went may have taken the place of one just like it.
-  const bool any_went =
-      std::ranges::any_of(pairs, [](const TablePair& pair) { return pair.after == nullptr; });
+  // A table that is made anew just as it was may have given its rows to one that came, or have those of one
+  // that went.
+  const bool any_came_or_went = std::ranges::any_of(
+      pairs, [](const TablePair& pair) { return pair.after == nullptr || pair.before == nullptr; });
   const auto differs = [&](const TablePair& pair) {
     return pair.before == nullptr || pair.after == nullptr || pair.before->sql != pair.after->sql ||
            pair.before->name != pair.after->name || pair.before->owner != pair.after->owner ||
-           (any_went && !InSameTree(pair)) || earlier.IntakesOf(pair.before) != later.IntakesOf(pair.after);
+           (any_came_or_went && !InSameTree(pair)) ||
+           earlier.IntakesOf(pair.before) != later.IntakesOf(pair.after);
   };
   std::set<std::string> families;  // A virtual table and its shadow tables share their verdict.
   for (const TablePair& pair : pairs) {
@@ -169,6 +174,7 @@ Migration OutlineMigration(const Schema& before, const Schema& after, const std:
     if (pair.after == nullptr || families.contains(pair.after->subject()))
       migration.push_back({earlier.Of(pair.before), later.Of(pair.after), InSameTree(pair)});
   }
+  FindMovedValues(old_pages, before, new_pages, after, migration);
   return migration;
 }
 

@@ -18,12 +18,7 @@ struct FilterOptions {
 // Patterns and the names held against them are folded and unquoted. "*" stands for any text.
 bool MatchesPattern(std::string_view pattern, std::string_view name);
 
-struct ColumnPattern {
-  std::string text() const { return table + "." + column; }
-  friend auto operator<=>(const ColumnPattern&, const ColumnPattern&) = default;
-
-  std::string table, column;
-};
+using ColumnPattern = ColumnName;
 
 struct Patterns {
   bool empty() const { return tables.empty() && columns.empty(); }

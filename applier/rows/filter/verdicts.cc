@@ -1,5 +1,7 @@
 #include "applier/rows/filter/verdicts.h"
 
+#include <utility>
+
 #include "applier/rows/text.h"
 
 namespace redoubt {
@@ -7,14 +9,15 @@ namespace {
 
 std::string ReportOn(const WatchedTable& table) {
   const std::string& name = table.spelling;
-  constexpr const char* kSigns[] = {"takes its content from {}", "may have taken over from {}",
-                                    "has most of the columns of {}", "has the name of {} within its own"};
+  constexpr const char* kSigns[] = {"is to become {}", "takes its content from {}",
+                                    "may have taken over from {}", "has most of the columns of {}",
+                                    "is named after {}, or after a table that may hold its rows"};
   const std::string remedy = fmt::format("if it holds nothing to keep back, give --allow {}", name);
   if (table.reason == WatchedTable::kRenamed)
     return fmt::format("{} stays excluded, since it was called {}; {}", name, table.origin, remedy);
-  return fmt::format("{} is withheld, since it {}; {}", name,
-                     fmt::format(fmt::runtime(kSigns[table.reason - WatchedTable::kContent]), table.origin),
-                     remedy);
+  return fmt::format(
+      "{} is withheld, since it {}; {}", name,
+      fmt::format(fmt::runtime(kSigns[table.reason - WatchedTable::kForerunner]), table.origin), remedy);
 }
 
 }  // namespace
@@ -27,7 +30,7 @@ void Verdicts::Observe(const Migration& migration, Rigor rigor) {
   for (const TableStep& step : migration) {
     if (step.after) seen_.insert(FoldName(step.after->name));
   }
-  ReviewMigration(filter_, migration, rigor, memory_);
+  ReviewMigration(filter_, migration, rigor, std::exchange(forerunners_, {}), memory_);
 }
 
 void Verdicts::Reconcile(const std::vector<TableOutline>& tables, Rigor rigor) {
@@ -40,6 +43,15 @@ void Verdicts::Reconcile(const std::vector<TableOutline>& tables, Rigor rigor) {
   }
   for (const std::string& name : unmet) migration.push_back({TableOutline{name}});
   Observe(migration, rigor);
+}
+
+void Verdicts::Acquit(const Names& held) {
+  for (const std::string& name : held) {
+    const auto found = memory_.present.find(name);
+    if (found == memory_.present.end() || !found->second.IsOnlyAlike()) continue;
+    found->second.reason = WatchedTable::kNone;
+    if (found->second.HidesNothing()) memory_.present.erase(found);
+  }
 }
 
 bool Verdicts::Hides(std::string_view table) const {

@@ -13,10 +13,14 @@ class Verdicts {
   explicit Verdicts(TableFilter filter, FilterMemory memory = {}, Names held = {})
       : filter_(std::move(filter)), memory_(std::move(memory)), seen_(std::move(held)) {}
 
+  // Those that the next migration leaves behind.
+  void Expect(Forerunners forerunners) { forerunners_ = std::move(forerunners); }
   void Observe(const Migration& migration, Rigor rigor);
   // For where migrations may have gone unseen: `tables` are all that there are now.
   void Reconcile(const std::vector<TableOutline>& tables, Rigor rigor);
   void Adopt(const FilterMemory& earlier) { memory_.Adopt(earlier, filter_); }
+  // Ends the suspicion of those that are only alike, since the reader was given them before.
+  void Acquit(const Names& held);
 
   bool Passes(std::string_view table, std::string_view subject) const;
   // Whether it is excluded or withheld, as opposed to not included.
@@ -32,6 +36,7 @@ class Verdicts {
   TableFilter filter_;
   FilterMemory memory_;
   Names seen_;
+  Forerunners forerunners_;
 };
 
 }  // namespace redoubt

@@ -69,6 +69,26 @@ bool IsFitForViews(std::span<const SqlToken> tokens, std::size_t at) {
                              "trunc", "mod", "sqrt", "pow", "power", "exp", "ln", "log", "log2", "log10"});
 }
 
+// Versions differ on an empty pattern to replace, and on a count past 32 bits.
+bool HasDoubtfulArguments(std::span<const SqlToken> tokens, std::size_t at) {
+  const bool replaces = tokens[at].Is("replace");
+  if (!replaces && !tokens[at].IsOneOf({"substr", "substring"})) return false;
+  const std::size_t close = ClosingBracket(tokens, at + 1);
+  std::size_t i = at + 2;
+  while (i < close && !tokens[i].Is(",")) i = (tokens[i].Is("(") ? ClosingBracket(tokens, i) : i) + 1;
+  if (replaces) return i + 1 >= close || !tokens[i + 1].IsString() || tokens[i + 1].Name().empty();
+  for (constexpr std::size_t kDigitsMax = 9; i < close; ++i) {
+    if (tokens[i].IsOneOf({"instr", "length"}) && IsCall(tokens, i)) {
+      i = ClosingBracket(tokens, i + 1);
+    } else if (!tokens[i].IsOneOf({",", "+", "-", "(", ")"}) &&
+               (std::isdigit(static_cast<unsigned char>(tokens[i].text[0])) == 0 ||
+                tokens[i].text.size() > kDigitsMax)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 std::string Doubting(std::string_view what) {
   return fmt::format("it uses {}, whose result may differ from one SQLite to another", what);
 }
@@ -78,6 +98,8 @@ std::string WhyWordsMayVary(std::span<const SqlToken> tokens, bool in_view) {
     const SqlToken& token = tokens[i];
     if (IsCall(tokens, i) && !IsSteadyFunction(token) && !(in_view && IsFitForViews(tokens, i)))
       return Doubting(token.Name() + "()");
+    if (!in_view && IsCall(tokens, i) && HasDoubtfulArguments(tokens, i))
+      return Doubting(token.Name() + "() with such arguments");
     if (token.Is(">") && i > 0 && tokens[i - 1].Is("-")) return Doubting("a JSON operator");
     // Whether LIKE matches a blob depends on the build, and whether it minds case on the connection.
     if (token.Is("regexp") || (!in_view && token.IsOneOf({"like", "glob", "match"})))
