@@ -33,6 +33,7 @@ class Table:
     index_name: str
     secret: bool = False
     doubtful: bool = False
+    unseen: bool = False  # It has been made in what may be one commit, so its name may never be logged.
 
     @property
     def sensitive(self) -> bool:
@@ -138,7 +139,13 @@ class Project:
 
     def migration(self, operations: int, merged: bool, cut: bool) -> list[Step]:
         """`merged` says that the log may show it as one commit, and `cut` that this may be any part of it."""
-        done = [self._operation() for _ in range(operations)]
+        done = []
+        for _ in range(operations):
+            known = list(self.tables)
+            done.append(self._operation())
+            done[-1].table.unseen |= merged and done[-1].table not in known
+        for table in self.tables:
+            table.unseen = False
         if merged:
             self._cast_doubt(done, cut)
         return [step for operation in done for step in operation.steps]
@@ -158,7 +165,9 @@ class Project:
     def _operation(self) -> Operation:
         table = self.chance.choice(self.tables)
         choices = [self._add_column, self._rename_column, self._rename_column, self._alter_column,
-                   self._rename_table, self._create_table]
+                   self._create_table]
+        # No filter can exclude by a name that no commit has shown.
+        choices += [self._rename_table] * (not (table.unseen and table.secret))
         choices += [self._drop_column] * (len(table.columns) > 3)
         choices += [self._drop_table] * (len(self.tables) > 5)
         sensitive = table.sensitive

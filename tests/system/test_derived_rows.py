@@ -198,7 +198,8 @@ def test_streams_open_while_the_shared_decoder_is_busy(cluster):
 def test_table_dropped_across_a_rebase_is_dropped_for_every_reader(cluster):
     users = RowUsers(cluster, schema="CREATE TABLE t(x); CREATE TABLE gone(x); INSERT INTO t VALUES (1)")
     users.primary.stop()
-    execute(users.primary.db, "DROP TABLE gone; PRAGMA journal_mode = DELETE; PRAGMA page_size = 1024; VACUUM")
+    execute(users.primary.db,
+            "DROP TABLE gone; PRAGMA journal_mode = DELETE; PRAGMA page_size = 1024; VACUUM")
     users.primary.start()
     users.check()
 

@@ -404,8 +404,8 @@ def test_column_stays_excluded_when_its_table_is_renamed(cluster, accounts, down
 
 def test_column_that_takes_a_dropped_neighbours_name_is_told_by_its_values(cluster, accounts):
     replica = audited_replica(cluster, accounts, *NO_HASH)
-    execute(accounts.db,
-            atomically("ALTER TABLE customers DROP name; ALTER TABLE customers RENAME password_hash TO name;"))
+    execute(accounts.db, atomically("ALTER TABLE customers DROP name;"
+                                    "ALTER TABLE customers RENAME password_hash TO name;"))
     assert_holds(accounts, replica, INNOCENT)
     wait_withheld(replica, "customers.name")
     clean_changes(accounts, *NO_HASH)
@@ -442,7 +442,8 @@ def test_drafts_name_from_before_the_replica_vouches_for_nothing(cluster, table,
 
 LATER_NAMES = {
     "table": (RENAME, "cards", "wallets"),
-    "rebuilt table": (atomically(RENAME + rebuild("wallets", "new_wallets", CARD_COLUMNS)), "cards", "wallets"),
+    "rebuilt table": (atomically(RENAME + rebuild("wallets", "new_wallets", CARD_COLUMNS)), "cards",
+                      "wallets"),
     "column": ("ALTER TABLE customers RENAME password_hash TO digest;", "customers.password_hash",
                "customers.digest"),
     "table of a column": ("ALTER TABLE customers RENAME TO clients;", "customers.password_hash",

@@ -32,6 +32,7 @@ struct WatchedTable {
   std::string spelling;  // Its name, not folded.
   // The columns that are kept back, each with the excluded one whose values it may hold.
   std::map<std::string, std::string> columns;
+  bool lives_on = false;       // Of a name that is gone: its table is still there, under another.
   bool needs_columns = false;  // Its rows cannot be passed on without one of those.
 };
 

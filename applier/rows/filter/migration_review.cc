@@ -50,6 +50,14 @@ class MigrationReview {
     for (bool found = rigor_ != Rigor::kNoSigns; std::exchange(found, false);) {
       for (Arrival& arrival : arrivals_) found = LookAtIntakes(arrival) || found;
     }
+    // A table with hidden columns speaks for the drafts that it has left behind.
+    std::erase_if(memory_.gone, [&](const auto& gone) {
+      const WatchedTable& draft = gone.second;
+      return draft.reason == WatchedTable::kNone && !draft.lives_on &&
+             std::ranges::any_of(memory_.present, [&](const auto& each) {
+               return each.second.reason == WatchedTable::kNone && each.second.origin == draft.origin;
+             });
+    });
   }
 
  private:
@@ -74,7 +82,9 @@ class MigrationReview {
                                         filter_.exclude.MatchColumnsOf(name));
       const bool matters =
           !watched.HidesNothing() ? !watched.IsOnlyAlike() : rigor_ == Rigor::kAllSigns && !is_draft;
-      if (step.before->owner.empty() && matters) memory_.Bury(former, watched, filter_);
+      WatchedTable buried = watched;
+      buried.lives_on = goes_on;
+      if (step.before->owner.empty() && matters) memory_.Bury(former, buried, filter_);
       if (!goes_on && !watched.HidesNothing() && step.before->owner.empty())
         dropped_.push_back({former, watched});
     }
@@ -164,7 +174,10 @@ class MigrationReview {
       for (auto& [name, table] : memory_.present) Outlive(table, gone.table);
       for (Arrival& arrival : arrivals_) Outlive(arrival.watched, gone.table);
     }
-    for (const auto& [name, table] : memory_.gone) add("", table, false);
+    for (const auto& [name, table] : memory_.gone) {
+      // Its columns of that time would make those that it has gained since look like renamed ones.
+      if (table.reason != WatchedTable::kNone || !table.lives_on) add("", table, false);
+    }
   }
 
   static void Outlive(WatchedTable& table, const WatchedTable& gone) {
@@ -245,6 +258,7 @@ class MigrationReview {
     const WatchedTable* const predecessor = memory_.FindGone(arrival.name);
     if (predecessor == nullptr || predecessor->reason != WatchedTable::kNone) return;
     WatchedTable& watched = arrival.watched;
+    if (!arrival.is_new && watched.reason == WatchedTable::kNone) return;  // Its columns have been judged.
     const bool is_heir =
         (watched.reason == WatchedTable::kSuccessor || watched.reason == WatchedTable::kForerunner) &&
         watched.origin == predecessor->origin;
@@ -273,8 +287,9 @@ class MigrationReview {
     watched.spelling = arrival.outline.name;
     // A shadow table's columns are its module's, not the user's.
     if (!arrival.outline.owner.empty() && watched.reason == WatchedTable::kNone) return;
-    std::erase_if(memory_.gone,
-                  [&](const auto& gone) { return gone.first == arrival.name && gone.second.HidesNothing(); });
+    std::erase_if(memory_.gone, [&](const auto& gone) {
+      return gone.first == arrival.name && gone.second.reason == WatchedTable::kNone;
+    });
     if (!watched.HidesNothing()) memory_.present[arrival.name] = watched;
   }
 
