@@ -115,7 +115,7 @@ void ChangeReceiver::Step() {
     if (!reader_.inside_commit()) Store();
     own_fault = false;
     if (call_->ReadsDone()) throw Error(Fault::kUnreachable, "it ended the stream");
-    const bool may_be_copying = !state_.connected || reader_.inside_commit();
+    const bool may_be_copying = !state_.connected || reader_.inside_commit() || read_to_.lsa == Lsa();
     if (Now() - last_message_ > (may_be_copying ? kCopyPatience : 2 * kSilenceMax) && !more)
       throw Error(Fault::kUnreachable, "it has gone silent");
     // Another node may be better placed, if this one has lost its primary.

@@ -9,7 +9,7 @@ constexpr std::size_t kGonePlainMax = 16, kGoneHiddenMax = 256;
 
 void PutWatched(std::string& out, bool present, const std::string& name, const WatchedTable& table) {
   out += {static_cast<char>(present), static_cast<char>(table.reason), static_cast<char>(table.needs_columns),
-          static_cast<char>(table.lives_on)};
+          static_cast<char>(table.is_stale)};
   PutCounted(out, name);
   PutCounted(out, table.origin);
   table.signature.Put(out);
@@ -47,7 +47,7 @@ FilterMemory FilterMemory::Decode(std::string_view bytes) {
     WatchedTable table{static_cast<WatchedTable::Reason>(in.Fixed<std::uint8_t>())};
     if (table.reason > WatchedTable::kName) throw Error(Fault::kDamaged, "a filter's memory is malformed");
     table.needs_columns = in.Fixed<std::uint8_t>() != 0;
-    table.lives_on = in.Fixed<std::uint8_t>() != 0;
+    table.is_stale = in.Fixed<std::uint8_t>() != 0;
     const std::string name(in.Counted());
     table.origin = in.Counted();
     table.signature = Signature::Take(in);

@@ -32,7 +32,9 @@ struct WatchedTable {
   std::string spelling;  // Its name, not folded.
   // The columns that are kept back, each with the excluded one whose values it may hold.
   std::map<std::string, std::string> columns;
-  bool lives_on = false;       // Of a name that is gone: its table is still there, under another.
+  // Of one that is gone, and hid only columns: no new table is held against it any more. Its columns of that
+  // time would make those that its heir has gained since look like renamed ones.
+  bool is_stale = false;
   bool needs_columns = false;  // Its rows cannot be passed on without one of those.
 };
 

@@ -1,6 +1,7 @@
 #include "applier/rows/filter/migration_review.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "applier/rows/text.h"
@@ -21,10 +22,9 @@ struct Arrival {
 
 // A table whose rows or columns others may come to hold.
 struct Secret {
-  bool is_partial() const { return table.reason == WatchedTable::kNone; }
-
-  std::string name;  // Empty if it is gone.
-  WatchedTable table;
+  std::string_view name;  // Empty if it is gone.
+  const WatchedTable& table;
+  bool is_partial;        // Only some of its columns are kept back.
   bool vanished = false;  // In this commit, and nothing has taken its place.
 };
 
@@ -50,14 +50,7 @@ class MigrationReview {
     for (bool found = rigor_ != Rigor::kNoSigns; std::exchange(found, false);) {
       for (Arrival& arrival : arrivals_) found = LookAtIntakes(arrival) || found;
     }
-    // A table with hidden columns speaks for the drafts that it has left behind.
-    std::erase_if(memory_.gone, [&](const auto& gone) {
-      const WatchedTable& draft = gone.second;
-      return draft.reason == WatchedTable::kNone && !draft.lives_on &&
-             std::ranges::any_of(memory_.present, [&](const auto& each) {
-               return each.second.reason == WatchedTable::kNone && each.second.origin == draft.origin;
-             });
-    });
+    AgeGoneTables();
   }
 
  private:
@@ -83,10 +76,9 @@ class MigrationReview {
       const bool matters =
           !watched.HidesNothing() ? !watched.IsOnlyAlike() : rigor_ == Rigor::kAllSigns && !is_draft;
       WatchedTable buried = watched;
-      buried.lives_on = goes_on;
+      buried.is_stale = goes_on;
       if (step.before->owner.empty() && matters) memory_.Bury(former, buried, filter_);
-      if (!goes_on && !watched.HidesNothing() && step.before->owner.empty())
-        dropped_.push_back({former, watched});
+      if (!goes_on && !watched.HidesNothing() && step.before->owner.empty()) dropped_[former] = watched;
     }
     if (!step.after) return;
     arrivals_.push_back({step, *step.after, name, signature, goes_on ? watched : WatchedTable(),
@@ -151,33 +143,49 @@ class MigrationReview {
   }
 
   void FindSecrets() {
-    const auto add = [&](const std::string& name, WatchedTable table, bool vanished) {
-      if (IsLetThrough(filter_, name, table)) table.reason = WatchedTable::kNone;
-      if (!table.HidesNothing()) secrets_.push_back({name, std::move(table), vanished});
+    const auto add = [&](const std::string& name, const WatchedTable& table, bool vanished = false) {
+      const bool is_partial = table.reason == WatchedTable::kNone || IsLetThrough(filter_, name, table);
+      if (!is_partial || !table.columns.empty()) secrets_.push_back({name, table, is_partial, vanished});
     };
-    for (const auto& [name, table] : memory_.present) add(name, table, false);
+    static const std::string kGone;
+    for (const auto& [name, table] : memory_.present) add(name, table);
     for (const Arrival& arrival : arrivals_) {
-      if (arrival.watched.HidesNothing() || !arrival.outline.owner.empty()) continue;
-      WatchedTable table = arrival.watched;
-      if (!table.signature.all.empty()) add(arrival.name, table, false);  // A copy may have the old columns.
-      table.signature = arrival.signature;
-      add(arrival.name, table, false);
+      const WatchedTable& watched = arrival.watched;
+      if (watched.HidesNothing() || !arrival.outline.owner.empty()) continue;
+      // A copy may have the old columns.
+      if (!watched.signature.all.empty() && watched.signature.all != arrival.signature.all)
+        add(arrival.name, copies_.emplace_back(watched));
+      copies_.emplace_back(watched).signature = arrival.signature;
+      add(arrival.name, copies_.back());
     }
-    for (const Secret& gone : dropped_) {
-      const bool replaced = std::ranges::any_of(secrets_, [&](const Secret& other) {
-        return other.name == gone.name || other.name == gone.table.origin ||
-               (gone.table.IsOnlyAlike() && !other.name.empty() && other.table.origin == gone.table.origin &&
-                !other.table.IsOnlyAlike());
-      });
-      add("", gone.table, !replaced);
-      if (replaced || gone.table.IsOnlyAlike()) continue;
-      for (auto& [name, table] : memory_.present) Outlive(table, gone.table);
-      for (Arrival& arrival : arrivals_) Outlive(arrival.watched, gone.table);
+    Names names, firm_origins;
+    for (const Secret& secret : dropped_.empty() ? std::span<Secret>() : secrets_) {
+      names.emplace(secret.name);
+      if (!secret.table.IsOnlyAlike()) firm_origins.insert(secret.table.origin);
+    }
+    for (const auto& [name, gone] : dropped_) {
+      const bool replaced = names.contains(name) || names.contains(gone.origin) ||
+                            (gone.IsOnlyAlike() && firm_origins.contains(gone.origin));
+      add(kGone, gone, !replaced);
+      if (replaced || gone.IsOnlyAlike()) continue;
+      for (auto& each : memory_.present) Outlive(each.second, gone);
+      for (Arrival& arrival : arrivals_) Outlive(arrival.watched, gone);
     }
     for (const auto& [name, table] : memory_.gone) {
-      // Its columns of that time would make those that it has gained since look like renamed ones.
-      if (table.reason != WatchedTable::kNone || !table.lives_on) add("", table, false);
+      if (table.reason != WatchedTable::kNone || !table.is_stale) add(kGone, table);
     }
+  }
+
+  void AgeGoneTables() {
+    std::erase_if(memory_.gone, [&](const auto& gone) {
+      const auto has_taken_over = [&](const auto& each) {
+        return each.second.reason == WatchedTable::kNone && each.second.origin == gone.second.origin;
+      };
+      return gone.second.reason == WatchedTable::kNone && dropped_.contains(gone.first) &&
+             std::ranges::any_of(memory_.present, has_taken_over);
+    });
+    // A rebuild makes its table again by the next commit.
+    for (auto& [name, table] : memory_.gone) table.is_stale = table.is_stale || !dropped_.contains(name);
   }
 
   static void Outlive(WatchedTable& table, const WatchedTable& gone) {
@@ -201,10 +209,14 @@ class MigrationReview {
   WatchedTable::Reason SignOf(const Arrival& arrival, const Secret& secret) const {
     using enum WatchedTable::Reason;
     const WatchedTable& table = secret.table;
+    // Like tables that hide like columns are common, as with a table for each tenant.
+    if (secret.is_partial && table.columns == arrival.watched.columns &&
+        table.signature.order == arrival.signature.order)
+      return kNone;
     const bool all_signs = rigor_ == Rigor::kAllSigns, alike = Resembles(arrival.signature, secret);
     const std::size_t shared = table.signature.SharedWith(arrival.signature);
     if (secret.name == arrival.name || (rigor_ == Rigor::kBackwards && shared == 0) ||
-        (secret.is_partial() && !CouldHoldColumns(arrival, table, shared > 0)))
+        (secret.is_partial && !CouldHoldColumns(arrival, table, shared > 0)))
       return kNone;
     if (!arrival.is_new) {
       const Signature& earlier = arrival.watched.signature;
@@ -223,7 +235,7 @@ class MigrationReview {
     const auto takes = [&](const auto& column) {
       return arrival.signature.Has(column.first) && !arrival.watched.columns.contains(column.first);
     };
-    if (secret.is_partial() && std::ranges::any_of(table.columns, takes)) return kColumns;
+    if (secret.is_partial && std::ranges::any_of(table.columns, takes)) return kColumns;
     return named ? kName : kNone;
   }
 
@@ -233,13 +245,13 @@ class MigrationReview {
     std::string heir_of;
     for (const Secret& secret : secrets_) {
       // Renamed and rebuilt at once, it needs to keep back only the columns.
-      if (arrival.is_new && secret.is_partial() && secret.vanished && Resembles(arrival.signature, secret)) {
+      if (arrival.is_new && secret.is_partial && secret.vanished && Resembles(arrival.signature, secret)) {
         InheritColumns(arrival, secret.table, true);
         heir_of = secret.table.origin;
       }
     }
     for (const Secret& secret : secrets_) {
-      if (secret.is_partial() && secret.table.origin == heir_of) continue;
+      if (secret.is_partial && secret.table.origin == heir_of) continue;
       const WatchedTable::Reason sign = SignOf(arrival, secret);
       if (sign == WatchedTable::kNone || (strongest != nullptr && sign >= reason)) continue;
       strongest = &secret;
@@ -328,7 +340,9 @@ class MigrationReview {
   FilterMemory& memory_;
   std::map<std::string, WatchedTable> former_;  // Those that the commit changes, as they were.
   std::vector<Arrival> arrivals_;
-  std::vector<Secret> dropped_, secrets_;
+  std::map<std::string, WatchedTable> dropped_;
+  std::deque<WatchedTable> copies_;
+  std::vector<Secret> secrets_;
 };
 
 }  // namespace
