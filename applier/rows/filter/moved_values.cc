@@ -51,7 +51,8 @@ Samples SampleTable(const DatabasePages& pages, const Schema& schema, const Tabl
                        field < record.field_count() ? KeyOfValue(record, record.field(field)) : std::nullopt;
                    if (key) samples[FoldName(shape->layout().columns[i].name)].insert(*key);
                  }
-                 if (++rows == kSampledRows || (bytes += cell.size) > kSampledBytes) throw Enough();
+                 bytes += cell.size;
+                 if (++rows == kSampledRows || bytes > kSampledBytes) throw Enough();
                });
   } catch (const Enough&) {
     // That ends the walk.
