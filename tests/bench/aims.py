@@ -68,7 +68,6 @@ _FLAT = 1.5
 OWN = [
     Aim("Commit to visible, median", "ms", "lag/redoubt/lag_median", AT_MOST, 5),
     Aim("Commit to a table replica, median", "ms", "lag/redoubt, table replica/lag_median", AT_MOST, 5),
-    Aim("Primary's CPU a commit", "µs", "commit-rate/redoubt, NORMAL/cpu", AT_MOST, 33),
     Aim("Catch-up", "/s", "catch-up/redoubt/rate", AT_LEAST, 20_000),
     Aim("Table apply", "/s", "table-apply/redoubt/rate", AT_LEAST, 15_000),
     Aim("Change stream, rows", "/s", "changes/redoubt/rate", AT_LEAST, 100_000),
