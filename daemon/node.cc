@@ -13,7 +13,6 @@
 namespace redoubt {
 namespace {
 
-constexpr Duration kFirstMessageTimeout = 30s;
 constexpr std::size_t kIdleChannelsMax = 64;
 
 std::string HostName() {
@@ -30,12 +29,12 @@ class Node::PeerChannel : public Channel {
   PeerChannel(const Node& node, std::shared_ptr<Channel> channel)
       : node_(node), channel_(std::move(channel)) {}
 
-  std::shared_ptr<Call> Start(const std::string& method, const Message& request) override {
-    if (!node_.serves_several_) return channel_->Start(method, request);
+  std::shared_ptr<Call> Open(std::string_view path, const Message& request) override {
+    if (!node_.serves_several_) return channel_->Open(path, request);
     v1::Addressed addressed;
     addressed.ParseFromString(request.SerializeAsString());
     addressed.set_exact_name(true);
-    return channel_->Start(method, addressed);
+    return channel_->Open(path, addressed);
   }
 
  private:
@@ -142,25 +141,24 @@ v1::NodeStatus Node::Status(const v1::StatusRequest& request) const {
   return status;
 }
 
-void Node::Route(const std::string& method, const std::shared_ptr<Call>& call) {
-  v1::Addressed first;
-  if (!call->Read(first, kFirstMessageTimeout)) throw Error(Fault::kUsage, "the call came without a request");
-  const std::string request = first.SerializeAsString();
-  if (method == kStatusMethod) {
-    v1::StatusRequest asked;
-    asked.ParseFromString(request);
-    call->Write(Status(asked));
-    return call->Finish();
-  }
+Router<> Node::Routes() const {
+  Router<> router;
+  router.Answer(method::kStatus, [this](const v1::StatusRequest& request) { return Status(request); });
+  return router;
+}
+
+void Node::Route(const std::string& path, const std::shared_ptr<Call>& call) {
+  const AdmittedCall admitted = Admit(path, Rights::All(), call);  // Every key has all rights.
+  if (router_.Serve(admitted)) return;
   std::shared_ptr<ServedDatabase> database;
   {
     const std::lock_guard lock(mutex_);
-    if (!databases_.contains(first.database())) CheckOpen();
+    if (!databases_.contains(admitted.database)) CheckOpen();
     // An operator's typo should not promote another database, but a copy may be named unlike its source.
     database =
-        Find(first.database(), !first.exact_name() && !method.starts_with("/redoubt.v1.Admin/")).second;
+        Find(admitted.database, !admitted.exact_name && admitted.method.right != Right::kOperator).second;
   }
-  database->Serve(method, request, call);
+  database->Serve(admitted);
 }
 
 std::shared_ptr<Channel> Node::Connect(const std::string& address) {

@@ -9,11 +9,6 @@
 
 namespace redoubt {
 
-namespace v1 {
-class NodeStatus;
-class StatusRequest;
-}  // namespace v1
-
 // A daemon's databases behind its one gRPC port. Thread-safe, but one thread adds and removes them.
 class Node {
  public:
@@ -39,7 +34,8 @@ class Node {
   class PeerChannel;
   using Databases = std::map<std::string, std::shared_ptr<ServedDatabase>>;
 
-  void Route(const std::string& method, const std::shared_ptr<Call>& call);
+  Router<> Routes() const;
+  void Route(const std::string& path, const std::shared_ptr<Call>& call);
   std::shared_ptr<Channel> Connect(const std::string& address);
   // These two need the mutex held.
   void CheckOpen() const;
@@ -47,6 +43,7 @@ class Node {
   const Databases::value_type& Find(const std::string& name, bool or_only) const;
 
   const Credentials credentials_;
+  const Router<> router_ = Routes();
   NodeContext context_;
   std::atomic<bool> serves_several_ = false;
   mutable std::mutex mutex_;

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "daemon/options.h"
-#include "shared/rpc/rpc.h"
+#include "shared/rpc/router.h"
 
 namespace redoubt {
 
@@ -40,10 +40,8 @@ class ServedDatabase {
   // Whether redoubt is the cause if a write fails now.
   virtual bool RefusesWrites() = 0;
 
-  // Serves any call but Admin/Status, as a Server::Handler does. Every first message holds the database's
-  // name as field 1, so the daemon has read it already: `request` is its bytes.
-  virtual void Serve(const std::string& method, const std::string& request,
-                     const std::shared_ptr<Call>& call) = 0;
+  // Serves any call but the one for status, as a Server::Handler does.
+  virtual void Serve(const AdmittedCall& admitted) = 0;
   // Ships what is committed, within a few seconds, and lets go of all files. False if something was left.
   virtual bool Stop() = 0;
 };

@@ -145,7 +145,8 @@ void ChangeReceiver::ReturnToFollowed() {
       farewell.set_leaving(true);
       call_->Write(farewell);
       call_->Finish();
-      call_ = probe_ = nullptr;
+      call_ = nullptr;
+      probe_ = nullptr;
       state_.connected = false;
       next_source_ = 0;
       return task_.Wake();
@@ -158,7 +159,7 @@ void ChangeReceiver::ReturnToFollowed() {
   v1::HeadRequest request;
   request.set_database(options_.self.database);
   request.set_database_id(state_.database_id);
-  probe_ = options_.connect(options_.follow)->Start(kHeadMethod, request);
+  probe_ = options_.connect(options_.follow)->Start(method::kHead, request);
 }
 
 void ChangeReceiver::NoteKeptBack() {
@@ -210,7 +211,7 @@ void ChangeReceiver::Connect() {
   std::erase(sources, options_.follow);
   sources.insert(sources.begin(), options_.follow);
   state_.source = sources[next_source_ % sources.size()];
-  call_ = options_.connect(state_.source)->Start(kReplicateMethod, request);
+  call_ = options_.connect(state_.source)->Start(method::kReplicate, request);
   call_->OnEvent(task_.Waker());
 }
 

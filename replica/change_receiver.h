@@ -80,7 +80,8 @@ class ChangeReceiver {
 
   // The task's own.
   State state_;
-  std::shared_ptr<Call> call_, probe_;
+  CallTo<method::kReplicate> call_;
+  CallTo<method::kHead> probe_;
   CommitStreamReader reader_;
   std::vector<ReloadRequest> reloading_;
   EpochLsa read_to_;

@@ -39,7 +39,7 @@ LogReceiver::LogReceiver(Channel& upstream, std::shared_ptr<Log> log, Options op
   hello.set_seeded(options_.seeded);
   hello.set_flushed(acknowledged_flush_.byte);
   hello.set_applied(acknowledged_apply_.byte);
-  call_ = upstream.Start(kFollowMethod, hello);
+  call_ = upstream.Start(method::kFollow, hello);
   call_->OnEvent(task_.Waker());
 }
 

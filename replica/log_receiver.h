@@ -47,7 +47,7 @@ class LogReceiver {
 
   const std::shared_ptr<Log> log_;
   const Options options_;
-  std::shared_ptr<Call> call_;
+  CallTo<method::kFollow> call_;
   std::atomic<bool> leaving_ = false;
 
   Instant last_message_, last_acknowledgement_;

@@ -27,7 +27,7 @@ LogState FetchLog(Channel& peer, const std::string& database, std::uint64_t data
   request.set_database(database);
   request.set_from(from.byte);
   request.set_to(to.byte);
-  const std::shared_ptr<Call> call = peer.Start(kFetchLogMethod, request);
+  const auto call = peer.Start(method::kFetchLog, request);
   const Subscription interrupt = cancellation.OnCancel([call] { call->Cancel(); });
 
   std::optional<Log> copy;

@@ -31,7 +31,7 @@ void PeerDirectory::Ask(const std::vector<std::string>& addresses, Duration inte
     entry.sighting.address = address;
     entry.sighting.asked = Now();
     entry.sighting.asking = true;
-    entry.call = connect_(address)->Start(kGreetMethod, *greeting);
+    entry.call = connect_(address)->Start(method::kGreet, *greeting);
     entry.call->Finish();
     entry.call->OnEvent(collector_.Waker());
   }

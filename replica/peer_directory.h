@@ -43,7 +43,7 @@ class PeerDirectory {
  private:
   struct Entry {
     Sighting sighting;
-    std::shared_ptr<Call> call;
+    CallTo<method::kGreet> call;
   };
 
   void Collect();

@@ -24,7 +24,7 @@ FetchedSnapshot FetchSnapshot(const DataFolder& into, const SeedSource& source, 
   request.set_database(self.database);
   request.set_node(self.name);
   request.set_database_id(upstream.lineage().database_id);
-  const std::shared_ptr<Call> call = source.channel.Start(kSeedMethod, request);
+  const auto call = source.channel.Start(method::kSeed, request);
   const Subscription interrupt = source.cancellation.OnCancel([call] { call->Cancel(); });
   const auto malformed = [&] {
     return Error(Fault::kUnreachable, fmt::format("{} sent a malformed snapshot", upstream.name));

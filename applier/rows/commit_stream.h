@@ -12,9 +12,6 @@ namespace redoubt {
 //   entry := 1 epoch lsa chain:u64 time kind:u8 replaces_all:u8 encoding:u8 | 2 payload | 3 (the end)
 //          | 4 memory
 
-inline constexpr char kChangesMethod[] = "/redoubt.v1.Changes/Stream";
-inline constexpr char kReplicateMethod[] = "/redoubt.v1.Changes/Replicate";
-
 // See ChangesRequest.exclude_columns.
 inline constexpr char kColumnsNeedNewerDaemon[] = "(columns need a newer daemon)";
 

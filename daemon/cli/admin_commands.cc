@@ -13,9 +13,7 @@ namespace redoubt {
 namespace {
 
 v1::NodeStatus AskStatus(Client& client) {
-  v1::NodeStatus status;
-  client.channel().Ask(kStatusMethod, client.Addressed<v1::StatusRequest>(), status, 10s);
-  return status;
+  return client.channel().Ask(method::kStatus, client.Addressed<v1::StatusRequest>(), 10s);
 }
 
 [[noreturn]] void WatchStatus(Client& client, bool json) {
@@ -63,7 +61,7 @@ void WaitThroughRestarts(Client& client, v1::WaitRequest request, Duration timeo
     try {
       client.channel();
       has_key = true;
-      return client.Relay("Wait", request, left + kAnswerGrace);
+      return client.Relay(method::kWait, request, left + kAnswerGrace);
     } catch (const Error& error) {
       const bool passing = has_key
                                ? error.fault() == Fault::kUnreachable || error.fault() == Fault::kCancelled
@@ -121,7 +119,7 @@ void PromoteAll(Client& client, bool force) {
       v1::PromoteRequest request;
       request.set_database(name);
       request.set_force(force);
-      client.Relay("Promote", request, Client::kNoLimit, name + ": ");
+      client.Relay(method::kPromote, request, Client::kNoLimit, name + ": ");
     }));
   }
   int failures = 0;
@@ -154,7 +152,7 @@ Command PromoteCommand() {
       [state] {
         auto request = state->Addressed<v1::PromoteRequest>();
         request.set_force(state->force);
-        state->all ? PromoteAll(*state, state->force) : state->Relay("Promote", request);
+        state->all ? PromoteAll(*state, state->force) : state->Relay(method::kPromote, request);
         return 0;
       }};
 }
@@ -172,7 +170,7 @@ Command ForgetCommand() {
           [state] {
             auto request = state->Addressed<v1::ForgetRequest>();
             request.set_node(state->follower);
-            state->Relay("Forget", request);
+            state->Relay(method::kForget, request);
             return 0;
           }};
 }
@@ -192,7 +190,7 @@ Command FailoverCommand() {
           [state] {
             auto request = state->Addressed<v1::FailoverRequest>();
             request.set_pause(state->pause);
-            state->Relay("Failover", request);
+            state->Relay(method::kFailover, request);
             return 0;
           }};
 }
@@ -210,7 +208,7 @@ Command ReloadCommand() {
           [state] {
             auto request = state->Addressed<v1::ReloadRequest>();
             request.set_table(state->table);
-            state->Relay("Reload", request);
+            state->Relay(method::kReload, request);
             return 0;
           }};
 }
@@ -222,7 +220,7 @@ Command VerifyCommand() {
           {"redoubt verify --node db2:7420"},
           client->parameters(),
           [client] {
-            client->Relay("Verify", client->Addressed<v1::VerifyRequest>());
+            client->Relay(method::kVerify, client->Addressed<v1::VerifyRequest>());
             return 0;
           }};
 }

@@ -121,7 +121,7 @@ class ChangeFollower {
 
  private:
   void RunOnce(Channel& channel) {
-    const std::shared_ptr<Call> call = channel.Start(kChangesMethod, request_);
+    const auto call = channel.Start(method::kChanges, request_);
     std::string pieces;
     bool finished = false;
     for (v1::ChangeBatch batch; call->Read(batch, Client::kNoLimit);) {

@@ -17,10 +17,8 @@ Channel& Client::channel() {
   return *channel_;
 }
 
-void Client::Relay(const std::string& method, const Message& request, Duration patience,
-                   const std::string& prefix) {
-  const std::shared_ptr<Call> call = channel().Start("/redoubt.v1.Admin/" + method, request);
-  for (v1::Report report; call->Read(report, patience);) {
+void Client::PrintReports(Call& call, Duration patience, const std::string& prefix) {
+  for (v1::Report report; call.Read(report, patience);) {
     const std::string line = Printable(prefix + report.text()) + '\n';
     report.is_progress() ? fmt::print(stderr, "{}", line) : PrintResult(line);
   }

@@ -13,10 +13,13 @@ class Client {
   // Throws if there is no key.
   Channel& channel();
 
-  // Calls an Admin method, such as "Verify", that streams Reports, and prints them after `prefix`.
-  // Thread-safe once channel() has been called.
-  void Relay(const std::string& method, const Message& request, Duration patience = kNoLimit,
-             const std::string& prefix = {});
+  // Calls a method that streams Reports, and prints them after `prefix`. Thread-safe once channel() has been
+  // called.
+  template <typename Request>
+  void Relay(const Method<Request, v1::Report>& method, const Request& request, Duration patience = kNoLimit,
+             const std::string& prefix = {}) {
+    PrintReports(*channel().Open(method.path, request), patience, prefix);
+  }
 
   // A request of this type for the chosen database.
   template <typename Request>
@@ -34,6 +37,8 @@ class Client {
   KeyOptions keys;
 
  private:
+  static void PrintReports(Call& call, Duration patience, const std::string& prefix);
+
   std::shared_ptr<Channel> channel_;
 };
 

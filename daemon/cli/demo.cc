@@ -131,11 +131,7 @@ class DemoNode {
     ::waitpid(pid_, nullptr, 0);
   }
 
-  v1::NodeStatus Status() {
-    v1::NodeStatus status;
-    client.channel().Ask(kStatusMethod, v1::StatusRequest(), status, 30s);
-    return status;
-  }
+  v1::NodeStatus Status() { return client.channel().Ask(method::kStatus, v1::StatusRequest(), 30s); }
 
   void AwaitRole(const std::string& role) {
     constexpr Duration kPatience = 2min;
@@ -159,7 +155,7 @@ class DemoNode {
   void CatchUp() {
     v1::WaitRequest request;
     request.set_timeout_microseconds(Duration(2min).count());
-    client.Relay("Wait", request);
+    client.Relay(method::kWait, request);
   }
 
   const std::string name;
@@ -250,7 +246,7 @@ void RunDemo(const Path& source, Duration length) {
   WriteAndWatch(a, b, length / 2);
 
   Narrate("\n$ redoubt promote --node " + b.client.node);
-  b.client.Relay("Promote", v1::PromoteRequest());
+  b.client.Relay(method::kPromote, v1::PromoteRequest());
   b.AwaitRole("primary");
   a.AwaitRole("standby");
   WriteAndWatch(b, a, length / 2);
@@ -259,7 +255,7 @@ void RunDemo(const Path& source, Duration length) {
   std::vector<std::string> summaries;
   for (DemoNode* node : {&a, &b}) {
     Narrate("$ redoubt verify --node " + node->client.node);
-    node->client.Relay("Verify", v1::VerifyRequest());
+    node->client.Relay(method::kVerify, v1::VerifyRequest());
     summaries.push_back(DemoConnection(node->database, SQLITE_OPEN_READONLY).Run(kOrdersSummary));
   }
   if (summaries[0] != summaries[1]) {

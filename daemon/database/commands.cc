@@ -6,7 +6,6 @@
 #include "daemon/database/inspection.h"
 #include "redoubt/v1/admin.pb.h"
 #include "shared/base/poll.h"
-#include "shared/rpc/request.h"
 
 namespace redoubt {
 
@@ -23,8 +22,7 @@ void TellProgress(Call& call, const std::string& text) {
   call.Write(report);
 }
 
-void ServeWait(const std::string& request, Call& call, const Waiting& waiting) {
-  const auto asked = ParseRequest<v1::WaitRequest>(request);
+void ServeWait(const v1::WaitRequest& asked, Call& call, const Waiting& waiting) {
   const Duration timeout(asked.timeout_microseconds());
   std::optional<EpochLsa> target;
   if (!asked.lsa().empty()) target = ParseLsa(asked.lsa());

@@ -8,12 +8,6 @@ namespace redoubt {
 
 // The operator's commands, as a daemon runs them.
 
-inline constexpr char kWaitMethod[] = "/redoubt.v1.Admin/Wait";
-inline constexpr char kVerifyMethod[] = "/redoubt.v1.Admin/Verify";
-inline constexpr char kPromoteMethod[] = "/redoubt.v1.Admin/Promote";
-inline constexpr char kForgetMethod[] = "/redoubt.v1.Admin/Forget";
-inline constexpr char kReloadMethod[] = "/redoubt.v1.Admin/Reload";
-
 // Sends the operator a result, or a line of progress.
 void Tell(Call& call, const std::string& text);
 void TellProgress(Call& call, const std::string& text);
@@ -23,7 +17,7 @@ struct Waiting {
   std::function<EpochLsa()> head;
   std::function<bool(EpochLsa)> shows;
 };
-void ServeWait(const std::string& request, Call& call, const Waiting& waiting);
+void ServeWait(const v1::WaitRequest& asked, Call& call, const Waiting& waiting);
 
 // Whether the role's readers see all up to `target`. Throws if they never will.
 bool Shows(const Site& site, const Role& role, EpochLsa target);

@@ -5,6 +5,8 @@
 
 namespace redoubt {
 
+class Election;
+
 // Runs a primary or a standby: it starts the role that the data directory calls for, and starts one again
 // whenever that ends or fails.
 class Supervisor : public ServedDatabase {
@@ -12,8 +14,7 @@ class Supervisor : public ServedDatabase {
   Supervisor(DatabaseOptions options, const NodeContext& node, DatabaseHooks hooks);
 
   void Describe(v1::DatabaseStatus& status) override;
-  void Serve(const std::string& method, const std::string& request,
-             const std::shared_ptr<Call>& call) override;
+  void Serve(const AdmittedCall& admitted) override;
   bool RefusesWrites() override;
   bool Stop() override;
 
@@ -35,13 +36,18 @@ class Supervisor : public ServedDatabase {
   std::string Problem() const;
 
   std::shared_ptr<Role> RequireRole() const;
-  void ServeAdmin(Running& running, const std::string& method, const std::string& request, Call& call);
-  void ServeStepDown(Site& site, const std::string& request, Call& call);
-  void ServeForget(Site& site, const std::string& request, Call& call);
+  Router<Running> Routes();
+  void RoutePeers(Router<Running>& router);
+  void RouteCommands(Router<Running>& router);
+  Election& RequireElection(Running& running) const;
+  v1::HeadReply ServeHead(Site& site, const v1::HeadRequest& asked);
+  void ServeStepDown(Site& site, const v1::StepDownRequest& asked, Call& call);
+  void ServeForget(Site& site, const std::string& name, Call& call);
 
   const DatabaseOptions options_;
   const NodeContext& node_;
   const DatabaseHooks hooks_;
+  const Router<Running> router_ = Routes();
   Journal journal_;
   Cancellation stopping_;
 

@@ -2,91 +2,109 @@
 
 #include <fmt/format.h>
 
-#include "applier/rows/commit_stream.h"
 #include "daemon/database/commands.h"
 #include "daemon/database/running.h"
 #include "daemon/roles/primary_role.h"
 #include "daemon/roles/promotion.h"
 #include "redoubt/v1/admin.pb.h"
+#include "redoubt/v1/changes.pb.h"
+#include "redoubt/v1/election.pb.h"
 #include "redoubt/v1/replication.pb.h"
 #include "shared/base/poll.h"
-#include "shared/rpc/request.h"
 
 namespace redoubt {
 
-void Supervisor::Serve(const std::string& method, const std::string& request,
-                       const std::shared_ptr<Call>& call) {
-  const Subscription interrupt = stopping_.OnCancel([call] { call->Cancel(); });
+void Supervisor::Serve(const AdmittedCall& admitted) {
+  const Subscription interrupt = stopping_.OnCancel([call = admitted.call] { call->Cancel(); });
   std::shared_ptr<Running> running;
   // A command typed right after the start finds the node ready.
-  PollUntil(1s, [&] { return (running = running_.Get()) != nullptr || call->Ended(); });
+  PollUntil(1s, [&] { return (running = running_.Get()) != nullptr || admitted.call->Ended(); });
   if (!running) throw Error(Fault::kUnreachable, fmt::format("{} is not ready: {}", node_.name, Problem()));
-  Site& site = running->site;
+  if (!router_.Serve(*running, admitted))
+    throw Error(Fault::kUsage, fmt::format("{} is not a table replica", node_.name), "name one with --node");
+}
 
-  if (method == kGreetMethod) {
-    site.peers.Heard(FromGreeting(ParseRequest<v1::Greeting>(request)));
-    call->Write(ToGreeting(site.Self()));
-  } else if (method == kFollowMethod) {
-    return site.followers.ServeFollow(request, call);
-  } else if (method == kSeedMethod) {
-    return site.followers.ServeSeed(request, *call);
-  } else if (method == kFetchLogMethod) {
-    return site.followers.ServeFetchLog(request, *call);
-  } else if (method == kChangesMethod || method == kReplicateMethod) {
+Router<Supervisor::Running> Supervisor::Routes() {
+  Router<Running> router;
+  RoutePeers(router);
+  RouteCommands(router);
+  return router;
+}
+
+void Supervisor::RoutePeers(Router<Running>& router) {
+  router.Answer(method::kGreet, [](Running& running, const v1::Greeting& greeting) {
+    running.site.peers.Heard(FromGreeting(greeting));
+    return ToGreeting(running.site.Self());
+  });
+  router.Keep(method::kFollow, [](Running& running, const v1::FollowMessage& hello, const auto& call) {
+    running.site.followers.ServeFollow(hello, call);
+  });
+  router.Run(method::kSeed, [](Running& running, const v1::SeedRequest& request, Call& call) {
+    running.site.followers.ServeSeed(request, call);
+  });
+  router.Run(method::kFetchLog, [](Running& running, const v1::FetchLogRequest& request, Call& call) {
+    running.site.followers.ServeFetchLog(request, call);
+  });
+  const auto serve_changes = [this](Running& running, const auto& request, const auto& call) {
     // A reader that stops at the end of the log expects all that was committed before it asked.
     if (const auto primary = std::dynamic_pointer_cast<PrimaryRole>(role_.Get())) primary->CatchUp();
-    return site.changes.Serve(method, request, call);
-  } else if (method == kHeadMethod) {
-    const auto asked = ParseRequest<v1::HeadRequest>(request);
-    if (asked.database_id() != site.store.control().database_id || asked.hops() > kMembersMax) {
-      throw Error(Fault::kUnreachable, fmt::format("{} leads to no primary of this database", node_.name));
-    }
-    const EpochLsa head = RequireRole()->Head(asked.hops() + 1);
-    v1::HeadReply reply;
-    reply.set_epoch(head.epoch);
-    reply.set_end(head.lsa.byte);
-    call->Write(reply);
-  } else if (method == kStepDownMethod) {
-    ServeStepDown(site, request, *call);
-  } else if (method == kPollMethod || method == kFailoverMethod) {
-    if (!running->election)
-      throw Error(Fault::kUsage, fmt::format("{} runs without --etcd", node_.name),
-                  "give every member the same --etcd");
-    return method == kPollMethod ? running->election->ServePoll(request, *call)
-                                 : running->election->ServeFailover(request, *call);
-  } else {
-    ServeAdmin(*running, method, request, *call);
-  }
-  call->Finish();
+    running.site.changes.Serve(request, call);
+  };
+  router.Keep(method::kChanges, serve_changes);
+  router.Keep(method::kReplicate, serve_changes);
+  router.Answer(method::kHead, [this](Running& running, const v1::HeadRequest& request) {
+    return ServeHead(running.site, request);
+  });
+  router.Run(method::kStepDown, [this](Running& running, const v1::StepDownRequest& request, Call& call) {
+    ServeStepDown(running.site, request, call);
+  });
+  router.Answer(method::kPoll, [this](Running& running, const v1::ElectionReport& report) {
+    return RequireElection(running).ServePoll(report);
+  });
 }
 
-void Supervisor::ServeAdmin(Running& running, const std::string& method, const std::string& request,
-                            Call& call) {
-  Site& site = running.site;
-  if (method == kWaitMethod) {
-    ServeWait(request, call,
-              {[&] { return RequireRole()->Head(0); },
-               [&](EpochLsa target) {
-                 return Shows(site, *RequireRole(), target) && (!running.audit || running.audit->Has(target));
-               }});
-  } else if (method == kVerifyMethod) {
-    ServeVerify(site, *RequireRole(), call);
-  } else if (method == kPromoteMethod) {
+void Supervisor::RouteCommands(Router<Running>& router) {
+  router.Run(method::kWait, [this](Running& running, const v1::WaitRequest& request, Call& call) {
+    const auto shows = [&](EpochLsa target) {
+      return Shows(running.site, *RequireRole(), target) && (!running.audit || running.audit->Has(target));
+    };
+    ServeWait(request, call, {[&] { return RequireRole()->Head(0); }, shows});
+  });
+  router.Run(method::kVerify, [this](Running& running, const v1::VerifyRequest&, Call& call) {
+    ServeVerify(running.site, *RequireRole(), call);
+  });
+  router.Run(method::kPromote, [this](Running& running, const v1::PromoteRequest& request, Call& call) {
     const std::lock_guard one_at_a_time(promotion_mutex_);
-    Promote({site, [this] { return role_.Get(); }, running.election ? &*running.election : nullptr, call},
-            ParseRequest<v1::PromoteRequest>(request).force());
-  } else if (method == kForgetMethod) {
-    ServeForget(site, request, call);
-  } else if (method == kReloadMethod) {
-    throw Error(Fault::kUsage, fmt::format("{} is not a table replica", node_.name), "name one with --node");
-  } else {
-    throw Error(Fault::kUsage, "the daemon knows no such call",
-                "use the same version of redoubt on both sides");
-  }
+    Promote(
+        {running.site, [this] { return role_.Get(); }, running.election ? &*running.election : nullptr, call},
+        request.force());
+  });
+  router.Run(method::kForget, [this](Running& running, const v1::ForgetRequest& request, Call& call) {
+    ServeForget(running.site, request.node(), call);
+  });
+  router.Answer(method::kFailover, [this](Running& running, const v1::FailoverRequest& request) {
+    return RequireElection(running).ServeFailover(request);
+  });
 }
 
-void Supervisor::ServeStepDown(Site& site, const std::string& request, Call& call) {
-  const auto asked = ParseRequest<v1::StepDownRequest>(request);
+Election& Supervisor::RequireElection(Running& running) const {
+  if (running.election) return *running.election;
+  throw Error(Fault::kUsage, fmt::format("{} runs without --etcd", node_.name),
+              "give every member the same --etcd");
+}
+
+v1::HeadReply Supervisor::ServeHead(Site& site, const v1::HeadRequest& asked) {
+  if (asked.database_id() != site.store.control().database_id || asked.hops() > kMembersMax) {
+    throw Error(Fault::kUnreachable, fmt::format("{} leads to no primary of this database", node_.name));
+  }
+  const EpochLsa head = RequireRole()->Head(asked.hops() + 1);
+  v1::HeadReply reply;
+  reply.set_epoch(head.epoch);
+  reply.set_end(head.lsa.byte);
+  return reply;
+}
+
+void Supervisor::ServeStepDown(Site& site, const v1::StepDownRequest& asked, Call& call) {
   CheckPeerText(asked.successor(), asked.address());
   const std::lock_guard turn(turn_);
   const auto primary = std::dynamic_pointer_cast<PrimaryRole>(role_.Get());
@@ -103,8 +121,7 @@ void Supervisor::ServeStepDown(Site& site, const std::string& request, Call& cal
   call.Write(reply);
 }
 
-void Supervisor::ServeForget(Site& site, const std::string& request, Call& call) {
-  const std::string name = ParseRequest<v1::ForgetRequest>(request).node();
+void Supervisor::ServeForget(Site& site, const std::string& name, Call& call) {
   if (name == node_.name)
     throw Error(Fault::kUsage, fmt::format("{} is this node", name), "name one of its followers");
   bool known = site.followers.Forget(name);

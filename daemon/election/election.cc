@@ -8,7 +8,6 @@
 #include "redoubt/v1/election.pb.h"
 #include "shared/base/logging.h"
 #include "shared/peers/peer.h"
-#include "shared/rpc/request.h"
 
 namespace redoubt {
 namespace {
@@ -84,7 +83,7 @@ void Election::SendPolls(const Members& peers) {
   const v1::ElectionReport report = ToMessage(database_, elector_.Report());
   lock.unlock();
   for (const Member& peer : peers) {
-    const std::shared_ptr<Call> call = node_.connect(peer.address)->Start(kPollMethod, report);
+    const auto call = node_.connect(peer.address)->Start(method::kPoll, report);
     call->Finish();
     call->OnEvent(task_.Waker());
     polls_[peer.name] = {call, Now() + Elector::kCallTimeout};
@@ -138,26 +137,24 @@ void Election::Fail(const Error& error) {
   Say(Level::kError, database_, own_failure_);
 }
 
-void Election::ServePoll(const std::string& request, Call& call) {
-  const PeerReport poll = FromMessage(ParseRequest<v1::ElectionReport>(request));
+v1::ElectionReport Election::ServePoll(const v1::ElectionReport& request) {
+  const PeerReport poll = FromMessage(request);
   std::unique_lock lock(mutex_);
   if (!own_failure_.empty()) throw Error(Fault::kFailed, own_failure_);
   const PeerReport answer = elector_.OnPoll(BootNow(), poll);
   lock.unlock();
   if (poll.epoch > answer.epoch) task_.Wake();
-  call.Write(ToMessage(database_, answer));
-  call.Finish();
+  return ToMessage(database_, answer);
 }
 
-void Election::ServeFailover(const std::string& request, Call& call) {
-  const bool pause = ParseRequest<v1::FailoverRequest>(request).pause();
+v1::Report Election::ServeFailover(const v1::FailoverRequest& request) {
+  const bool pause = request.pause();
   keys_.SetPaused(RequireDatabaseId(), pause);
   v1::Report report;
   report.set_text(pause ? "automatic failover is paused on all nodes, until `redoubt failover resume`"
                         : "automatic failover is on");
   Say(Level::kInfo, database_, report.text());
-  call.Write(report);
-  call.Finish();
+  return report;
 }
 
 EtcdState Election::ReadEtcd() { return keys_.Read(RequireDatabaseId()); }

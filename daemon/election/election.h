@@ -13,9 +13,6 @@ namespace v1 {
 class ElectionStatus;
 }
 
-inline constexpr char kPollMethod[] = "/redoubt.v1.Election/Poll";
-inline constexpr char kFailoverMethod[] = "/redoubt.v1.Admin/Failover";
-
 // Connects one database's Elector to the clock, etcd, its peers and its roles. Thread-safe.
 class Election {
  public:
@@ -28,8 +25,8 @@ class Election {
   // The roles are not called after this.
   void Stop() { task_.Stop(); }
 
-  void ServePoll(const std::string& request, Call& call);
-  void ServeFailover(const std::string& request, Call& call);
+  v1::ElectionReport ServePoll(const v1::ElectionReport& request);
+  v1::Report ServeFailover(const v1::FailoverRequest& request);
 
   // Returns what makes the node unhealthy, if anything does.
   std::string Describe(v1::ElectionStatus& status) const;
@@ -39,7 +36,7 @@ class Election {
 
  private:
   struct OpenPoll {
-    std::shared_ptr<Call> call;
+    CallTo<method::kPoll> call;
     Instant deadline;
   };
 

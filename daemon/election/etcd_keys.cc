@@ -176,7 +176,7 @@ void EtcdKeys::OnAnyEndpoint(const Callback& attempt) const {
 void EtcdKeys::Ask(const char* method, const Message& request, Message& reply) {
   const std::size_t index = current_;
   try {
-    channels_[index]->Ask(method, request, reply, timeout_);
+    ReadOnlyReply(*channels_[index]->Open(method, request), reply, timeout_);
   } catch (const Error& error) {
     current_ = (index + 1) % channels_.size();
     // The rest is advice on redoubt's own peers.

@@ -34,14 +34,14 @@ class ClusterSurvey {
  private:
   struct Question {
     std::string node, address;
-    std::shared_ptr<Call> call;
+    CallTo<method::kStatus> call;
     Instant deadline;
   };
 
   void Ask(const std::string& node, const std::string& address) {
     if (address.empty() || asked_.size() >= kPeersMax || !asked_.insert(address).second) return;
     questions_.push_back(
-        {node, address, context_.connect(address)->Start(kStatusMethod, request_), Now() + kPeerPatience});
+        {node, address, context_.connect(address)->Start(method::kStatus, request_), Now() + kPeerPatience});
   }
 
   static ClusterPeer Await(const Question& question) {

@@ -7,8 +7,6 @@
 
 namespace redoubt {
 
-inline constexpr const char* kStatusMethod = "/redoubt.v1.Admin/Status";
-
 // Adds the parts that readers may count on, and mends text that is not UTF-8, such as a file's name.
 void Normalize(v1::NodeStatus& status);
 

@@ -208,14 +208,13 @@ class Promotion {
     request.set_address(site_.node.address);
     request.set_epoch_id(epoch_id);
     request.set_only_check(true);
-    v1::StepDownReply reply;
-    channel->Ask(kStepDownMethod, request, reply, kStepDownPatience);
+    v1::StepDownReply reply = channel->Ask(method::kStepDown, request, kStepDownPatience);
 
     DropDelay();
     CatchUp(*channel);
     request.set_only_check(false);
     CrashPoint("step-down-asking");
-    const std::shared_ptr<Call> call = channel->Start(kStepDownMethod, request);
+    const auto call = channel->Start(method::kStepDown, request);
     call->Finish();
     try {
       if (!Await(kStepDownPatience, [&] { return call->TryRead(reply) || Opened(); }))

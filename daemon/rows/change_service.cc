@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "applier/rows/commit_stream.h"
 #include "shared/base/poll.h"
 
 namespace redoubt {
@@ -40,10 +39,15 @@ void ChangeService::NoteFailure(const std::string& hold, const Error& error) {
                           hold.empty() ? "a consumer" : OwnerOfHold(hold).name, error.what()));
 }
 
-void ChangeService::Serve(const std::string& method, const std::string& request,
-                          const std::shared_ptr<Call>& call) {
-  std::shared_ptr<ChangeStream> stream =
-      (method == kChangesMethod ? ServeConsumer : ServeReplica)(source_, request, call);
+void ChangeService::Serve(const v1::ChangesRequest& request, const std::shared_ptr<Call>& call) {
+  Add(ServeConsumer(source_, request, call));
+}
+
+void ChangeService::Serve(const v1::ReplicateRequest& request, const std::shared_ptr<Call>& call) {
+  Add(ServeReplica(source_, request, call));
+}
+
+void ChangeService::Add(std::shared_ptr<ChangeStream> stream) {
   // A reader that comes back may do so before its last connection is known to be dead.
   RemoveStreams(stream->hold(), "another reader has taken this name; give each its own");
   const std::lock_guard lock(mutex_);

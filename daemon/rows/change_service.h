@@ -27,7 +27,8 @@ class ChangeService {
   RowCache& cache() { return cache_; }
 
   // Either method, given its first message.
-  void Serve(const std::string& method, const std::string& request, const std::shared_ptr<Call>& call);
+  void Serve(const v1::ChangesRequest& request, const std::shared_ptr<Call>& call);
+  void Serve(const v1::ReplicateRequest& request, const std::shared_ptr<Call>& call);
 
   // The named readers that are connected, each under the name of its hold.
   std::vector<Follower> List() const;
@@ -39,6 +40,7 @@ class ChangeService {
   void Drain() const;
 
  private:
+  void Add(std::shared_ptr<ChangeStream> stream);
   void NoteFailure(const std::string& hold, const Error& error);
   // Those with that hold, and the nameless that have ended.
   void RemoveStreams(const std::string& hold, const std::string& why);

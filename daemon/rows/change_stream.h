@@ -73,9 +73,9 @@ class ChangeStream {
 };
 
 // Each is given the call's first message.
-std::shared_ptr<ChangeStream> ServeConsumer(const ChangeSource& source, const std::string& request,
+std::shared_ptr<ChangeStream> ServeConsumer(const ChangeSource& source, const v1::ChangesRequest& request,
                                             const std::shared_ptr<Call>& call);
-std::shared_ptr<ChangeStream> ServeReplica(const ChangeSource& source, const std::string& request,
+std::shared_ptr<ChangeStream> ServeReplica(const ChangeSource& source, const v1::ReplicateRequest& request,
                                            const std::shared_ptr<Call>& call);
 
 }  // namespace redoubt

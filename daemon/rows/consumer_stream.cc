@@ -4,7 +4,6 @@
 #include "applier/rows/commit_stream.h"
 #include "applier/rows/text.h"
 #include "daemon/rows/change_stream.h"
-#include "shared/rpc/request.h"
 
 namespace redoubt {
 namespace {
@@ -115,9 +114,9 @@ class ConsumerStream final : public ChangeStream {
 
 }  // namespace
 
-std::shared_ptr<ChangeStream> ServeConsumer(const ChangeSource& source, const std::string& request,
+std::shared_ptr<ChangeStream> ServeConsumer(const ChangeSource& source, const v1::ChangesRequest& request,
                                             const std::shared_ptr<Call>& call) {
-  return std::make_shared<ConsumerStream>(source, call, ParseRequest<v1::ChangesRequest>(request));
+  return std::make_shared<ConsumerStream>(source, call, request);
 }
 
 }  // namespace redoubt

@@ -3,7 +3,6 @@
 #include "applier/rows/commit_stream.h"
 #include "daemon/rows/change_stream.h"
 #include "redoubt/v1/changes.pb.h"
-#include "shared/rpc/request.h"
 
 namespace redoubt {
 namespace {
@@ -85,9 +84,9 @@ class ReplicaStream final : public ChangeStream {
 
 }  // namespace
 
-std::shared_ptr<ChangeStream> ServeReplica(const ChangeSource& source, const std::string& request,
+std::shared_ptr<ChangeStream> ServeReplica(const ChangeSource& source, const v1::ReplicateRequest& request,
                                            const std::shared_ptr<Call>& call) {
-  return std::make_shared<ReplicaStream>(source, call, ParseRequest<v1::ReplicateRequest>(request));
+  return std::make_shared<ReplicaStream>(source, call, request);
 }
 
 }  // namespace redoubt

@@ -15,7 +15,6 @@
 #include "replica/change_receiver.h"
 #include "shared/base/logging.h"
 #include "shared/base/poll.h"
-#include "shared/rpc/request.h"
 
 namespace redoubt {
 namespace {
@@ -111,27 +110,13 @@ class TableReplicaNode : public ServedDatabase {
     for (const std::string& text : left.remarks | std::views::take(kTablesNamed)) apply.add_left_behind(text);
   }
 
-  void Serve(const std::string& method, const std::string& request,
-             const std::shared_ptr<Call>& call) override {
-    const Subscription interrupt = stopping_.OnCancel([call] { call->Cancel(); });
-    if (method == kWaitMethod) {
-      ServeWait(request, *call,
-                {[this] { return Head(); }, [this](EpochLsa target) { return Shows(target); }});
-    } else if (method == kReloadMethod) {
-      Reload(ParseRequest<v1::ReloadRequest>(request).table(), *call);
-    } else if (method == kVerifyMethod) {
-      const std::string result =
-          Connection(options_.path, SQLITE_OPEN_READONLY).QueryText("PRAGMA quick_check(1)");
-      if (result != "ok")
-        throw Error(Fault::kDamaged, result, "stop the daemon and remove the file, and it is copied again");
-      Tell(*call, "SQLite finds the file sound; a table replica has no log or snapshots to check");
-    } else {
-      throw Error(
-          Fault::kRefused,
-          fmt::format("{} is a table replica, which has no log to serve and is never promoted", node_.name),
-          "use a primary or a standby");
-    }
-    call->Finish();
+  void Serve(const AdmittedCall& admitted) override {
+    const Subscription interrupt = stopping_.OnCancel([call = admitted.call] { call->Cancel(); });
+    if (router_.Serve(admitted)) return;
+    throw Error(
+        Fault::kRefused,
+        fmt::format("{} is a table replica, which has no log to serve and is never promoted", node_.name),
+        "use a primary or a standby");
   }
 
   bool RefusesWrites() override { return false; }
@@ -145,6 +130,18 @@ class TableReplicaNode : public ServedDatabase {
   }
 
  private:
+  Router<> Routes() {
+    Router<> router;
+    router.Run(method::kWait, [this](const v1::WaitRequest& request, Call& call) {
+      ServeWait(request, call,
+                {[this] { return Head(); }, [this](EpochLsa target) { return Shows(target); }});
+    });
+    router.Run(method::kReload,
+               [this](const v1::ReloadRequest& request, Call& call) { Reload(request.table(), call); });
+    router.Run(method::kVerify, [this](const v1::VerifyRequest&, Call& call) { Verify(call); });
+    return router;
+  }
+
   void Step() {
     task_.WakeAfter(UntilNextSecond());
     if (const auto open = open_.Get()) {
@@ -213,6 +210,14 @@ class TableReplicaNode : public ServedDatabase {
     return has(*open->receiver) && (!open->audit || has(*open->audit_receiver));
   }
 
+  void Verify(Call& call) const {
+    const std::string result =
+        Connection(options_.path, SQLITE_OPEN_READONLY).QueryText("PRAGMA quick_check(1)");
+    if (result != "ok")
+      throw Error(Fault::kDamaged, result, "stop the daemon and remove the file, and it is copied again");
+    Tell(call, "SQLite finds the file sound; a table replica has no log or snapshots to check");
+  }
+
   void Reload(const std::string& table, Call& call) {
     const auto open = Require();
     const std::set<std::string> patterns = TableFilter::Read({.include = {table}}).include.tables;
@@ -229,6 +234,7 @@ class TableReplicaNode : public ServedDatabase {
   const DatabaseOptions options_;
   const NodeContext& node_;
   const DatabaseHooks hooks_;
+  const Router<> router_ = Routes();
   Journal journal_;
   Cancellation stopping_;
   bool announced_ = false;

@@ -2,7 +2,6 @@
 
 #include "redoubt/v1/replication.pb.h"
 #include "shared/log/log_queries.h"
-#include "shared/rpc/request.h"
 
 namespace redoubt {
 
@@ -50,8 +49,7 @@ void Followers::Admit(const Follower& follower, LogPoint position, const Log& lo
           own_name_));
 }
 
-void Followers::ServeFollow(const std::string& request, const std::shared_ptr<Call>& call) {
-  const auto hello = ParseRequest<v1::FollowMessage>(request);
+void Followers::ServeFollow(const v1::FollowMessage& hello, const std::shared_ptr<Call>& call) {
   CheckPeerText(hello.node(), hello.address());
   const std::shared_ptr<Log> log = store_.RequireLog();
   CheckCaller(log->flushed(), hello.node(), hello.database_id());
@@ -122,8 +120,7 @@ void Followers::Ended(const std::string& name, const Error& error) {
   hooks_.came_or_went();
 }
 
-void Followers::ServeSeed(const std::string& request, Call& call) {
-  const auto seed = ParseRequest<v1::SeedRequest>(request);
+void Followers::ServeSeed(const v1::SeedRequest& seed, Call& call) {
   CheckPeerText(seed.node(), "");
   const LogState state = store_.RequireLog()->flushed();
   CheckCaller(state, seed.node(), seed.database_id());
@@ -164,11 +161,9 @@ void Followers::ServeSeed(const std::string& request, Call& call) {
     if (error.fault() == Fault::kDamaged) hooks_.found_damage(error);
     throw;
   }
-  call.Finish();
 }
 
-void Followers::ServeFetchLog(const std::string& request, Call& call) {
-  const auto fetch = ParseRequest<v1::FetchLogRequest>(request);
+void Followers::ServeFetchLog(const v1::FetchLogRequest& fetch, Call& call) {
   const std::shared_ptr<Log> log = store_.RequireLog();
   const Lsa to{fetch.to()};
   if (to > log->flushed().end.lsa)
@@ -179,7 +174,6 @@ void Followers::ServeFetchLog(const std::string& request, Call& call) {
     chunk.set_records(ReadChunk(reader, to));
     call.Write(chunk);
   }
-  call.Finish();
 }
 
 std::vector<Follower> Followers::List() const {

@@ -33,9 +33,9 @@ class Followers {
   ~Followers();
 
   // The services, given their first message.
-  void ServeFollow(const std::string& request, const std::shared_ptr<Call>& call);
-  void ServeSeed(const std::string& request, Call& call);
-  void ServeFetchLog(const std::string& request, Call& call);
+  void ServeFollow(const v1::FollowMessage& hello, const std::shared_ptr<Call>& call);
+  void ServeSeed(const v1::SeedRequest& seed, Call& call);
+  void ServeFetchLog(const v1::FetchLogRequest& fetch, Call& call);
 
   std::vector<Follower> List() const;
   // Ends its stream and its hold on the log. False if it had neither.

@@ -45,7 +45,7 @@ EpochLsa AskForHead(Channel& channel, const std::string& database, std::uint64_t
   request.set_hops(hops);
   v1::HeadReply reply;
   try {
-    channel.Ask(kHeadMethod, request, reply, kSilenceMax);
+    reply = channel.Ask(method::kHead, request, kSilenceMax);
   } catch (const Error& error) {
     throw Error(Fault::kUnreachable, error.what());  // Whatever ails it may pass.
   }

@@ -8,17 +8,6 @@
 
 namespace redoubt {
 
-namespace v1 {
-class Greeting;
-}
-
-inline constexpr char kGreetMethod[] = "/redoubt.v1.Replication/Greet";
-inline constexpr char kSeedMethod[] = "/redoubt.v1.Replication/Seed";
-inline constexpr char kFollowMethod[] = "/redoubt.v1.Replication/Follow";
-inline constexpr char kFetchLogMethod[] = "/redoubt.v1.Replication/FetchLog";
-inline constexpr char kHeadMethod[] = "/redoubt.v1.Replication/Head";
-inline constexpr char kStepDownMethod[] = "/redoubt.v1.Replication/StepDown";
-
 // Keep-alives and their answers come each second. After this much silence a peer is out of contact.
 inline constexpr Duration kSilenceMax = 3s;
 

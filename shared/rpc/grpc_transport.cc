@@ -235,13 +235,14 @@ class GrpcChannel : public Channel {
     if (tls && !tls->peer_name.empty()) arguments_.SetSslTargetNameOverride(tls->peer_name);
   }
 
-  std::shared_ptr<Call> Start(const std::string& method, const Message& request) override {
+  std::shared_ptr<Call> Open(std::string_view path, const Message& request) override {
     const auto wire = std::make_shared<ClientWire>(address_);
     wire->pump = pump_;
     wire->call = std::make_shared<QueuedCall>(address_);
     // The headers then leave with the first message, and starting needs no completion of its own.
     wire->context.set_initial_metadata_corked(true);
-    wire->stream = grpc::GenericStub(Connection()).PrepareCall(&wire->context, method, pump_->queue());
+    wire->stream =
+        grpc::GenericStub(Connection()).PrepareCall(&wire->context, std::string(path), pump_->queue());
     wire->stream->StartCall(nullptr);
     std::shared_ptr<Call> call = wire->call->Open(wire);
     call->Write(request);

@@ -192,13 +192,13 @@ void QueuedCall::Close(std::optional<Error> error) {
   Advance();
 }
 
-void Channel::Ask(const std::string& method, const Message& request, Message& reply, Duration timeout) {
-  const std::shared_ptr<Call> call = Start(method, request);
-  call->Finish();
+void ReadOnlyReply(Call& call, Message& reply, Duration timeout) {
+  call.Finish();
   try {
-    if (!call->Read(reply, timeout)) throw Error(Fault::kDamaged, fmt::format("{} gave no reply", method));
+    if (!call.Read(reply, timeout))
+      throw Error(Fault::kDamaged, fmt::format("the call ended without a {}", reply.GetTypeName()));
   } catch (const Error&) {
-    call->Cancel();
+    call.Cancel();
     throw;
   }
 }

@@ -1,6 +1,5 @@
 // gRPC without its headers or a thread for each stream. Every call, unary or not, is a pair of bounded
-// message queues that one process-wide thread feeds. Methods are named as on the wire:
-// "/redoubt.v1.Replication/Follow".
+// message queues that one process-wide thread feeds.
 #pragma once
 
 #include <functional>
@@ -11,6 +10,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/error.h"
 #include "shared/base/task.h"
+#include "shared/rpc/methods.h"
 
 namespace google::protobuf {
 class MessageLite;
@@ -61,6 +61,33 @@ class Call {
   virtual void Cancel() = 0;
 };
 
+// The client's end of a Call, which takes only its method's messages.
+template <typename Request, typename Reply>
+class ClientCall {
+ public:
+  explicit ClientCall(std::shared_ptr<Call> call) : call_(std::move(call)) {}
+
+  void OnEvent(Callback notify) { call_->OnEvent(std::move(notify)); }
+  bool TryRead(Reply& reply) { return call_->TryRead(reply); }
+  bool Read(Reply& reply, Duration timeout) { return call_->Read(reply, timeout); }
+  bool ReadsDone() const { return call_->ReadsDone(); }
+  bool Ended() const { return call_->Ended(); }
+  bool CanWrite() const { return call_->CanWrite(); }
+  void Write(const Request& request) { call_->Write(request); }
+  void Finish() { call_->Finish(); }
+  void Cancel() { call_->Cancel(); }
+
+ private:
+  const std::shared_ptr<Call> call_;
+};
+
+// What Channel::Start returns for a method, as in `CallTo<method::kFollow>`.
+template <const auto& kMethod, typename Of = std::remove_cvref_t<decltype(kMethod)>>
+using CallTo = std::shared_ptr<ClientCall<typename Of::Request, typename Of::Reply>>;
+
+// Ends a client's side of a unary call, and waits for the reply. A call that fails is cancelled.
+void ReadOnlyReply(Call& call, Message& reply, Duration timeout);
+
 // A connection that is made when needed, and made again within a fraction of a second. Thread-safe.
 class Channel {
  public:
@@ -70,9 +97,21 @@ class Channel {
   virtual ~Channel() = default;
 
   // Starts a call and sends its first message. Never waits.
-  virtual std::shared_ptr<Call> Start(const std::string& method, const Message& request) = 0;
+  template <typename Request, typename Reply>
+  std::shared_ptr<ClientCall<Request, Reply>> Start(const Method<Request, Reply>& method,
+                                                    const Request& request) {
+    return std::make_shared<ClientCall<Request, Reply>>(Open(method.path, request));
+  }
   // A whole unary call.
-  void Ask(const std::string& method, const Message& request, Message& reply, Duration timeout);
+  template <typename Request, typename Reply>
+  Reply Ask(const Method<Request, Reply>& method, const Request& request, Duration timeout) {
+    Reply reply;
+    ReadOnlyReply(*Open(method.path, request), reply, timeout);
+    return reply;
+  }
+
+  // Start without its types, for a channel that wraps another.
+  virtual std::shared_ptr<Call> Open(std::string_view path, const Message& request) = 0;
 };
 
 class Server {

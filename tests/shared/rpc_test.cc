@@ -48,15 +48,14 @@ class Rpc : public testing::Test {
   // Starts a call, and returns the client's end and the server's.
   std::pair<std::shared_ptr<Call>, std::shared_ptr<Call>> BothEnds() {
     Serve([this](const std::string&, const std::shared_ptr<Call>& call) { accepted_.set_value(call); });
-    auto client = channel_->Start("/test/Keep", Bytes(""));
+    auto client = channel_->Open("/test/Keep", Bytes(""));
     auto served = accepted_.get_future().get();
     EXPECT_TRUE(served->Read(reply_, kPatience));
     return {client, served};
   }
 
   std::string Ask(const std::string& text) {
-    channel_->Ask("/test/Echo", Bytes(text), reply_, kPatience);
-    return reply_.value();
+    return channel_->Ask(Method<BytesValue, BytesValue>("/test/Echo"), Bytes(text), kPatience).value();
   }
 
   const Credentials key_ = GenerateClusterKey();
@@ -70,7 +69,7 @@ class Rpc : public testing::Test {
 TEST_F(Rpc, StreamsInOrderBothWays) {
   Serve(Echo);
   const auto nth = [](int n) { return std::string(n * n % 70001, static_cast<char>(n)); };
-  const auto call = channel_->Start("/test/Echo", Bytes(nth(0)));
+  const auto call = channel_->Open("/test/Echo", Bytes(nth(0)));
   const auto writer = std::async(std::launch::async, [&] {
     for (int n = 1; n < 1000; ++n) call->Write(Bytes(nth(n)));
     call->Finish();
@@ -87,7 +86,7 @@ TEST_F(Rpc, AnErrorKeepsItsKindAndTextAndFollowsTheMessages) {
     throw Error(static_cast<Fault>(method.back() - '0'), "100% café\nbroke", "mend it");
   });
   for (int kind = 0; kind <= static_cast<int>(Fault::kCancelled); ++kind) {
-    const auto call = channel_->Start(fmt::format("/test/{}", kind), Bytes(""));
+    const auto call = channel_->Open(fmt::format("/test/{}", kind), Bytes(""));
     ASSERT_TRUE(call->Read(reply_, kPatience));
     const Error error = ErrorOf([&] { call->Read(reply_, kPatience); });
     EXPECT_EQ(error.fault(), static_cast<Fault>(kind));
@@ -161,9 +160,8 @@ TEST_F(Rpc, EventsAnnounceArrivals) {
 
 TEST_F(Rpc, MalformedAndOversizedMessagesAreErrors) {
   Serve(Echo);
-  google::protobuf::StringValue text;
-  EXPECT_EQ(ErrorOf([&] { channel_->Ask("/test/Echo", Bytes("\xff"), text, kPatience); }).fault(),
-            Fault::kDamaged);
+  constexpr Method<BytesValue, google::protobuf::StringValue> kEchoAsText("/test/Echo");
+  EXPECT_EQ(ErrorOf([&] { channel_->Ask(kEchoAsText, Bytes("\xff"), kPatience); }).fault(), Fault::kDamaged);
   EXPECT_THAT(ErrorOf([&] { Ask(std::string(kMessageBytesMax, 'x')); }).what(), HasSubstr("past the limit"));
   EXPECT_EQ(Ask("still here"), "still here");
 }
