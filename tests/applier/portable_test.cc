@@ -53,7 +53,8 @@ TEST(Portable, ViewIsJudgedByItsFunctions) {
   EXPECT_EQ(why("(a) AS WITH c(x) AS (SELECT 1) SELECT CAST(sum(x) AS decimal(9)) FROM c WHERE x LIKE 'a' "
                 "AND EXISTS (VALUES (1))"),
             "");
-  EXPECT_NE(why(" AS SELECT date(x) AS day FROM t"), "");
+  EXPECT_EQ(why(" AS SELECT date(x) AS day FROM t"), "");
+  EXPECT_NE(why(" AS SELECT json_extract(x, '$.a') FROM t"), "");
 }
 
 TEST(Portable, UnknownSyntaxLeavesTheColumnsAndTheKey) {
