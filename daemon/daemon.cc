@@ -100,10 +100,9 @@ class Daemon {
       Say(Level::kError, name, error.what());
       if (!reconfigurable_) RequestExit(1);
     };
-    hooks.role_changed = [this, name](const std::string& role, std::uint32_t epoch) {
-      application_.RoleChanged(name, role, epoch);
-    };
-    hooks.file_replaced = [this] { application_.Restart(); };
+    hooks.role_changed = NonBlocking<const std::string&, std::uint32_t>(
+        std::bind_front(&Application::RoleChanged, &application_, name));
+    hooks.file_replaced = Waker([this] { application_.Restart(); });
     return hooks;
   }
 

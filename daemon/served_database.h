@@ -24,10 +24,10 @@ struct NodeContext {
 struct DatabaseHooks {
   // It cannot start without an operator. It goes on trying, unless the daemon chooses to exit.
   ErrorHandler refused = [](const Error&) {};
-  // Its role ("primary" once confirmed, "standby" or "replica") is known, or has changed. Must not block.
-  std::function<void(const std::string& role, std::uint32_t epoch)> role_changed = [](const auto&, auto) {};
-  // A standby's file is a new one, which open connections do not see. Must not block.
-  Callback file_replaced = [] {};
+  // Its role ("primary" once confirmed, "standby" or "replica") is known, or has changed.
+  NonBlocking<const std::string& /*role*/, std::uint32_t /*epoch*/> role_changed;
+  // A standby's file is a new one, which open connections do not see.
+  Waker file_replaced;
 };
 
 // One database in a daemon, in whatever role. It recovers from its own failures. Thread-safe.

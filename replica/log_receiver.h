@@ -26,7 +26,7 @@ class LogReceiver {
     bool delayed = false, seeded = false;
     std::function<Lsa()> applied;
     std::function<void(Lsa upstream_end, bool in_a_hurry)> flushed;  // In a hurry, it must not block.
-    Callback on_news;                                                // It has connected, or ended.
+    Waker on_news;                                                   // It has connected, or ended.
     Ages* ages = nullptr;
   };
 

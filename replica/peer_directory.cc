@@ -13,7 +13,7 @@ constexpr std::size_t kSightingsMax = 4 * kMembersMax;
 
 }  // namespace
 
-PeerDirectory::PeerDirectory(Connector connect, std::function<Peer()> self, Callback on_news)
+PeerDirectory::PeerDirectory(Connector connect, std::function<Peer()> self, Waker on_news)
     : connect_(std::move(connect)),
       self_(std::move(self)),
       on_news_(std::move(on_news)),

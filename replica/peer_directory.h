@@ -27,7 +27,7 @@ struct Sighting {
 class PeerDirectory {
  public:
   // `on_news` runs after each answer or failure.
-  PeerDirectory(Connector connect, std::function<Peer()> self, Callback on_news);
+  PeerDirectory(Connector connect, std::function<Peer()> self, Waker on_news);
 
   // Greets each address that has not been called in the last `interval`.
   void Ask(const std::vector<std::string>& addresses, Duration interval);
@@ -50,7 +50,7 @@ class PeerDirectory {
 
   const Connector connect_;
   const std::function<Peer()> self_;
-  const Callback on_news_;
+  const Waker on_news_;
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
   Task collector_;

@@ -89,7 +89,7 @@ class RowCache::Reader {
     Detail detail = Detail::kWhole;
     bool stays = false;    // It goes on at the end of the log.
     bool returns = false;  // It is expected back after it has gone.
-    Callback wake;         // Runs when more has been decoded.
+    Waker wake;            // Runs when more has been decoded.
   };
   enum class Found { kHere, kComing, kAbridged, kMissing };
 

@@ -15,7 +15,7 @@ constexpr Duration kPauseForEachStep = 1s, kPauseMax = 5s;
 
 }  // namespace
 
-WalTrimmer::WalTrimmer(WalPublisher& publisher, Callback round_over, ErrorHandler on_error)
+WalTrimmer::WalTrimmer(WalPublisher& publisher, Waker round_over, ErrorHandler on_error)
     : publisher_(publisher),
       round_over_(std::move(round_over)),
       on_error_(std::move(on_error)),

@@ -12,7 +12,7 @@ namespace redoubt {
 class WalTrimmer {
  public:
   // `round_over` and `on_error` are called on another thread.
-  WalTrimmer(WalPublisher& publisher, Callback round_over, ErrorHandler on_error);
+  WalTrimmer(WalPublisher& publisher, Waker round_over, ErrorHandler on_error);
   ~WalTrimmer() { AwaitRound(); }
 
   // Only between batches. With `idle` set it empties a -wal of any length, and tells whether it has.
@@ -27,7 +27,7 @@ class WalTrimmer {
   void Restart();
 
   WalPublisher& publisher_;
-  const Callback round_over_;
+  const Waker round_over_;
   const ErrorHandler on_error_;
   std::uint64_t due_at_bytes_;
   int rounds_ = 0;

@@ -8,7 +8,7 @@
 namespace redoubt {
 
 struct Supervisor::Running {
-  Running(Supervisor& owner, Callback wake)
+  Running(Supervisor& owner, Waker wake)
       : site(owner.options_, owner.node_, owner.journal_, std::move(wake)),
         electable(site, [&owner] { return owner.role_.Get(); }) {
     if (site.elects()) election.emplace(site.options, site.node, electable);

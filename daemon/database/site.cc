@@ -5,7 +5,7 @@
 
 namespace redoubt {
 
-Site::Site(const DatabaseOptions& options, const NodeContext& node, Journal& journal, Callback wake)
+Site::Site(const DatabaseOptions& options, const NodeContext& node, Journal& journal, Waker wake)
     : options(options),
       node(node),
       journal(journal),

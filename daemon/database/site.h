@@ -33,7 +33,7 @@ struct Intent {
 class Site {
  public:
   // Throws Fault::kRefused if another process has the data directory.
-  Site(const DatabaseOptions& options, const NodeContext& node, Journal& journal, Callback wake);
+  Site(const DatabaseOptions& options, const NodeContext& node, Journal& journal, Waker wake);
 
   bool elects() const { return !options.etcd.endpoints.empty(); }
   // Says so if the cluster uses etcd and this node, by no choice of the operator's, does not.
@@ -62,7 +62,7 @@ class Site {
   const DatabaseOptions& options;
   const NodeContext& node;
   Journal& journal;
-  const Callback wake;
+  const Waker wake;
   const Instant started = Now();
 
   Guarded<Intent> intent;

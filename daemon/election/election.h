@@ -21,7 +21,6 @@ class Election {
 
   // The node's view has changed.
   void Wake() { task_.Wake(); }
-  Callback Waker() const { return task_.Waker(); }
   // The roles are not called after this.
   void Stop() { task_.Stop(); }
 

@@ -28,7 +28,7 @@ class Backfill {
     Callback serve_waiting_commits;  // Captures and ships them, if there can be any.
 
     Callback flush_log;
-    Callback wake;  // Tend has something to do.
+    Waker wake;  // Tend has something to do.
     ErrorHandler on_error;
     Callback before_round = [] {};  // On the tail's thread.
   };

@@ -76,11 +76,12 @@ void Followers::ServeFollow(const v1::FollowMessage& hello, const std::shared_pt
     }
     auto sender = std::make_unique<LogSender>(
         log, from, call,
-        LogSender::Hooks{hooks_.freshness,
-                         [this, name](const Acknowledgement& ack) { Acknowledged(name, ack); },
-                         [this, name](Lsa lsa) { store_.Hold(name, lsa); },
-                         [this](std::uint64_t bytes) { shipped_bytes_ += bytes; },
-                         [this, name](const Error& error) { Ended(name, error); }, &store_.ages()});
+        LogSender::Hooks{
+            hooks_.freshness,
+            NonBlocking<const Acknowledgement&>(std::bind_front(&Followers::Acknowledged, this, name)),
+            [this, name](Lsa lsa) { store_.Hold(name, lsa); },
+            [this](std::uint64_t bytes) { shipped_bytes_ += bytes; },
+            [this, name](const Error& error) { Ended(name, error); }, &store_.ages()});
     const std::lock_guard lock(mutex_);
     entries_[name].sender = std::move(sender);
   } catch (const Error& error) {

@@ -25,7 +25,7 @@ class Followers {
  public:
   struct Hooks {
     std::function<Freshness()> freshness;
-    Callback came_or_went;
+    Waker came_or_went;
     ErrorHandler found_damage;
   };
 
@@ -40,8 +40,8 @@ class Followers {
   std::vector<Follower> List() const;
   // Ends its stream and its hold on the log. False if it had neither.
   bool Forget(const std::string& name);
-  // `listener` runs after each acknowledgement, on the thread that read it.
-  [[nodiscard]] Subscription OnAcknowledgement(Callback listener) {
+  // `listener` runs after each acknowledgement, on gRPC's thread.
+  [[nodiscard]] Subscription OnAcknowledgement(Waker listener) {
     return acknowledgements_.Subscribe(std::move(listener));
   }
   std::uint64_t shipped_bytes() const { return shipped_bytes_; }

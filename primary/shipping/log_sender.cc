@@ -37,7 +37,7 @@ LogSender::LogSender(std::shared_ptr<Log> log, Lsa from, std::shared_ptr<Call> c
                           task_.Wake();
                         }) {
   flushes_ = log_->OnFlush(task_.Runner());
-  call_->OnEvent(acknowledgements_.Runner());
+  call_->OnEvent(Waker(acknowledgements_.Runner()));
   task_.Wake();
 }
 

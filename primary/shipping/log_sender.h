@@ -25,7 +25,7 @@ class LogSender {
  public:
   struct Hooks {
     std::function<Freshness()> freshness;
-    std::function<void(const Acknowledgement&)> acknowledged;  // Must not block.
+    NonBlocking<const Acknowledgement&> acknowledged;
     std::function<void(Lsa)> needs_log_from;
     std::function<void(std::uint64_t bytes)> sent;
     ErrorHandler ended;

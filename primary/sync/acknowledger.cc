@@ -12,7 +12,7 @@ Acknowledger::Acknowledger(const Path& database, Duration timeout, std::shared_p
       check_files_(std::move(check_files)),
       task_([this] { Release(); }, std::move(on_error)),
       flushes_(log_->OnFlush(task_.Runner())),
-      acknowledgements_(followers.OnAcknowledgement(task_.Runner())) {}
+      acknowledgements_(followers.OnAcknowledgement(Waker(task_.Runner()))) {}
 
 void Acknowledger::Await(std::optional<std::vector<Member>> standbys) {
   {
@@ -45,6 +45,7 @@ void Acknowledger::AfterCapture(Lsa last_commit, std::uint64_t commits) {
   if (commits == 0) task_.RunHere();
 }
 
+// It also runs on gRPC's thread, so it must not block.
 void Acknowledger::Release() {
   const std::lock_guard lock(mutex_);
   if (waiting_.empty() || !awaited_) return;

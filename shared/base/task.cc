@@ -29,8 +29,7 @@ class ThreadPool {
     if (called) called->wake.notify_one();
   }
 
-  // `ring` runs on the timer's thread, so it must not block.
-  void RingAt(Instant when, Callback ring) {
+  void RingAt(Instant when, Waker ring) {
     const std::lock_guard lock(mutex_);
     const bool earliest = alarms_.empty() || when < alarms_.begin()->first;
     alarms_.emplace(when, std::move(ring));
@@ -114,7 +113,7 @@ class ThreadPool {
   std::mutex mutex_;
   std::deque<Callback> jobs_;
   std::vector<std::shared_ptr<Sleeper>> sleepers_;
-  std::multimap<Instant, Callback> alarms_;
+  std::multimap<Instant, Waker> alarms_;
   std::condition_variable timer_wake_;
   Instant last_progress_;
   int threads_ = 0;
@@ -179,9 +178,10 @@ struct Task::State : std::enable_shared_from_this<State> {
       if (alarm <= when) return;
       alarm = when;
     }
-    ThreadPool::Get().RingAt(when, [weak = weak_from_this(), when] {
+    const auto ring = [weak = weak_from_this(), when] {
       if (const auto state = weak.lock()) state->Ring(when);
-    });
+    };
+    ThreadPool::Get().RingAt(when, redoubt::Waker(ring));
   }
 
   void Ring(Instant when) {
@@ -217,12 +217,12 @@ void Task::Stop() {
   state_->idle.wait(lock, [&] { return !state_->running; });
 }
 
-Callback Task::Waker() const {
-  return [state = state_] { state->Wake(); };
+Waker Task::Waker() const {
+  return redoubt::Waker([state = state_] { state->Wake(); });
 }
 
-Callback Task::WakerAfter(Duration delay) const {
-  return [state = state_, delay] { state->WakeAfter(delay); };
+Waker Task::WakerAfter(Duration delay) const {
+  return redoubt::Waker([state = state_, delay] { state->WakeAfter(delay); });
 }
 
 Callback Task::Runner() const {

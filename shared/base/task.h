@@ -2,16 +2,12 @@
 // The pool grows while tasks block and shrinks when they are idle.
 #pragma once
 
-#include <functional>
 #include <memory>
 
+#include "shared/base/callback.h"
 #include "shared/base/clock.h"
-#include "shared/base/error.h"
 
 namespace redoubt {
-
-using Callback = std::function<void()>;
-using ErrorHandler = std::function<void(const Error&)>;
 
 // Runs `job`, which must not throw, once.
 void Spawn(Callback job);
@@ -35,8 +31,8 @@ class Task {
   void Stop();
 
   // These may outlive the task.
-  Callback Waker() const;
-  Callback WakerAfter(Duration delay) const;
+  redoubt::Waker Waker() const;
+  redoubt::Waker WakerAfter(Duration delay) const;
   Callback Runner() const;
 
   struct State;

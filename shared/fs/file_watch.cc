@@ -18,7 +18,7 @@ class Inotify {
     return *inotify;
   }
 
-  int Add(const Path& file, Callback on_write) {
+  int Add(const Path& file, Waker on_write) {
     const std::lock_guard lock(mutex_);
     const int id = ::inotify_add_watch(fd_, file.c_str(), IN_MODIFY);
     if (id < 0 && errno == ENOSPC) {
@@ -63,13 +63,12 @@ class Inotify {
 
   const int fd_;
   std::mutex mutex_;
-  std::map<int, Callback> callbacks_;
+  std::map<int, Waker> callbacks_;
 };
 
 }  // namespace
 
-FileWatch::FileWatch(const Path& file, Callback on_write)
-    : id_(Inotify::Get().Add(file, std::move(on_write))) {}
+FileWatch::FileWatch(const Path& file, Waker on_write) : id_(Inotify::Get().Add(file, std::move(on_write))) {}
 FileWatch::~FileWatch() { Inotify::Get().Remove(id_); }
 
 }  // namespace redoubt

@@ -5,11 +5,11 @@
 
 namespace redoubt {
 
-// Calls back after writes to a file, for as long as it lives. One thread serves all watches, so the callback
-// must not block. A file may have one watch at a time.
+// Calls back after writes to a file, for as long as it lives. One thread serves all watches.
+// A file may have one watch at a time.
 class FileWatch {
  public:
-  FileWatch(const Path& file, Callback on_write);
+  FileWatch(const Path& file, Waker on_write);
   FileWatch(const FileWatch&) = delete;
   FileWatch& operator=(const FileWatch&) = delete;
   ~FileWatch();

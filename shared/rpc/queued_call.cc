@@ -25,7 +25,7 @@ std::shared_ptr<Call> QueuedCall::Open(std::shared_ptr<Wire> wire) {
   wire_ = std::move(wire);
   Advance();
   return {this, [self = shared_from_this()](Call*) {
-            std::shared_ptr<const Callback> notify;
+            std::shared_ptr<const Waker> notify;
             {
               const Lock lock(self->mutex_);
               notify.swap(self->notify_);
@@ -112,9 +112,9 @@ void QueuedCall::CancelUnlessFinished() {
   Cancel();
 }
 
-void QueuedCall::OnEvent(Callback notify) {
+void QueuedCall::OnEvent(Waker notify) {
   Lock lock(mutex_);
-  notify_ = std::make_shared<const Callback>(std::move(notify));
+  notify_ = std::make_shared<const Waker>(std::move(notify));
   Announce(lock);
 }
 

@@ -35,7 +35,7 @@ class QueuedCall : public Call, public std::enable_shared_from_this<QueuedCall> 
 
   void CancelUnlessFinished();
 
-  void OnEvent(Callback notify) override;
+  void OnEvent(Waker notify) override;
   bool TryRead(Message& message) override;
   bool Read(Message& message, Duration timeout) override;
   bool ReadsDone() const override;
@@ -73,7 +73,7 @@ class QueuedCall : public Call, public std::enable_shared_from_this<QueuedCall> 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::shared_ptr<Wire> wire_;  // Null once the call has ended, so that a kept Call holds nothing of gRPC's.
-  std::shared_ptr<const Callback> notify_;
+  std::shared_ptr<const Waker> notify_;
   Queue incoming_, outgoing_;
   std::optional<Error> error_, closing_error_;
   bool reading_ = false, writing_ = false, peer_closed_ = false, closing_ = false, write_failed_ = false;

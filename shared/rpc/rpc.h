@@ -35,8 +35,8 @@ class Call {
   virtual ~Call() = default;
 
   // `notify` runs now, and after each arrival or ending, and when there is room to write again. It runs on
-  // gRPC's thread, so it must not block: pass a Task's Waker.
-  virtual void OnEvent(Callback notify) = 0;
+  // gRPC's thread.
+  virtual void OnEvent(Waker notify) = 0;
 
   // False if nothing is waiting. Once the queue is empty, a call that ended badly throws its error: the
   // server's own Error, or Fault::kUnreachable. A malformed message throws Fault::kDamaged.
@@ -67,7 +67,7 @@ class ClientCall {
  public:
   explicit ClientCall(std::shared_ptr<Call> call) : call_(std::move(call)) {}
 
-  void OnEvent(Callback notify) { call_->OnEvent(std::move(notify)); }
+  void OnEvent(Waker notify) { call_->OnEvent(std::move(notify)); }
   bool TryRead(Reply& reply) { return call_->TryRead(reply); }
   bool Read(Reply& reply, Duration timeout) { return call_->Read(reply, timeout); }
   bool ReadsDone() const { return call_->ReadsDone(); }

@@ -31,7 +31,7 @@ class SparingDisk : public FileSystem {
 
   // Has the listeners told, on the writer's thread, once the files have grown by this much more.
   void AlertAfter(std::uint64_t bytes);
-  [[nodiscard]] Subscription OnAlert(Callback listener) { return alerts_.Subscribe(std::move(listener)); }
+  [[nodiscard]] Subscription OnAlert(Waker listener) { return alerts_.Subscribe(std::move(listener)); }
 
   std::unique_ptr<File> Open(const Path& file, OpenMode mode) override;
   bool Exists(const Path& path) override { return real_.Exists(path); }

@@ -32,7 +32,7 @@ TEST_F(BackfillTest, OldImagesSurviveACommitThatOvertakesTheRound) {
   };
   // The log is flushed after the round's capture, and before its checkpoint.
   const auto flush_log = [&] { application.Execute("UPDATE t SET x = 'third'"); };
-  Backfill backfill(database, {capture, capture, [] {}, flush_log, [] {}, Fail});
+  Backfill backfill(database, {capture, capture, [] {}, flush_log, Waker(), Fail});
   application.Execute("UPDATE t SET x = 'second'");
   capture();
   backfill.Finish(tail);
@@ -55,7 +55,7 @@ TEST_F(BackfillTest, AHalfClosedGateOpensWhileServingCommitsIsStuck) {
     application.Execute("INSERT INTO t VALUES (1)");
     ++served;
   };
-  Backfill backfill(database, {capture, capture, serve, [] {}, [] {}, Fail});
+  Backfill backfill(database, {capture, capture, serve, [] {}, Waker(), Fail});
   Connection reader(path(), SQLITE_OPEN_READWRITE);
   application.Execute("INSERT INTO t VALUES (0)");
   reader.Execute("BEGIN; SELECT * FROM t");  // Keeps the gate from closing fully.

@@ -152,7 +152,7 @@ TEST_F(Rpc, AServerStopsWhileItsCallsAreStillHeld) {
 TEST_F(Rpc, EventsAnnounceArrivals) {
   const auto [client, served] = BothEnds();
   const auto events = std::make_shared<std::counting_semaphore<>>(0);
-  client->OnEvent([events] { events->release(); });
+  client->OnEvent(Waker([events] { events->release(); }));
   served->Write(Bytes("news"));
   while (!client->TryRead(reply_)) ASSERT_TRUE(events->try_acquire_for(kPatience));
   EXPECT_EQ(reply_.value(), "news");
