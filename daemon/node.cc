@@ -72,7 +72,7 @@ void Node::Remove(const std::vector<std::string>& names) {
   // They stay reachable meanwhile, since a follower may be fetching their last commits.
   const auto stopped = std::make_shared<std::latch>(leaving.size());
   for (const auto& entry : leaving) {
-    Spawn([&entry, stopped] {
+    Spawn(Lane::kStopping, [&entry, stopped] {
       if (!entry.second->Stop()) Say(Level::kWarning, entry.first, "stopped before every commit was shipped");
       stopped->count_down();
     });

@@ -54,11 +54,12 @@ ChangeReceiver::ChangeReceiver(ChangeTarget& target, Options options)
              .database_id = target.cursor().database_id,
              .applied = target.cursor().position,
              .heard = Now()},
-      task_([this] { Step(); },
-            [this](const Error& error) {
-              shared_.Update(
-                  [&](State& state) { state.problem = fmt::format("{}; restart the daemon", error.what()); });
-            }) {
+      task_(
+          Lane::kRows, [this] { Step(); },
+          [this](const Error& error) {
+            shared_.Update(
+                [&](State& state) { state.problem = fmt::format("{}; restart the daemon", error.what()); });
+          }) {
   shared_.Exchange(state_);
   task_.Wake();
 }

@@ -16,14 +16,15 @@ LogReceiver::LogReceiver(Channel& upstream, std::shared_ptr<Log> log, Options op
     : log_(std::move(log)),
       options_(std::move(options)),
       last_message_(Now()),
-      task_([this] { Step(); },
-            [this](const Error& error) {
-              call_->Cancel();
-              std::unique_lock lock(mutex_);
-              error_ = error;
-              lock.unlock();
-              options_.on_news();
-            }) {
+      task_(
+          Lane::kReplication, [this] { Step(); },
+          [this](const Error& error) {
+            call_->Cancel();
+            std::unique_lock lock(mutex_);
+            error_ = error;
+            lock.unlock();
+            options_.on_news();
+          }) {
   log_->Flush();
   const LogState state = log_->flushed();
   acknowledged_flush_ = state.end.lsa;

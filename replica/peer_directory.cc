@@ -17,8 +17,9 @@ PeerDirectory::PeerDirectory(Connector connect, std::function<Peer()> self, Wake
     : connect_(std::move(connect)),
       self_(std::move(self)),
       on_news_(std::move(on_news)),
-      collector_([this] { Collect(); }, [](const Error&) { REDOUBT_CHECK(!"each call's error is caught"); }) {
-}
+      collector_(
+          Lane::kPrompt, [this] { Collect(); },
+          [](const Error&) { REDOUBT_CHECK(!"each call's error is caught"); }) {}
 
 void PeerDirectory::Ask(const std::vector<std::string>& addresses, Duration interval) {
   std::optional<v1::Greeting> greeting;

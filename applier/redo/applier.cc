@@ -24,7 +24,8 @@ Applier::Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit
       reader_(log_->folder(), shown.lsa),
       state_{.commit = shown, .position = shown.lsa},
       dispatched_(shown.lsa),
-      task_([this] { Step(); }, options.on_error),
+      task_(
+          Lane::kReplication, [this] { Step(); }, options.on_error),
       trimmer_(publisher, task_.Waker(), std::move(options.on_error)) {
   publisher_.OfferReadMark();
   task_.Wake();

@@ -29,7 +29,8 @@ struct RedoPool::Worker {
   };
 
   Worker(RedoPool& pool, ErrorHandler on_error)
-      : task([this, &pool] { pool.Work(*this); }, std::move(on_error)) {}
+      : task(
+            Lane::kDisk, [this, &pool] { pool.Work(*this); }, std::move(on_error)) {}
 
   Job* filling = nullptr;  // The dispatcher's.
   std::atomic<Lsa> filling_from = Lsa::Max();

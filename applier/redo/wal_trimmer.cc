@@ -66,7 +66,7 @@ void WalTrimmer::StartRound() {
   ++rounds_;
   const auto done = std::make_shared<std::promise<void>>();
   round_ = done->get_future();
-  Spawn([&publisher = publisher_, done, round_over = round_over_, on_error = on_error_] {
+  Spawn(Lane::kDisk, [&publisher = publisher_, done, round_over = round_over_, on_error = on_error_] {
     try {
       publisher.Backfill();
       done->set_value();

@@ -81,7 +81,7 @@ ProcessGroup::ProcessGroup(const std::string& command, const Environment& added,
     throw;
   }
   ::close(ends[0]);
-  Spawn([leader = leader_, on_exit = std::move(on_exit)] {
+  Spawn(Lane::kControl, [leader = leader_, on_exit = std::move(on_exit)] {
     siginfo_t info{};
     TEMP_FAILURE_RETRY(::waitid(P_PID, leader, &info, WEXITED | WNOWAIT));
     on_exit();

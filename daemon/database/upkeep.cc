@@ -24,12 +24,14 @@ Upkeep::Upkeep(Site& site, LiveDatabase& database, std::shared_ptr<Log> log, std
       policy_(RetentionOf(site.options)),
       unrecorded_(site.store.PinLog({})),
       snapshots_(
+          Lane::kUpkeep,
           [this] {
             RecordTables();
             TakeSnapshotIfDue();
           },
           site.FailureHandler()),
-      inspections_([this] { InspectIfDue(); }, site.FailureHandler()),
+      inspections_(
+          Lane::kUpkeep, [this] { InspectIfDue(); }, site.FailureHandler()),
       chores_([this] { DoChores(); }, site.FailureHandler()),
       flushes_(log_->OnFlush(chores_.WakerAfter(1s))),
       growth_(site.disk.OnAlert(chores_.Waker())),

@@ -13,7 +13,7 @@
 namespace redoubt {
 namespace {
 
-constexpr int kHttpConnectionsMax = 64;
+constexpr int kHttpConnectionsMax = ThreadsMax(Lane::kCalls) / 2;
 constexpr const char* kPlainText = "text/plain; charset=utf-8";
 
 // Serves connections on the process's pool, so that an idle daemon keeps no threads for them.
@@ -21,7 +21,7 @@ class PooledConnections : public httplib::TaskQueue {
  public:
   void enqueue(std::function<void()> serve) override {
     free_->acquire();
-    Spawn([free = free_, serve = std::move(serve)] {
+    Spawn(Lane::kCalls, [free = free_, serve = std::move(serve)] {
       serve();
       free->release();
     });

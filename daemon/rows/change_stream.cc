@@ -10,7 +10,9 @@ ChangeStream::ChangeStream(const ChangeSource& source, std::shared_ptr<Call> cal
       call_(std::move(call)),
       hold_(std::move(hold)),
       reader_({.name = hold_, .address = address, .streaming = true, .heard = Now()}),
-      task_([this] { Step(); }, [this](const Error& error) { End(&error); }) {}
+      lane_(hold_.empty() || hold_.starts_with(kConsumerHold) ? Lane::kConsumers : Lane::kRows),
+      task_(
+          lane_, [this] { Step(); }, [this](const Error& error) { End(&error); }) {}
 
 Follower ChangeStream::reader() const {
   Follower reader = reader_.Get();
@@ -55,10 +57,20 @@ void ChangeStream::Interrupt() {
   if (Now() >= next_beat_ && call_->CanWrite()) SendSignOfLife();
 }
 
+// Inside a large commit, a reader that stalls holds a thread. It keeps it only while no other stream needs
+// it.
 void ChangeStream::Write(const Message& message) {
-  constexpr Duration kReaderPatience = 24h;
+  constexpr Duration kTurn = 5s, kReaderPatience = 24h;
   HoldIfAccepted();
-  call_->Write(message, kReaderPatience);
+  for (const Instant start = Now();;) {
+    const Instant turn_over = Now() + kTurn;
+    try {
+      call_->Write(message, kTurn);
+      break;
+    } catch (const Error&) {
+      if (Now() < turn_over || IsCrowded(lane_) || Now() - start >= kReaderPatience) throw;
+    }
+  }
   next_beat_ = Now() + 900ms;
 }
 

@@ -69,6 +69,7 @@ class ChangeStream {
   std::atomic<bool> started_ = false;  // The cache may wake it while it is still being made.
   Instant next_beat_ = Now();
   Subscription flushes_;
+  const Lane lane_;
   Task task_;
 };
 

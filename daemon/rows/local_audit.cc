@@ -15,8 +15,9 @@ constexpr Duration kGathering = 50ms;
 LocalAudit::LocalAudit(Site& site)
     : site_(site),
       audit_(site.store.fs(), site.options.audit, site.options.name),
-      task_([this] { Step(); },
-            [&site](const Error& error) { site.journal.SetProblem("audit", error.what()); }) {}
+      task_(
+          Lane::kRows, [this] { Step(); },
+          [&site](const Error& error) { site.journal.SetProblem("audit", error.what()); }) {}
 
 LocalAudit::~LocalAudit() {
   stopping_ = true;

@@ -47,8 +47,10 @@ Backfill::Backfill(DatabaseFile& database, Hooks hooks)
       hooks_(std::move(hooks)),
       overflow_bytes_(OverflowBytesFor(database.wal())),
       slots_(index_),
-      gate_timer_([this] { OpenGateIfOverdue(); }, hooks_.on_error),
-      round_([this] { RunRound(); }, hooks_.on_error) {
+      gate_timer_(
+          Lane::kPrompt, [this] { OpenGateIfOverdue(); }, hooks_.on_error),
+      round_(
+          Lane::kDisk, [this] { RunRound(); }, hooks_.on_error) {
   for (const Instant deadline = Now() + 5s; !index_.TryLock(WalLock::kSlot0, LockMode::kShared);) {
     if (Now() > deadline) {
       throw Error(Fault::kFailed,

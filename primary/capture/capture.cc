@@ -27,8 +27,10 @@ Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_p
       on_error_(std::move(on_error)),
       logger_(std::move(logger)),
       repose_(database, *log_, trust),
-      flusher_([this] { FlushLog(); }, on_error_),
-      task_([this] { Step(); }, on_error_),
+      flusher_(
+          Lane::kDisk, [this] { FlushLog(); }, on_error_),
+      task_(
+          Lane::kReplication, [this] { Step(); }, on_error_),
       backfill_(database, {.capture = [this] { CaptureToEnd(); },
                            .capture_slice = [this] { CaptureSlice(); },
                            .serve_waiting_commits = [this] { ServeWaitingCommits(); },

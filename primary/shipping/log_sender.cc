@@ -25,17 +25,19 @@ LogSender::LogSender(std::shared_ptr<Log> log, Lsa from, std::shared_ptr<Call> c
       reader_(std::in_place, log_->folder(), from),
       acknowledged_(from),
       sent_(from),
-      task_([this] { Step(); },
-            [this](const Error& error) {
-              reader_.reset();
-              call_->Fail(error);
-              hooks_.ended(error);
-            }),
-      acknowledgements_([this] { ReadAcknowledgements(); },
-                        [this](const Error& error) {
-                          read_error_.Exchange(error);
-                          task_.Wake();
-                        }) {
+      task_(
+          Lane::kReplication, [this] { Step(); },
+          [this](const Error& error) {
+            reader_.reset();
+            call_->Fail(error);
+            hooks_.ended(error);
+          }),
+      acknowledgements_(
+          Lane::kPrompt, [this] { ReadAcknowledgements(); },
+          [this](const Error& error) {
+            read_error_.Exchange(error);
+            task_.Wake();
+          }) {
   flushes_ = log_->OnFlush(task_.Runner());
   call_->OnEvent(Waker(acknowledgements_.Runner()));
   task_.Wake();

@@ -10,7 +10,8 @@ Acknowledger::Acknowledger(const Path& database, Duration timeout, std::shared_p
       log_(std::move(log)),
       followers_(followers),
       check_files_(std::move(check_files)),
-      task_([this] { Release(); }, std::move(on_error)),
+      task_(
+          Lane::kPrompt, [this] { Release(); }, std::move(on_error)),
       flushes_(log_->OnFlush(task_.Runner())),
       acknowledgements_(followers.OnAcknowledgement(Waker(task_.Runner()))) {}
 

@@ -1,23 +1,19 @@
-// The process's one pool of threads. A database owns no thread: its work runs as tasks, which may block.
-// The pool grows while tasks block and shrinks when they are idle.
+// A database owns no thread: its work runs as tasks on the pool, which may block.
 #pragma once
 
 #include <memory>
 
-#include "shared/base/callback.h"
-#include "shared/base/clock.h"
+#include "shared/base/thread_pool.h"
 
 namespace redoubt {
-
-// Runs `job`, which must not throw, once.
-void Spawn(Callback job);
 
 // A step that runs whenever it is woken, never twice at once. Wakes during a run cause one more run.
 // Declare it after the members that the step uses, so that it stops before they go. Thread-safe.
 class Task {
  public:
   // A step that throws is not run again, and `on_error` hears of it.
-  Task(Callback step, ErrorHandler on_error);
+  Task(Lane lane, Callback step, ErrorHandler on_error);
+  Task(Callback step, ErrorHandler on_error) : Task(Lane::kControl, std::move(step), std::move(on_error)) {}
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
   ~Task() { Stop(); }

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "shared/base/logging.h"
+#include "shared/rpc/call_lanes.h"
 #include "shared/rpc/queued_call.h"
 
 namespace redoubt {
@@ -344,16 +345,24 @@ class GrpcServer : public Server {
         AwaitCall();
       }
     }
-    Spawn([this, method = wire->context.method(), call = std::move(call)] {
-      try {
-        handler_(method, call);
-      } catch (const Error& error) {
-        call->Fail(error);
-      } catch (const std::exception& error) {
-        call->Fail(Error(Fault::kFailed, error.what()));
-      }
+    const std::string& method = wire->context.method();
+    try {
+      SpawnHandler(method, [this, method, call] { Handle(method, call); });
+    } catch (const Error& refusal) {
+      call->Fail(refusal);
       Leave();
-    });
+    }
+  }
+
+  void Handle(const std::string& method, const std::shared_ptr<Call>& call) {
+    try {
+      handler_(method, call);
+    } catch (const Error& error) {
+      call->Fail(error);
+    } catch (const std::exception& error) {
+      call->Fail(Error(Fault::kFailed, error.what()));
+    }
+    Leave();
   }
 
   void Leave() {
