@@ -27,7 +27,7 @@ redoubt_folder(shared USES redoubt_proto fmt::fmt SQLite::SQLite3 PkgConfig::xxh
                PRIVATE gRPC::grpc++ OpenSSL::Crypto PkgConfig::lz4 spdlog::spdlog absl::time absl::strings absl::cleanup
                        nlohmann_json::nlohmann_json)
 redoubt_folder(applier USES redoubt_shared PRIVATE absl::strings absl::cleanup)
-redoubt_folder(primary USES redoubt_shared redoubt_applier EXCEPT "/primary/guard/")
+redoubt_folder(primary USES redoubt_shared redoubt_applier EXCEPT "/primary/guard/" PRIVATE absl::cleanup)
 add_subdirectory(primary/guard)
 set_target_properties(redoubt_guard PROPERTIES WITHOUT_TSAN ON)  # It is loaded into uninstrumented programs.
 redoubt_folder(replica USES redoubt_shared redoubt_applier)

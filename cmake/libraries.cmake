@@ -9,6 +9,7 @@ find_package(fmt CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_path(UTFCPP_FOLDER utf8.h REQUIRED)  # Debian ships no CMake package for it.
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)

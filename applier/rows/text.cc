@@ -5,12 +5,10 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
-#include <google/protobuf/stubs/common.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <codecvt>
 #include <limits>
 
 #include "shared/base/error.h"
@@ -19,25 +17,6 @@ namespace redoubt {
 namespace {
 
 absl::string_view AsAbsl(std::string_view text) { return {text.data(), text.size()}; }
-
-bool IsControl(char c) { return absl::ascii_iscntrl(static_cast<unsigned char>(c)); }
-
-template <std::codecvt_mode Mode>
-std::optional<std::string> FromUtf16(std::string_view text) {
-  std::mbstate_t state{};
-  std::u32string points(text.size() / 2, 0);
-  const char* read = text.data();
-  char32_t* points_end = points.data();
-  std::codecvt_utf16<char32_t, 0x10ffff, Mode>().in(state, read, read + text.size(), read, points_end,
-                                                    points_end + points.size(), points_end);
-  if (read != text.data() + text.size()) return std::nullopt;
-  std::string utf8(points.size() * 4, 0);
-  const char32_t* next = points.data();
-  char* written = utf8.data();
-  std::codecvt_utf8<char32_t>().out(state, next, points_end, next, written, written + utf8.size(), written);
-  utf8.resize(written - utf8.data());
-  return utf8;
-}
 
 constexpr std::size_t kLiteralPieceBytes = 32 << 10;
 
@@ -141,31 +120,10 @@ std::string FoldName(std::string_view name) { return absl::AsciiStrToLower(AsAbs
 
 bool SameName(std::string_view a, std::string_view b) { return absl::EqualsIgnoreCase(AsAbsl(a), AsAbsl(b)); }
 
-bool IsUtf8(std::string_view text) {
-  return google::protobuf::internal::IsStructurallyValidUTF8(text.data(), static_cast<int>(text.size()));
-}
-
 std::optional<std::string> ToUtf8(std::string_view text, TextEncoding encoding) {
-  if (encoding == TextEncoding::kUtf16Le) return FromUtf16<std::little_endian>(text);
-  if (encoding == TextEncoding::kUtf16Be) return FromUtf16<std::codecvt_mode{}>(text);
+  if (encoding == TextEncoding::kUtf16Le) return FromUtf16(text, std::endian::little);
+  if (encoding == TextEncoding::kUtf16Be) return FromUtf16(text, std::endian::big);
   return IsUtf8(text) ? std::optional(std::string(text)) : std::nullopt;
-}
-
-std::string EscapeInvalid(std::string_view text) {
-  std::string valid;
-  while (true) {
-    const std::size_t good = google::protobuf::internal::UTF8SpnStructurallyValid({text.data(), text.size()});
-    valid.append(text.substr(0, good));
-    if (good == text.size()) return valid;
-    valid += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[good]));
-    text.remove_prefix(good + 1);
-  }
-}
-
-std::string OnOneLine(std::string_view text) {
-  std::string line = EscapeInvalid(text);
-  std::replace_if(line.begin(), line.end(), IsControl, ' ');
-  return line;
 }
 
 std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to) {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "applier/rows/change.h"
+#include "shared/base/text.h"
 
 namespace redoubt {
 
@@ -12,13 +13,8 @@ namespace redoubt {
 std::string FoldName(std::string_view name);
 bool SameName(std::string_view a, std::string_view b);
 
-bool IsUtf8(std::string_view text);
 // Nothing if `text` is not valid in its encoding.
 std::optional<std::string> ToUtf8(std::string_view text, TextEncoding encoding);
-// Valid UTF-8, with \xNN for each byte that is not.
-std::string EscapeInvalid(std::string_view text);
-// The same on one line, with no control characters.
-std::string OnOneLine(std::string_view text);
 
 std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to);
 std::string QuoteName(std::string_view name);

@@ -7,6 +7,7 @@
 #include "daemon/cli/client.h"
 #include "daemon/cli/command.h"
 #include "daemon/monitoring/status.h"
+#include "shared/base/text.h"
 #include "shared/log/lsa.h"
 
 namespace redoubt {

@@ -2,6 +2,7 @@
 
 #include "daemon/cli/command.h"
 #include "redoubt/v1/admin.pb.h"
+#include "shared/base/text.h"
 
 namespace redoubt {
 

@@ -6,7 +6,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/version.h"
 #include "shared/base/error.h"
-#include "shared/base/log_output.h"
+#include "shared/base/text.h"
 
 namespace redoubt {
 namespace {

@@ -3,6 +3,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/config/settings.h"
 #include "daemon/offline/offline.h"
+#include "shared/base/text.h"
 #include "shared/rpc/cluster_key.h"
 
 namespace redoubt {

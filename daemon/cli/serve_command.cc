@@ -3,6 +3,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/config/config_file.h"
 #include "daemon/daemon.h"
+#include "shared/base/text.h"
 
 namespace redoubt {
 namespace {

@@ -3,11 +3,11 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>
-#include <google/protobuf/stubs/common.h>
 
 #include <algorithm>
 
 #include "shared/base/error.h"
+#include "shared/base/text.h"
 #include "shared/base/units.h"
 
 namespace redoubt {
@@ -124,8 +124,7 @@ Parameter Choice(std::string name, const std::string& help, const std::vector<st
 }  // namespace parameter
 
 void CheckName(const std::string& name) {
-  if (name.empty() || name.size() > kNameBytesMax || std::ranges::any_of(name, absl::ascii_iscntrl) ||
-      !google::protobuf::internal::IsStructurallyValidUTF8(name)) {
+  if (name.empty() || name.size() > kNameBytesMax || std::ranges::any_of(name, IsControl) || !IsUtf8(name)) {
     throw Error(Fault::kUsage, fmt::format("'{}' cannot be a name", name.substr(0, kNameBytesMax).c_str()),
                 fmt::format("use 1 to {} bytes of UTF-8, with no control characters", kNameBytesMax));
   }

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "shared/base/log_output.h"
+#include "shared/base/text.h"
 
 namespace redoubt {
 

@@ -9,6 +9,7 @@
 #include "daemon/monitoring/cluster_status.h"
 #include "daemon/monitoring/metrics.h"
 #include "daemon/monitoring/status.h"
+#include "shared/base/text.h"
 
 namespace redoubt {
 namespace {

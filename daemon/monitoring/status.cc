@@ -1,23 +1,17 @@
 #include "daemon/monitoring/status.h"
 
 #include <fmt/format.h>
-#include <google/protobuf/stubs/common.h>
 #include <google/protobuf/util/json_util.h>
 
 #include <cmath>
 #include <vector>
 
 #include "shared/base/error.h"
-#include "shared/base/log_output.h"
+#include "shared/base/text.h"
 #include "shared/base/units.h"
 
 namespace redoubt {
 namespace {
-
-std::string AsUtf8(const std::string& text) {
-  std::string mended(text.size(), '\0');
-  return {google::protobuf::internal::UTF8CoerceToStructurallyValid(text, mended.data(), '?'), text.size()};
-}
 
 void MendText(google::protobuf::Message& message) {
   using Field = google::protobuf::FieldDescriptor;
@@ -27,13 +21,14 @@ void MendText(google::protobuf::Message& message) {
   for (const Field* field : fields) {
     const bool text = field->type() == Field::TYPE_STRING, nested = field->type() == Field::TYPE_MESSAGE;
     if (!field->is_repeated()) {
-      if (text) access.SetString(&message, field, AsUtf8(access.GetString(message, field)));
+      if (text) access.SetString(&message, field, ReplaceInvalid(access.GetString(message, field)));
       if (nested) MendText(*access.MutableMessage(&message, field));
       continue;
     }
     for (int i = 0; i < access.FieldSize(message, field); ++i) {
       if (text)
-        access.SetRepeatedString(&message, field, i, AsUtf8(access.GetRepeatedString(message, field, i)));
+        access.SetRepeatedString(&message, field, i,
+                                 ReplaceInvalid(access.GetRepeatedString(message, field, i)));
       if (nested) MendText(*access.MutableRepeatedMessage(&message, field, i));
     }
   }

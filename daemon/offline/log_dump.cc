@@ -8,6 +8,7 @@
 #include "daemon/offline/open_folder.h"
 #include "shared/base/log_output.h"
 #include "shared/base/logging.h"
+#include "shared/base/text.h"
 #include "shared/log/log_queries.h"
 #include "shared/log/page_change.h"
 

@@ -3,7 +3,7 @@
 #include "applier/redo/rebuild.h"
 #include "daemon/cli/command.h"
 #include "daemon/offline/offline.h"
-#include "shared/base/log_output.h"
+#include "shared/base/text.h"
 #include "shared/fs/access.h"
 
 namespace redoubt {

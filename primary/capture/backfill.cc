@@ -1,5 +1,6 @@
 #include "primary/capture/backfill.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
 
 #include <thread>
@@ -327,7 +328,7 @@ Duration Backfill::TrimFile(const WalTail& tail) {
   if (Now() < next_trim_) return next_trim_ - Now();
   SyncWal();
   const bool closed = CloseGate(Now() + kGateClosingMax);
-  const std::shared_ptr<void> reopen(nullptr, [this](void*) { slots_.OpenGate(); });
+  const absl::Cleanup reopen = [this] { slots_.OpenGate(); };
   const auto header = index_.ReadHeader();
   const std::uint64_t size = database_.wal().Size();
   oversized_ = size > kWalFileBytesKept;
@@ -340,7 +341,7 @@ Duration Backfill::TrimFile(const WalTail& tail) {
 
 void Backfill::MendBehind(WalTail& tail) {
   slots_.TakeMark(0);  // Keeps the WAL from restarting.
-  const std::shared_ptr<void> drop(nullptr, [this](void*) { slots_.DropMark(); });
+  const absl::Cleanup drop = [this] { slots_.DropMark(); };
   if (!slots_.has_mark()) throw Error(Fault::kFailed, "waiting for another process's checkpoint");
   tail.MendBehind(database_.ReadHeader());
 }
@@ -351,10 +352,10 @@ void Backfill::EndMending(WalTail& tail) {
   tail.MendAhead(mended);
   slots_.DropMark();
   const bool alone = CloseGate(Now() + kGateClosingMax) && slots_.TakeSlot0Alone();
-  const std::shared_ptr<void> reopen(nullptr, [this](void*) {
+  const absl::Cleanup reopen = [this] {
     index_.TryLock(WalLock::kSlot0, LockMode::kShared);
     slots_.OpenGate();
-  });
+  };
   // Mending more inside the gate could take any time.
   const bool done = alone && index_.ReadHeader() == mended;
   if (done) MendIndex(database_, mended);

@@ -21,9 +21,6 @@ enum class LogFormat {
 // Thread-safe. Until it is called, messages from kInfo up appear as kAuto.
 void ConfigureLogging(Level least, LogFormat format);
 
-// Text that cannot move a terminal's cursor or start a new line: control characters are written as \xNN.
-std::string Printable(std::string_view text);
-
 // Lets a repeating message through at growing intervals. Messages that differ only in digits count as one,
 // after a few. Not thread-safe.
 class RepeatFilter {

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "shared/base/log_output.h"
+#include "shared/base/text.h"
 
 namespace redoubt {
 namespace {
@@ -94,18 +95,6 @@ void Say(Level level, std::string_view database, std::string_view message) {
 }
 
 void ConfigureLogging(Level least, LogFormat format) { LogWriter::Get().Configure(least, format); }
-
-std::string Printable(std::string_view text) {
-  std::string shown;
-  for (const unsigned char c : text) {
-    if (std::iscntrl(c) != 0) {
-      shown += fmt::format("\\x{:02x}", c);
-    } else {
-      shown += static_cast<char>(c);
-    }
-  }
-  return shown;
-}
 
 std::optional<std::uint64_t> RepeatFilter::Admit(std::string_view database, std::string_view message,
                                                  Instant now) {
