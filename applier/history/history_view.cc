@@ -41,17 +41,15 @@ std::unique_ptr<HistoryView> HistoryView::Open(const History& history, const Com
       pin = history.pin(std::min(place, snapshot.start));
       std::unique_ptr<HistoryView> view(new HistoryView(history, snapshot, commit));
       const ScanMap& map = view->snapshot_.map();
-      view->DeferRedo(history, snapshot.start,
-                      [&](PageNumber page, Lsa lsa) { return map.Lacks(page, lsa); });
-      ForEachChangeBackwards(history.folder.log(), place, snapshot.end.lsa,
-                             [&](const Record& record, Lsa lsa) {
-                               for (ByteReader changes(record.payload); !changes.empty();) {
-                                 const PageChange change = TakePageChange(changes);
-                                 if (!map.Lacks(change.page, lsa)) view->Defer(change, Direction::kUndo);
-                               }
-                               history.progress("reading the log", BytesBetween(record.lsa, snapshot.end.lsa),
-                                                BytesBetween(place, snapshot.end.lsa));
-                             });
+      const auto redo = [&](const LoggedChange& change) {
+        if (map.Lacks(change.page, change.commit)) view->Defer(change, Direction::kRedo);
+      };
+      const auto undo = [&](const LoggedChange& change) {
+        if (!map.Lacks(change.page, change.commit)) view->Defer(change, Direction::kUndo);
+      };
+      const LogFolder log = history.folder.log();
+      ForEachChange(log, snapshot.start, commit.lsa, "reading the log", history.progress, redo);
+      ForEachChangeBackwards(log, place, snapshot.end.lsa, "reading the log", history.progress, undo);
       view->CheckWhole();
       return view;
     } catch (const Error& error) {
@@ -96,21 +94,6 @@ bool HistoryView::HasNewerSnapshot(const History& history, Lsa lsa) const {
   return std::ranges::any_of(history.folder.snapshots().List(), [&](const Snapshot& other) {
     return other.end.lsa > snapshot_.snapshot().end.lsa && other.end.lsa <= lsa;
   });
-}
-
-void HistoryView::DeferRedo(const History& history, Lsa from,
-                            const std::function<bool(PageNumber, Lsa)>& lacks) {
-  if (from >= commit_.lsa) return;
-  TransactionReader reader(history.folder.log(), from);
-  while (const Commit* commit = reader.Next(commit_.lsa)) {
-    reader.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
-      for (ByteReader changes(record.payload); !changes.empty();) {
-        const PageChange change = TakePageChange(changes);
-        if (lacks(change.page, commit->lsa)) Defer(change, Direction::kRedo);
-      }
-      history.progress("reading the log", BytesBetween(from, record.lsa), BytesBetween(from, commit_.lsa));
-    });
-  }
 }
 
 void HistoryView::Defer(const PageChange& change, Direction direction) {
@@ -166,7 +149,8 @@ PageImage HistoryView::Replace(PageNumber page, const std::string& before, std::
 
 void HistoryView::MoveTo(const History& history, const Commit& commit) {
   const Lsa from = history.PlaceAfter(std::exchange(commit_, commit));
-  DeferRedo(history, from, [](PageNumber, Lsa) { return true; });
+  ForEachChange(history.folder.log(), from, commit_.lsa, "reading the log", history.progress,
+                [&](const PageChange& change) { Defer(change, Direction::kRedo); });
   CheckWhole();
 }
 
@@ -175,18 +159,17 @@ void HistoryView::Step(TransactionReader& reader, const Commit& commit, const Pr
   ShareMemory();
   EarlierState earlier(*this, std::exchange(commit_, commit).page_count);
   const Lsa begin = reader.begin().value_or(commit.lsa);
-  reader.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
-    for (ByteReader changes(record.payload); !changes.empty();) {
-      const PageChange change = TakePageChange(changes);
-      const PageImage before = Read(change.page);
-      if (change.page <= earlier.page_count()) earlier_pages_.Put(change.page, before);
-      std::string after = *before;
-      ApplyPageChange(change.ranges, Direction::kRedo, after);
-      Replace(change.page, *before, std::move(after), change.checksum_delta);
-      checksum_ ^= change.checksum_delta;
-      changed_.push_back(change.page);
-    }
-    progress("reading a commit", BytesBetween(begin, record.lsa), BytesBetween(begin, commit.lsa));
+  const auto apply = [&](const PageChange& change) {
+    const PageImage before = Read(change.page);
+    if (change.page <= earlier.page_count()) earlier_pages_.Put(change.page, before);
+    std::string after = *before;
+    ApplyPageChange(change.ranges, Direction::kRedo, after);
+    Replace(change.page, *before, std::move(after), change.checksum_delta);
+    checksum_ ^= change.checksum_delta;
+    changed_.push_back(change.page);
+  };
+  reader.ForEachChange(apply, [&](Lsa at) {
+    progress("reading a commit", BytesBetween(begin, at), BytesBetween(begin, commit.lsa));
   });
   CheckWhole();
   std::ranges::sort(changed_);

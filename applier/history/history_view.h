@@ -43,8 +43,6 @@ class HistoryView final : public PageView {
   };
 
   HistoryView(const History& history, const Snapshot& snapshot, const Commit& commit);
-  // `lacks` tells whether a page is yet to get a commit's change.
-  void DeferRedo(const History& history, Lsa from, const std::function<bool(PageNumber, Lsa)>& lacks);
   void Defer(const PageChange& change, Direction direction);
   PageImage Replace(PageNumber page, const std::string& before, std::string after, std::uint64_t delta);
   void ShareMemory();

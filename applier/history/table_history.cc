@@ -16,15 +16,12 @@ constexpr std::size_t kLaterStepsBytesMax = 8 * kMiB;
 // SQLite raises the cookie with every change of schema.
 bool ChangesSchemaCookie(TransactionReader& reader, std::uint32_t page_size) {
   bool changes = false;
-  reader.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
-    for (ByteReader in(record.payload); !in.empty();) {
-      const PageChange change = TakePageChange(in);
-      if (change.page != 1) continue;
-      std::string before(page_size, '\0'), after = before;
-      ApplyPageChange(change.ranges, Direction::kUndo, before);
-      ApplyPageChange(change.ranges, Direction::kRedo, after);
-      changes = CountersIn(before).schema != CountersIn(after).schema;
-    }
+  reader.ForEachChange([&](const PageChange& change) {
+    if (change.page != 1) return;
+    std::string before(page_size, '\0'), after = before;
+    ApplyPageChange(change.ranges, Direction::kUndo, before);
+    ApplyPageChange(change.ranges, Direction::kRedo, after);
+    changes = CountersIn(before).schema != CountersIn(after).schema;
   });
   return changes;
 }

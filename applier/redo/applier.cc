@@ -128,15 +128,14 @@ void Applier::Dispatch(const Commit& commit, const Commit& previous) {
                 fmt::format("the primary started from a new snapshot at {}", ToString(commit.position())));
   }
   std::uint64_t checksum = previous.checksum;
-  reader_.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
+  const auto dispatch = [&](const LoggedChange& change) {
+    checksum ^= change.checksum_delta;
+    pool_.Add(change, change.record);
+    if (checksums_ != nullptr) AdvanceChecksum(*checksums_, change);
+  };
+  reader_.ForEachChange(dispatch, [&](Lsa record) {
     if (stopping_) throw Error(Fault::kCancelled, "redo was stopped");
-    dispatched_ = record.lsa;
-    for (ByteReader changes(record.payload); !changes.empty();) {
-      const PageChange change = TakePageChange(changes);
-      checksum ^= change.checksum_delta;
-      pool_.Add(change, record.lsa);
-      if (checksums_ != nullptr) AdvanceChecksum(*checksums_, change);
-    }
+    dispatched_ = record;
   });
   if (checksum != commit.checksum || commit.page_size != previous.page_size) {
     throw Error(Fault::kDamaged, fmt::format("the commit at {} does not follow from the one before",

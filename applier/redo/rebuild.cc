@@ -76,16 +76,15 @@ void RebuildFrom(const Snapshot& snapshot, const LogFolder& log, const Commit& t
     if (last_good != nullptr) *last_good = commit;
   };
   if (last_good != nullptr && snapshot.start == snapshot.end.lsa) finish(snapshot.end);
+  const auto redo = [&](const LoggedChange& change) {
+    if (!pages.map().Lacks(change.page, change.commit)) return;
+    checksum ^= change.checksum_delta;
+    if (wanted(change.page)) pool.Add(change, change.record);
+  };
   TransactionReader reader(log, snapshot.start);
   while (const Commit* commit = reader.Next(target.lsa)) {
-    reader.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
-      for (ByteReader changes(record.payload); !changes.empty();) {
-        const PageChange change = TakePageChange(changes);
-        if (!pages.map().Lacks(change.page, commit->lsa)) continue;
-        checksum ^= change.checksum_delta;
-        if (wanted(change.page)) pool.Add(change, record.lsa);
-      }
-      options.progress("redoing the log", BytesBetween(snapshot.start, record.lsa),
+    reader.ForEachChange(redo, [&](Lsa at) {
+      options.progress("redoing the log", BytesBetween(snapshot.start, at),
                        BytesBetween(snapshot.start, target.lsa));
     });
     if (last_good != nullptr && commit->lsa >= snapshot.end.lsa) finish(*commit);

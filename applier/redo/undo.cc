@@ -10,14 +10,11 @@ void Undo(const LogFolder& log, const Commit& shown, const Commit& target, PageT
   if (shown.lsa == target.lsa) return;
   RedoPool pool(database, workers, Direction::kUndo);
   std::uint64_t checksum = shown.checksum;
-  ForEachChangeBackwards(log, target.lsa, shown.lsa, [&](const Record& record, Lsa /*commit*/) {
-    for (ByteReader changes(record.payload); !changes.empty();) {
-      const PageChange change = TakePageChange(changes);
-      checksum ^= change.checksum_delta;
-      pool.Add(change, record.lsa);
-    }
-    progress("undoing commits", BytesBetween(record.lsa, shown.lsa), BytesBetween(target.lsa, shown.lsa));
-  });
+  ForEachChangeBackwards(log, target.lsa, shown.lsa, "undoing commits", progress,
+                         [&](const LoggedChange& change) {
+                           checksum ^= change.checksum_delta;
+                           pool.Add(change, change.record);
+                         });
   if (checksum != target.checksum) {
     throw Error(Fault::kDamaged,
                 fmt::format("the log does not lead back to the commit at {}", ToString(target.position())));

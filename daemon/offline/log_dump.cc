@@ -19,7 +19,7 @@ using Fields = nlohmann::ordered_json;
 
 void DumpPages(const Record& record, Fields& fields) {
   Fields& pages = fields["pages"] = Fields::array();
-  for (ByteReader changes(record.payload); !changes.empty();) pages.push_back(TakePageChange(changes).page);
+  ForEachChangeIn(record, {}, [&](const PageChange& change) { pages.push_back(change.page); });
 }
 
 void DumpCommit(const Record& record, Fields& fields) {

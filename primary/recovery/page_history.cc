@@ -97,11 +97,8 @@ Returns FindReturns(const DataFolder& folder, const Commit& last, const std::vec
         progress("comparing the database with its history", BytesBetween(snapshot.start, commit->lsa),
                  BytesBetween(snapshot.start, last.lsa));
         if (pages.empty()) continue;
-        reader.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
-          for (ByteReader changes(record.payload); !changes.empty();) {
-            const PageChange change = TakePageChange(changes);
-            if (images.map().Lacks(change.page, commit->lsa)) search.Redo(change, commit->lsa);
-          }
+        reader.ForEachChange([&](const LoggedChange& change) {
+          if (images.map().Lacks(change.page, change.commit)) search.Redo(change, change.commit);
         });
       }
       break;

@@ -2,8 +2,8 @@
 
 namespace redoubt {
 
-void ForEachChangeBackwards(const LogFolder& log, Lsa from, Lsa to,
-                            const std::function<void(const Record& record, Lsa commit)>& visit) {
+void ForEachChangeBackwards(const LogFolder& log, Lsa from, Lsa to, std::string_view what,
+                            const Progress& progress, const ChangeVisitor& visit) {
   constexpr std::uint64_t kStretchBytes = kMiB;
   if (from >= to) return;
   std::vector<Lsa> starts = {from};
@@ -20,7 +20,9 @@ void ForEachChangeBackwards(const LogFolder& log, Lsa from, Lsa to,
     for (auto record = stretch.rbegin(); record != stretch.rend(); ++record) {
       if (record->type() == RecordType::kCommit) commit = record->end.lsa;
       if (record->type() == RecordType::kAbort) commit.reset();
-      if (record->type() == RecordType::kPageChange && commit) visit(Unpack(*record), *commit);
+      if (record->type() != RecordType::kPageChange || !commit) continue;
+      ForEachChangeIn(Unpack(*record), *commit, visit);
+      progress(what, BytesBetween(record->lsa, to), BytesBetween(from, to));
     }
   }
 }

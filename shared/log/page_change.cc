@@ -63,6 +63,11 @@ PageChange TakePageChange(ByteReader& reader) {
   return change;
 }
 
+void ForEachChangeIn(const Record& record, Lsa commit, const ChangeVisitor& visit) {
+  for (ByteReader changes(record.payload); !changes.empty();)
+    visit({TakePageChange(changes), record.lsa, commit});
+}
+
 void ApplyPageChange(std::string_view ranges, Direction direction, std::span<char> image) {
   for (ByteReader reader(ranges); !reader.empty();) {
     const std::uint64_t skip = reader.Varint(), word = reader.Varint(), length = word >> 1;

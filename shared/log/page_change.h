@@ -4,9 +4,11 @@
 //   varint bytes since the last range, varint length << 1 | old bytes are all zeros, [old bytes], new bytes
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "shared/base/bytes.h"
+#include "shared/log/record.h"
 #include "shared/sqlite/page.h"
 
 namespace redoubt {
@@ -21,6 +23,15 @@ struct PageChange {
 std::uint64_t PutPageChange(std::string& out, PageNumber page, std::string_view before,
                             std::string_view after);
 PageChange TakePageChange(ByteReader& reader);
+
+// A change, and where it lies in the log.
+struct LoggedChange : PageChange {
+  Lsa record, commit;
+};
+using ChangeVisitor = std::function<void(const LoggedChange&)>;
+
+// The changes in one page-change record, which belongs to the commit at `commit`.
+void ForEachChangeIn(const Record& record, Lsa commit, const ChangeVisitor& visit);
 
 inline void AdvanceChecksum(PageChecksums& checksums, const PageChange& change) {
   if (change.page >= checksums.size()) checksums.resize(std::size_t{change.page} + 1);

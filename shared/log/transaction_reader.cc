@@ -74,6 +74,22 @@ void TransactionReader::ForEachRecord(std::initializer_list<RecordType> types,
   for (PackedRecord record; again.Next(commit_->lsa, record);) offer(record);
 }
 
+void TransactionReader::ForEachChange(const ChangeVisitor& visit, const std::function<void(Lsa)>& reached) {
+  ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
+    if (reached) reached(record.lsa);
+    ForEachChangeIn(record, commit_->lsa, visit);
+  });
+}
+
+void ForEachChange(const LogFolder& log, Lsa from, Lsa to, std::string_view what, const Progress& progress,
+                   const ChangeVisitor& visit) {
+  if (from >= to) return;
+  const std::function<void(Lsa)> report = [&](Lsa at) {
+    progress(what, BytesBetween(from, at), BytesBetween(from, to));
+  };
+  for (TransactionReader reader(log, from); reader.Next(to) != nullptr;) reader.ForEachChange(visit, report);
+}
+
 std::optional<Commit> CommitAt(const LogFolder& folder, Lsa lsa) {
   const auto record = LogReader(folder, folder.SegmentOf(lsa)).Seek(lsa);
   if (!record || record->type() != RecordType::kCommit) return std::nullopt;

@@ -3,7 +3,9 @@
 #include <functional>
 #include <initializer_list>
 
+#include "shared/base/progress.h"
 #include "shared/log/log_reader.h"
+#include "shared/log/page_change.h"
 
 namespace redoubt {
 
@@ -20,6 +22,8 @@ class TransactionReader {
   // The records of the transaction that Next last returned, in order.
   void ForEachRecord(std::initializer_list<RecordType> types,
                      const std::function<void(const Record&)>& visit);
+  // Its page changes. `reached` hears where each of their records starts, before that record's changes.
+  void ForEachChange(const ChangeVisitor& visit, const std::function<void(Lsa)>& reached = {});
 
   // How far it has read with no transaction open: past heartbeats, but never into an unfinished transaction.
   Lsa position() const { return position_; }
@@ -44,6 +48,11 @@ class TransactionReader {
   bool headless_ = false;  // The open transaction began before `from`.
   std::optional<Commit> commit_;
 };
+
+// Visits the page changes of the commits that end after `from` and by `to`, in order. `from` is as for
+// TransactionReader.
+void ForEachChange(const LogFolder& log, Lsa from, Lsa to, std::string_view what, const Progress& progress,
+                   const ChangeVisitor& visit);
 
 // The commit whose record ends at `lsa`, if there is one. Throws as LogReader does.
 std::optional<Commit> CommitAt(const LogFolder& folder, Lsa lsa);

@@ -11,17 +11,9 @@ namespace {
 
 void ForEachLackedChange(const LogFolder& log, const ScanMap& map, Lsa target, const Progress& progress,
                          const std::function<void(const PageChange&)>& visit) {
-  if (map.start() == target) return;
-  TransactionReader reader(log, map.start());
-  while (const Commit* commit = reader.Next(target)) {
-    reader.ForEachRecord({RecordType::kPageChange}, [&](const Record& record) {
-      for (ByteReader changes(record.payload); !changes.empty();) {
-        const PageChange change = TakePageChange(changes);
-        if (map.Lacks(change.page, commit->lsa)) visit(change);
-      }
-      progress("reading the log", BytesBetween(map.start(), record.lsa), BytesBetween(map.start(), target));
-    });
-  }
+  ForEachChange(log, map.start(), target, "reading the log", progress, [&](const LoggedChange& change) {
+    if (map.Lacks(change.page, change.commit)) visit(change);
+  });
 }
 
 }  // namespace
