@@ -1,4 +1,4 @@
-// Decides when the -wal may be copied into the database file, which destroys the old images of its pages.
+// Controls when the -wal is copied into the database file, which destroys the old images of its pages.
 //
 // At rest it shares read slot 0. That stops all backfill, yet lets a fully backfilled WAL restart.
 //
@@ -10,12 +10,14 @@
 // is *gated*: see read_slots.h. A writer that outruns capture or the disk gets longer gates, as a throttle.
 //
 // The write lock is never taken, so the application never sees SQLITE_BUSY.
+//
+// BackfillPlanner decides when, BackfillRound and BackfillGate hold the locks, and this ties them to capture.
 #pragma once
 
-#include <condition_variable>
-
+#include "primary/capture/backfill_gate.h"
+#include "primary/capture/backfill_planner.h"
+#include "primary/capture/backfill_round.h"
 #include "primary/capture/wal_tail.h"
-#include "shared/sqlite/read_slots.h"
 
 namespace redoubt {
 
@@ -34,7 +36,6 @@ class Backfill {
   };
 
   Backfill(DatabaseFile& database, Hooks hooks);
-  ~Backfill();
 
   // All of these are for the thread that owns the tail.
   // Call after each capture. Returns how soon it must be called again.
@@ -42,10 +43,10 @@ class Backfill {
   // One last round, so that the database file is whole without its -wal.
   void Finish(WalTail& tail);
 
-  bool in_round() const { return round_unreaped_; }
+  bool in_round() const { return round_.unreaped(); }
   // Whether the database file holds all that is captured, and no mark is held.
   bool IsSpent(const WalTail& tail) const {
-    return !round_unreaped_ && !slots_.has_mark() && index_.backfilled() >= tail.position().frame;
+    return !round_.unreaped() && !slots_.has_mark() && index_.backfilled() >= tail.position().frame;
   }
 
   // Leaves a -wal that SQLite can recover, whether or not all of it is captured.
@@ -54,54 +55,28 @@ class Backfill {
   void MendBehind(WalTail& tail);
 
  private:
-  struct GateLimits {
-    Duration closing, in_all;
-    std::uint64_t uncaptured_bytes;
-  };
-
   std::uint64_t Bytes(FrameNumber frames) const { return std::uint64_t{frames} * database_.page_size(); }
   Duration TendRounds(WalTail& tail);
+  BackfillPlanner::Checkpointer FindCheckpointer() const;
+  void StartRound(WalTail& tail);
+  void RunGatedRound(WalTail& tail, const GateLimits& limits);
+  bool AwaitRound(Instant deadline);
   bool Reap(WalTail& tail);
   bool HasLaterFrames(const WalPosition& position) const;
-  bool ApplicationAwaitsCheckpoint();
-  void StartRound(WalTail& tail);
+  Duration TrimFile(const WalTail& tail);
   void EndMending(WalTail& tail);
   void SyncWal();
-  Duration TrimFile(const WalTail& tail);
-  bool ThrottleIfOverflowing(WalTail& tail, FrameNumber head, std::uint64_t just_captured_bytes);
-  void Gate(WalTail& tail, const GateLimits& limits);
-  bool CloseGate(Instant deadline);
-  bool StartGateTimer(Instant deadline);
-  void StopGateTimer();
-  void OpenGate();
-  void OpenGateIfOverdue();
-  bool AwaitRound(Instant deadline);
-  void RunRound();
-  bool LetCheckpointThrough(FrameNumber target);
 
   DatabaseFile& database_;
   WalIndex& index_;
   const Hooks hooks_;
-
-  // The tail's thread's.
-  WalPosition seen_;
-  Instant last_growth_, next_idle_round_, application_waits_since_ = Instant::max();
-  FrameNumber last_round_ = 0, last_gate_ = 0, left_after_round_ = kUnusedMark;
-  bool round_unreaped_ = false, checkpoint_lock_seen_free_ = false, readers_in_the_way_ = false;
-  FrameNumber last_throttle_ = 0;
+  BackfillPlanner planner_;
   bool oversized_ = false;
-  Instant next_mending_, next_throttle_, next_trim_;
+  Instant next_mending_, next_trim_;
   Duration mending_pause_{};
-  std::uint64_t overflow_bytes_;
-
-  std::mutex mutex_;
-  std::condition_variable round_over_;
-  ReadSlots slots_;  // Other threads change it only while `gated_`.
-  Instant gate_deadline_;
-  bool running_ = false, gated_ = false, gate_opens_after_round_ = false, overtaken_ = false;
-  FrameNumber backfilled_before_ = 0, backfilled_ = 0;
-  std::atomic<bool> stopping_ = false;
-  Task gate_timer_, round_;
+  ReadSlots slots_;
+  BackfillGate gate_;
+  BackfillRound round_;
 };
 
 }  // namespace redoubt
