@@ -24,7 +24,7 @@ include(cmake/dashboard.cmake)
 
 add_subdirectory(proto)
 redoubt_folder(shared USES redoubt_proto fmt::fmt SQLite::SQLite3 PkgConfig::xxhash
-               PRIVATE gRPC::grpc++ OpenSSL::Crypto PkgConfig::lz4 spdlog::spdlog absl::time absl::strings absl::cleanup
+               PRIVATE gRPC::grpc++ OpenSSL::SSL PkgConfig::lz4 spdlog::spdlog absl::time absl::strings absl::cleanup
                        nlohmann_json::nlohmann_json)
 redoubt_folder(applier USES redoubt_shared PRIVATE absl::strings absl::cleanup)
 redoubt_folder(primary USES redoubt_shared redoubt_applier EXCEPT "/primary/guard/" PRIVATE absl::cleanup)

@@ -9,6 +9,7 @@
 
 #include <malloc.h>
 #include "daemon/application/application.h"
+#include "daemon/election/etcd_client.h"
 #include "daemon/monitoring/http_server.h"
 #include "daemon/node.h"
 #include "daemon/version.h"
@@ -41,8 +42,8 @@ class Daemon {
   Daemon(const ServeOptions& options, bool reconfigurable)
       : options_(options.node),
         reconfigurable_(reconfigurable),
-        node_(options_,
-              LoadCredentials(options_.keys, std::ranges::any_of(options.databases, StartsNewPrimary))),
+        keys_(options_.keys, std::ranges::any_of(options.databases, StartsNewPrimary)),
+        node_(options_, keys_),
         http_(options_.http.empty() ? nullptr : std::make_unique<HttpServer>(options_.http, node_)),
         application_(
             options_.application, node_.context().name, [this](int status) { RequestExit(status); },
@@ -59,9 +60,12 @@ class Daemon {
     for (int signal = 0; ::sigwait(&signals, &signal) == 0;) {
       if (signal == SIGUSR1) {
         application_.Restart();
-      } else if (signal == SIGHUP && reconfigurable_) {
-        Reload(load);
-      } else if (signal == SIGHUP || signal == SIGUSR2) {
+      } else if (signal == SIGHUP) {
+        if (reconfigurable_) Reload(load);
+        keys_.Reload(options_.keys);
+        EtcdClient::ReloadAll();
+        if (!reconfigurable_) application_.Forward(signal);
+      } else if (signal == SIGUSR2) {
         application_.Forward(signal);
       } else {
         return Stop(signal);
@@ -116,6 +120,7 @@ class Daemon {
     ConfigureLogging(options.node.log_level, options.node.log_format);
     options_.log_level = options.node.log_level;
     options_.log_format = options.node.log_format;
+    options_.keys = options.node.keys;
     if (options.node != options_) {
       Say(Level::kWarning, {}, "the node's own options have changed; restart the daemon to apply them");
     }
@@ -147,6 +152,7 @@ class Daemon {
   const bool reconfigurable_;
   std::atomic<int> exit_status_ = kNoStatus;
   std::map<std::string, DatabaseOptions> served_;
+  NodeKeys keys_;
   Node node_;
   std::unique_ptr<HttpServer> http_;
   Application application_;

@@ -9,8 +9,8 @@ namespace redoubt {
 // `redoubt serve`: runs until a signal or its application ends it, and returns the exit status. It must be
 // called before any thread starts.
 //
-// With `reconfigurable`, SIGHUP calls `load` again, and a database that cannot start is only reported.
-// Without, it ends the daemon.
+// SIGHUP reloads the keys. With `reconfigurable`, it also calls `load` again, and a database that cannot
+// start is only reported. Without, it ends the daemon.
 int RunDaemon(const std::function<ServeOptions()>& load, bool reconfigurable);
 
 }  // namespace redoubt

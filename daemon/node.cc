@@ -29,12 +29,12 @@ class Node::PeerChannel : public Channel {
   PeerChannel(const Node& node, std::shared_ptr<Channel> channel)
       : node_(node), channel_(std::move(channel)) {}
 
-  std::shared_ptr<Call> Open(std::string_view path, const Message& request) override {
-    if (!node_.serves_several_) return channel_->Open(path, request);
+  std::shared_ptr<Call> Open(std::string_view path, const Message& request, const Headers& headers) override {
+    if (!node_.serves_several_) return channel_->Open(path, request, headers);
     v1::Addressed addressed;
     addressed.ParseFromString(request.SerializeAsString());
     addressed.set_exact_name(true);
-    return channel_->Open(path, addressed);
+    return channel_->Open(path, addressed, headers);
   }
 
  private:
@@ -42,9 +42,9 @@ class Node::PeerChannel : public Channel {
   const std::shared_ptr<Channel> channel_;
 };
 
-Node::Node(const NodeOptions& options, Credentials credentials)
-    : credentials_(std::move(credentials)),
-      server_(Server::Listen(options.listen, credentials_, std::bind_front(&Node::Route, this))) {
+Node::Node(const NodeOptions& options, const NodeKeys& keys)
+    : keys_(keys),
+      server_(Server::Listen(options.listen, keys_.keyring(), std::bind_front(&Node::Route, this))) {
   HostAndPort address = HostAndPort::Parse(options.listen);
   address.port = server_->port();
   if (address.wildcard()) address.host = HostName();
@@ -129,10 +129,17 @@ v1::NodeStatus Node::Status(const v1::StatusRequest& request) const {
   status.set_node(context_.name);
   status.set_address(context_.address);
   status.set_version(kVersion);
+  status.set_certificate_expires(keys_.keyring()->Get()->validity.ExpiryText());
+  const std::string key_problem = keys_.Problem();
   for (const auto& [name, database] : chosen) {
     v1::DatabaseStatus& described = *status.add_databases();
     described.set_name(name);
     database->Describe(described);
+    if (!key_problem.empty()) {
+      described.set_problem(described.problem().empty() ? key_problem
+                                                        : key_problem + "; also, " + described.problem());
+      described.set_healthy(false);
+    }
     auto& events = *described.mutable_events();
     const int surplus = events.size() - kEventsInAll / static_cast<int>(chosen.size());
     if (surplus > 0) events.DeleteSubrange(0, surplus);
@@ -167,7 +174,7 @@ std::shared_ptr<Channel> Node::Connect(const std::string& address) {
     std::erase_if(channels_, [](const auto& entry) { return entry.second.use_count() == 1; });
   }
   std::shared_ptr<Channel>& channel = channels_[address];
-  if (!channel) channel = std::make_shared<PeerChannel>(*this, Channel::To(address, credentials_));
+  if (!channel) channel = std::make_shared<PeerChannel>(*this, Channel::To(address, keys_.keyring()));
   return channel;
 }
 

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "daemon/config/settings.h"
+#include "daemon/node_keys.h"
 #include "daemon/served_database.h"
 
 namespace redoubt {
@@ -13,7 +14,7 @@ namespace redoubt {
 class Node {
  public:
   // Takes the port. While it is not open, callers are told to try again.
-  Node(const NodeOptions& options, Credentials credentials);
+  Node(const NodeOptions& options, const NodeKeys& keys);
   ~Node();
 
   const NodeContext& context() const { return context_; }
@@ -42,7 +43,7 @@ class Node {
   // If `or_only`, the daemon's only database answers to any name.
   const Databases::value_type& Find(const std::string& name, bool or_only) const;
 
-  const Credentials credentials_;
+  const NodeKeys& keys_;
   const Router<> router_ = Routes();
   NodeContext context_;
   std::atomic<bool> serves_several_ = false;

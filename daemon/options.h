@@ -19,6 +19,8 @@ struct EtcdOptions {
   std::vector<std::string> endpoints;  // None unless failover is automatic.
   std::string prefix = "/redoubt";
   Path authority, certificate, private_key;  // TLS is on if there is an authority.
+  std::string user;                          // Empty unless etcd wants a password.
+  Path password_file;
   Duration lease_ttl = 4s;
   unsigned priority = 100;
 

@@ -14,7 +14,7 @@ Parameters Client::parameters() {
 }
 
 Channel& Client::channel() {
-  if (!channel_) channel_ = Channel::To(node, LoadCredentials(keys));
+  if (!channel_) channel_ = Channel::To(node, std::make_shared<Keyring>(LoadCredentials(keys)));
   return *channel_;
 }
 

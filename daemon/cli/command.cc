@@ -28,7 +28,8 @@ The application needs no change.
 
 constexpr const char* kManualEnd = R"(.SH SIGNALS
 SIGTERM and SIGINT stop a daemon once it has shipped what is committed.
-SIGHUP rereads the file of \-\-config.
+SIGHUP rereads the keys, the certificates and the password for etcd.
+It then rereads the file of \-\-config or, without one, is passed on to the command of \-\-exec.
 SIGUSR1 restarts the command of \-\-exec.
 .SH EXIT STATUS
 0 when done, 1 on failure, 2 on bad usage.

@@ -3,6 +3,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/config/config_file.h"
 #include "daemon/daemon.h"
+#include "daemon/election/etcd_client.h"
 #include "shared/base/text.h"
 
 namespace redoubt {
@@ -43,6 +44,7 @@ class ServeArguments {
     const ServeOptions options = Load();
     if (!options.node.keys.authority.empty()) LoadCredentials(options.node.keys);
     for (const DatabaseOptions& database : options.databases) {
+      EtcdClient::CheckFiles(database.etcd);
       PrintResult(Printable(fmt::format("{}: {}{}", database.name, database.path.native(),
                                         database.follow.empty() ? "" : ", following " + database.follow)) +
                   '\n');

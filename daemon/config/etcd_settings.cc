@@ -44,6 +44,9 @@ Parameters ParametersOf(EtcdOptions& etcd) {
       parameter::Location("--etcd-ca", "FILE", "Use TLS to etcd, trusting this authority", etcd.authority),
       parameter::Location("--etcd-cert", "FILE", "The certificate to show to etcd", etcd.certificate),
       parameter::Location("--etcd-key", "FILE", "That certificate's private key", etcd.private_key),
+      parameter::Name("--etcd-user", "NAME", "Log in to etcd as this user", etcd.user),
+      parameter::Location("--etcd-password-file", "FILE", "The file that holds that user's password",
+                          etcd.password_file),
       parameter::Span("--lease-ttl", "How long a silent primary keeps its place", etcd.lease_ttl),
       parameter::Count("--priority", "Of standbys with equal logs, the highest takes over", etcd.priority, 0,
                        1000),
@@ -63,6 +66,12 @@ void Complete(EtcdOptions& etcd) {
       (!etcd.certificate.empty() && etcd.authority.empty())) {
     throw Error(Fault::kUsage, "--etcd-cert and --etcd-key go together, and need --etcd-ca");
   }
+  // etcdctl takes NAME:PASSWORD, which messages would then show.
+  if (etcd.user.find(':') != std::string::npos) {
+    throw Error(Fault::kUsage, "--etcd-user takes a name alone", "put the password in --etcd-password-file");
+  }
+  if (etcd.user.empty() != etcd.password_file.empty())
+    throw Error(Fault::kUsage, "--etcd-user and --etcd-password-file go together");
   while (etcd.prefix.ends_with('/')) etcd.prefix.pop_back();
   for (std::string& endpoint : etcd.endpoints) endpoint = EtcdAddress(endpoint, !etcd.authority.empty());
 }

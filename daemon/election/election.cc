@@ -122,7 +122,8 @@ void Election::AskEtcd() {
     failure = error.what();
   }
   lock.lock();
-  if (failure.empty() != etcd_failure_.empty()) {
+  // While etcd refuses writes alone, requests fail and succeed by turns.
+  if (failure.empty() != etcd_failure_.empty() && keys_.client().WriteObstacle().empty()) {
     Say(reply ? Level::kInfo : Level::kWarning, database_, reply ? "etcd answers again" : failure);
   }
   etcd_failure_ = failure;
@@ -173,10 +174,12 @@ ElectionSummary Election::Summary() const {
 std::string Election::Describe(v1::ElectionStatus& status) const {
   const std::lock_guard lock(mutex_);
   std::string problem = DescribeElection(elector_.Summary(), etcd_failure_, keys_.NameKey(), status);
-  if (own_failure_.empty()) return problem;
+  status.set_certificate_expires(keys_.client().CertificateExpiry());
+  std::string failure = own_failure_.empty() ? keys_.client().WriteObstacle() : own_failure_;
+  if (failure.empty()) return problem;
   status.set_may_lead(false);
-  status.set_obstacle(own_failure_);
-  return own_failure_;
+  status.set_obstacle(failure);
+  return failure;
 }
 
 }  // namespace redoubt

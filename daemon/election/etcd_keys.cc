@@ -1,16 +1,11 @@
 #include "daemon/election/etcd_keys.h"
 
-#include <map>
-#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "etcd/etcd.pb.h"
 
 namespace redoubt {
 namespace {
-
-constexpr const char* kTxnMethod = "/etcdserverpb.KV/Txn";
-constexpr std::size_t kPemBytesMax = kMiB;
 
 // Identities are text, since readers of JSON round large numbers.
 std::string IdText(std::uint64_t id) { return fmt::format("{:016x}", id); }
@@ -46,30 +41,6 @@ std::optional<LeaderRecord> DecodeLeaderRecord(std::uint64_t database_id, const 
   }
 }
 
-std::string ReadPem(const Path& path) {
-  if (path.empty()) return {};
-  std::string text = ReadBytes(*RealFileSystem().Open(path, OpenMode::kRead), 0, kPemBytesMax);
-  if (text.find("-----BEGIN ") != std::string::npos) return text;
-  throw Error(Fault::kUsage, fmt::format("{} is not a PEM file", path.native()),
-              "give the file that etcdctl takes");
-}
-
-// All the databases of a daemon share one connection to each endpoint.
-std::shared_ptr<Channel> EtcdChannel(const std::string& endpoint, const EtcdOptions& options) {
-  static std::mutex mutex;
-  static std::map<std::vector<std::string>, std::weak_ptr<Channel>> channels;
-  const std::lock_guard lock(mutex);
-  auto& cached = channels[{endpoint, options.authority, options.certificate}];
-  std::shared_ptr<Channel> channel = cached.lock();
-  if (channel) return channel;
-  std::optional<Credentials> credentials;
-  if (!options.authority.empty()) {
-    credentials = {ReadPem(options.authority), ReadPem(options.certificate), ReadPem(options.private_key)};
-  }
-  cached = channel = Channel::To(endpoint, credentials);
-  return channel;
-}
-
 // An empty value stands for a missing key.
 void RequireValue(etcd::Transaction& transaction, const std::string& key, const std::string& value) {
   etcd::Condition& condition = *transaction.add_conditions();
@@ -90,20 +61,14 @@ void PutValue(etcd::Transaction& transaction, const std::string& key, const std:
 }  // namespace
 
 EtcdKeys::EtcdKeys(const EtcdOptions& options, std::string database, Duration timeout)
-    : options_(options), database_(std::move(database)), timeout_(timeout) {
-  for (const std::string& endpoint : options.endpoints) channels_.push_back(EtcdChannel(endpoint, options));
-}
+    : options_(options), database_(std::move(database)), client_(EtcdClient::For(options, timeout)) {}
 
 EtcdReply EtcdKeys::Exchange(std::uint64_t database_id, const EtcdRequest& request) {
   etcd::Lease lease;
   if (request.kind == EtcdRequest::Kind::kGrant) {
-    etcd::Grant grant;
-    grant.set_seconds(std::chrono::ceil<std::chrono::seconds>(options_.lease_ttl).count());
-    Ask("/etcdserverpb.Lease/LeaseGrant", grant, lease);
+    lease = client_->GrantLease(options_.lease_ttl);
   } else if (request.kind == EtcdRequest::Kind::kRenew) {
-    etcd::Renewal renewal;
-    renewal.set_lease(request.lease);
-    Ask("/etcdserverpb.Lease/LeaseKeepAlive", renewal, lease);
+    lease = client_->RenewLease(request.lease);
   } else {
     return Transact(database_id, request);
   }
@@ -128,8 +93,7 @@ EtcdReply EtcdKeys::Transact(std::uint64_t database_id, const EtcdRequest& reque
     transaction.add_then()->mutable_get()->set_key(key);
     transaction.add_otherwise()->mutable_get()->set_key(key);
   }
-  etcd::Outcome outcome;
-  Ask(kTxnMethod, transaction, outcome);
+  const etcd::Outcome outcome = client_->Transact(transaction);
 
   std::vector<std::optional<etcd::Entry>> entries;
   for (const etcd::Result& result : outcome.results()) {
@@ -151,7 +115,7 @@ EtcdReply EtcdKeys::Transact(std::uint64_t database_id, const EtcdRequest& reque
 
 EtcdState EtcdKeys::Read(std::uint64_t database_id) {
   EtcdState state;
-  OnAnyEndpoint([&] { state = Transact(database_id, {}).state; });
+  client_->OnAnyEndpoint([&] { state = Transact(database_id, {}).state; });
   return state;
 }
 
@@ -159,33 +123,7 @@ void EtcdKeys::SetPaused(std::uint64_t database_id, bool paused) {
   etcd::Transaction transaction;
   if (paused) PutValue(transaction, KeyOf(database_id, "paused"), FormatTime(WallNow()));
   if (!paused) transaction.add_then()->mutable_remove()->set_key(KeyOf(database_id, "paused"));
-  etcd::Outcome outcome;
-  OnAnyEndpoint([&] { Ask(kTxnMethod, transaction, outcome); });
-}
-
-void EtcdKeys::OnAnyEndpoint(const Callback& attempt) const {
-  for (std::size_t left = channels_.size();; --left) {
-    try {
-      return attempt();
-    } catch (const Error&) {
-      if (left == 0) throw;
-    }
-  }
-}
-
-void EtcdKeys::Ask(const char* method, const Message& request, Message& reply) {
-  const std::size_t index = current_;
-  try {
-    ReadOnlyReply(*channels_[index]->Open(method, request), reply, timeout_);
-  } catch (const Error& error) {
-    current_ = (index + 1) % channels_.size();
-    // The rest is advice on redoubt's own peers.
-    const std::string_view text = error.what();
-    throw Error(
-        Fault::kUnreachable,
-        fmt::format("etcd at {} failed: {}", options_.endpoints[index], text.substr(0, text.find("; "))),
-        "check etcd, and the --etcd options");
-  }
+  client_->OnAnyEndpoint([&] { client_->Transact(transaction); });
 }
 
 std::string EtcdKeys::NameKey() const { return fmt::format("{}/names/{}", options_.prefix, database_); }

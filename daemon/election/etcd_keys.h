@@ -9,16 +9,15 @@
 #include <atomic>
 #include <memory>
 
+#include "daemon/election/etcd_client.h"
 #include "daemon/election/facts.h"
-#include "daemon/options.h"
-#include "shared/rpc/rpc.h"
 
 namespace redoubt {
 
 // Calls wait, and throw on failure, after which the next call tries the next endpoint.
 class EtcdKeys {
  public:
-  // Throws if a certificate cannot be read.
+  // Throws if a certificate or the password cannot be read.
   EtcdKeys(const EtcdOptions& options, std::string database, Duration timeout);
 
   // One at a time.
@@ -28,18 +27,15 @@ class EtcdKeys {
   void SetPaused(std::uint64_t database_id, bool paused);
 
   std::string NameKey() const;
+  const EtcdClient& client() const { return *client_; }
 
  private:
   EtcdReply Transact(std::uint64_t database_id, const EtcdRequest& request);
-  void OnAnyEndpoint(const Callback& attempt) const;
-  void Ask(const char* method, const Message& request, Message& reply);
   std::string KeyOf(std::uint64_t database_id, std::string_view leaf) const;
 
   const EtcdOptions options_;
   const std::string database_;
-  const Duration timeout_;
-  std::vector<std::shared_ptr<Channel>> channels_;
-  std::atomic<std::size_t> current_ = 0;
+  const std::shared_ptr<EtcdClient> client_;
   std::atomic<bool> name_taken_ = false;  // As last read.
 };
 

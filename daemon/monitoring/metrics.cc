@@ -40,6 +40,8 @@ class Sampler {
   std::vector<prometheus::ClientMetric::Label> labels_;
 };
 
+double Since1970(const std::string& time) { return Seconds(ParseTime(time, {}).time_since_epoch()); }
+
 void SampleFollower(const Sampler& add, const v1::FollowerStatus& follower) {
   add("follower_connected", follower.connected(), "Whether the follower is in contact.");
   add("follower_in_sync", follower.in_sync(), "Whether guarded commits wait for the follower.");
@@ -65,14 +67,10 @@ void SampleStorage(const Sampler& add, const v1::StorageStatus& storage) {
   add("snapshots", storage.snapshots(), "Snapshots kept.");
   if (storage.restorable_from().empty()) return;
   add("storage_free_bytes", storage.free_bytes(), "Free space on the data directory's disk.");
-  const auto since_1970 = [](const std::string& time) {
-    return Seconds(ParseTime(time, {}).time_since_epoch());
-  };
-  add("restorable_from_timestamp_seconds", since_1970(storage.restorable_from()),
+  add("restorable_from_timestamp_seconds", Since1970(storage.restorable_from()),
       "The earliest restorable moment.");
   if (storage.restorable_to().empty()) return;
-  add("restorable_to_timestamp_seconds", since_1970(storage.restorable_to()),
-      "The latest restorable moment.");
+  add("restorable_to_timestamp_seconds", Since1970(storage.restorable_to()), "The latest restorable moment.");
 }
 
 void SampleElection(const Sampler& add, const v1::ElectionStatus& election) {
@@ -80,6 +78,10 @@ void SampleElection(const Sampler& add, const v1::ElectionStatus& election) {
   add("lease_remaining_seconds", election.lease_seconds(), "What is left of this node's lease.");
   add("failover_paused", election.paused(), "Whether automatic failover is paused.");
   add("may_lead", election.may_lead(), "Whether this node leads, or could take over now.");
+  if (!election.certificate_expires().empty()) {
+    add("etcd_certificate_expiry_timestamp_seconds", Since1970(election.certificate_expires()),
+        "When the certificate for etcd, or its authority's, expires.");
+  }
   if (!election.obstacle().empty())
     add.With("reason", election.obstacle())("lead_obstacle", 1, "Why this node may not lead.");
   for (const std::string& member : std::set(election.in_sync().begin(), election.in_sync().end()))
@@ -139,6 +141,10 @@ std::string MetricsText(const v1::NodeStatus& status) {
   const Sampler add(families);
   add.With("node", status.node())
       .With("version", status.version())("build_info", 1, "The node's name and version.");
+  if (!status.certificate_expires().empty()) {
+    add("certificate_expiry_timestamp_seconds", Since1970(status.certificate_expires()),
+        "When this node's certificate, or its authority's, expires.");
+  }
   for (const v1::DatabaseStatus& database : status.databases()) {
     SampleDatabase(add.With("database", database.name()), database);
   }

@@ -53,6 +53,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} set commits of {{ $labels.database }} aside. Replay those that you want, then delete the folder."
+      - alert: RedoubtCertificateExpiring
+        expr: redoubt_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} has under 14 days left. Renew it, and send the daemon SIGHUP."
+      - alert: RedoubtEtcdCertificateExpiring
+        expr: min without (database) (redoubt_etcd_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate for etcd on {{ $labels.instance }} has under 14 days left. Renew it, and send the daemon SIGHUP."
       - alert: RedoubtEtcdUnreachable
         expr: redoubt_etcd_reachable == 0
         for: 1m

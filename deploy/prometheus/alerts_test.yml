@@ -17,6 +17,8 @@ tests:
       - {series: 'redoubt_storage_bytes{instance="a",kind="database"}', values: 5e9x20}
       - {series: 'redoubt_unguarded_commits_total{instance="a"}', values: 3x20}
       - {series: 'redoubt_diverged_folders{instance="a"}', values: 0x20}
+      - {series: 'redoubt_certificate_expiry_timestamp_seconds{instance="a"}', values: 1300000x20}
+      - {series: 'redoubt_etcd_certificate_expiry_timestamp_seconds{instance="a",database="app"}', values: 1300000x20}
       - {series: 'redoubt_etcd_reachable{instance="a"}', values: 1x20}
       - {series: 'redoubt_may_lead{instance="a",database="app"}', values: 1x20}
       - {series: 'redoubt_may_lead{instance="b",database="app"}', values: 1x20}
@@ -38,6 +40,8 @@ tests:
       - {series: 'redoubt_storage_bytes{database="app",kind="database"}', values: 5e9x20}
       - {series: 'redoubt_unguarded_commits_total{database="app"}', values: 0x15 1x4}
       - {series: 'redoubt_diverged_folders{database="app"}', values: 1x20}
+      - {series: 'redoubt_certificate_expiry_timestamp_seconds{instance="a"}', values: 1200000x20}
+      - {series: 'redoubt_etcd_certificate_expiry_timestamp_seconds{database="app"}', values: 1200000x20}
       - {series: 'redoubt_etcd_reachable{database="app"}', values: 0x20}
       - {series: 'redoubt_may_lead{instance="a",database="app"}', values: 1x20}
       - {series: 'redoubt_may_lead{instance="b",database="app"}', values: 0x20}
@@ -54,5 +58,7 @@ tests:
           - {value: 1, labels: '{alertname="RedoubtDiskLow",database="app"}'}
           - {value: 1, labels: '{alertname="RedoubtUnguardedCommits",database="app"}'}
           - {value: 1, labels: '{alertname="RedoubtDiverged",database="app"}'}
+          - {value: 1, labels: '{alertname="RedoubtCertificateExpiring"}'}
+          - {value: 1, labels: '{alertname="RedoubtEtcdCertificateExpiring"}'}
           - {value: 1, labels: '{alertname="RedoubtEtcdUnreachable",database="app"}'}
           - {value: 1, labels: '{alertname="RedoubtNoCandidate",database="app"}'}

@@ -17,26 +17,17 @@ namespace {
 template <typename T>
 using OpenSslPtr = std::unique_ptr<T, void (*)(T*)>;
 
-OpenSslPtr<BIO> ReaderOf(const std::string& pem) {
-  return {BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free_all};
-}
-
-OpenSslPtr<X509> CertificateIn(const std::string& pem) {
-  return {PEM_read_bio_X509(ReaderOf(pem).get(), nullptr, nullptr, nullptr), X509_free};
-}
-
-bool KeyFitsCertificate(const Credentials& credentials) {
-  const auto no_passphrase = [](char*, int, int, void*) { return 0; };
-  const OpenSslPtr<EVP_PKEY> key(
-      PEM_read_bio_PrivateKey(ReaderOf(credentials.private_key).get(), nullptr, no_passphrase, nullptr),
-      EVP_PKEY_free);
-  const OpenSslPtr<X509> certificate = CertificateIn(credentials.certificate);
-  return key && certificate && X509_check_private_key(certificate.get(), key.get()) == 1;
-}
-
 std::string ReadPem(const Path& path) {
   PosixFile file(path, O_RDONLY);
   return ReadBytes(file, 0, std::min(file.Size(), kMiB));
+}
+
+std::string ReadCertificates(const Path& path) {
+  std::string pem = ReadPem(path);
+  if (HoldsCertificates(pem)) return pem;
+  throw Error(Fault::kRefused,
+              fmt::format("{} holds no certificate, or one that is not whole", path.native()),
+              "give it in PEM form");
 }
 
 }  // namespace
@@ -103,7 +94,7 @@ Credentials LoadClusterKey(const Path& file) {
   }
   const std::string pem = ReadPem(file);
   Credentials credentials{pem, pem, pem, kClusterKeyName};
-  if (!KeyFitsCertificate(credentials)) {
+  if (!HoldsCertificates(pem) || !KeyFitsCertificate(credentials)) {
     throw Error(Fault::kRefused, fmt::format("{} is not a cluster key, or not a whole one", file.native()),
                 kRemedy);
   }
@@ -111,17 +102,23 @@ Credentials LoadClusterKey(const Path& file) {
 }
 
 Credentials LoadCertificates(const Path& authority, const Path& certificate, const Path& private_key) {
-  Credentials credentials{ReadPem(authority), ReadPem(certificate), ReadPem(private_key), {}};
-  if (!CertificateIn(credentials.roots)) {
-    throw Error(Fault::kRefused, fmt::format("{} holds no certificate", authority.native()),
-                "give the authority's certificate in PEM form");
-  }
+  Credentials credentials{
+      ReadCertificates(authority), ReadCertificates(certificate), ReadPem(private_key), {}};
   if (!KeyFitsCertificate(credentials)) {
     throw Error(Fault::kRefused,
                 fmt::format("{} is not the private key of {}", private_key.native(), certificate.native()),
                 "give both in PEM form, the key without a passphrase");
   }
   return credentials;
+}
+
+Credentials LoadAuthority(const Path& authority) { return {.roots = ReadCertificates(authority)}; }
+
+void RequireCurrent(const Credentials& credentials, const Path& certificate) {
+  const std::string lapse = ValidityOf(credentials).LapseAt(WallNow());
+  if (lapse.empty()) return;
+  throw Error(Fault::kRefused, fmt::format("{}, or its authority, {}", certificate.native(), lapse),
+              "renew it, or correct the clock");
 }
 
 }  // namespace redoubt

@@ -1,5 +1,6 @@
 // The cluster key: one PEM file with a private key and its self-signed certificate. Every node and client
-// presents it and trusts nothing else.
+// presents it and trusts nothing else. Of several keys in one file, the first is presented and all are
+// trusted.
 #pragma once
 
 #include "shared/fs/file_system.h"
@@ -21,5 +22,10 @@ Credentials LoadClusterKey(const Path& file);
 
 // An operator's own authority, with a certificate that it signed.
 Credentials LoadCertificates(const Path& authority, const Path& certificate, const Path& private_key);
+// For a client that shows no certificate.
+Credentials LoadAuthority(const Path& authority);
+
+// Throws unless they are valid now. `certificate` is the file to name.
+void RequireCurrent(const Credentials& credentials, const Path& certificate);
 
 }  // namespace redoubt

@@ -1,6 +1,7 @@
 // Channels and servers on gRPC's generic asynchronous API. No other file includes gRPC.
 #include <google/protobuf/stubs/logging.h>
 #include <grpc/grpc.h>
+#include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/async_generic_service.h>
@@ -16,6 +17,7 @@
 
 #include "shared/base/logging.h"
 #include "shared/rpc/call_lanes.h"
+#include "shared/rpc/connection_failure.h"
 #include "shared/rpc/queued_call.h"
 
 namespace redoubt {
@@ -50,39 +52,10 @@ constexpr std::pair<const char*, int> kClientArguments[] = {
 constexpr std::pair<const char*, int> kServerArguments[] = {
     {GRPC_ARG_KEEPALIVE_TIME_MS, 6000}, {GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0}, {GRPC_ARG_ALLOW_REUSEPORT, 0}};
 
-Error ErrorFromStatus(const grpc::Status& status, bool own, const std::string& address) {
-  const std::string& text = status.error_message();
+Fault FaultOf(const grpc::Status& status) {
   const auto* known =
       std::ranges::find(kStatusCodes, status.error_code(), [](auto pair) { return pair.second; });
-  const Fault fault = known == std::end(kStatusCodes) ? Fault::kFailed : known->first;
-  if (own) return {fault, text};
-  const auto mentions = [&](const char* words) { return text.find(words) != std::string::npos; };
-  const auto unreachable = [&](const std::string& cause, const char* remedy) {
-    return Error(Fault::kUnreachable, fmt::format("cannot reach {}: {}", address, cause), remedy);
-  };
-  if (fault != Fault::kUnreachable && fault != Fault::kCancelled) {
-    return {fault, fmt::format("the call to {} failed: {}", address, text)};
-  }
-  if (mentions("Connection refused")) {
-    return unreachable("nothing listens there", "check that the daemon is running, and its address");
-  }
-  if (mentions("certificate verify failed") || mentions("alert")) {
-    return unreachable("it has a different cluster key or certificate authority",
-                       "copy the primary's cluster.key to this machine, or name it with --key");
-  }
-  if (mentions("is not in peer certificate")) {
-    return unreachable("its certificate is for another name", "use a name that the certificate lists");
-  }
-  if (mentions("wrong version number")) {
-    return unreachable("what listens there does not speak TLS", "use the --listen address, not the HTTP one");
-  }
-  if (mentions("DNS resolution failed")) return unreachable("its name is not known", "check the spelling");
-  if (mentions("failed to connect")) {
-    return unreachable(fmt::format("no connection was made ({})", text.substr(text.rfind(": ") + 2)),
-                       "check the address, the network, and that it accepts this side's key or certificate");
-  }
-  return {Fault::kUnreachable, fmt::format("lost the connection to {} ({})", address, text),
-          "check that it is running, and the network to it"};
+  return known == std::end(kStatusCodes) ? Fault::kFailed : known->first;
 }
 
 // A completion queue, and the thread that runs its completions for as long as anything uses it.
@@ -177,7 +150,7 @@ class GrpcWire : public Wire, public std::enable_shared_from_this<Wire> {
 
 class ClientWire : public GrpcWire<grpc::ClientContext, grpc::GenericClientAsyncReaderWriter> {
  public:
-  explicit ClientWire(std::string address) : address_(std::move(address)) {}
+  explicit ClientWire(std::shared_ptr<FailureExplainer> explainer) : explainer_(std::move(explainer)) {}
 
   void StartClose(const std::optional<Error>&) override {
     stream->WritesDone(Then([](bool) {}));
@@ -187,12 +160,19 @@ class ClientWire : public GrpcWire<grpc::ClientContext, grpc::GenericClientAsync
   void ReadFailed() override {
     stream->Finish(&status_, Then([this](bool) {
       if (status_.ok()) return call->End({});
-      const bool own = context.GetServerTrailingMetadata().contains(kOwnErrorTrailer);
-      call->End(ErrorFromStatus(status_, own, address_));
+      const Fault fault = FaultOf(status_);
+      const std::string text = status_.error_message();
+      if (context.GetServerTrailingMetadata().contains(kOwnErrorTrailer))
+        return call->End(Error(fault, text));
+      if (fault != Fault::kUnreachable && fault != Fault::kCancelled) {
+        return call->End(Error(fault, fmt::format("the call to {} failed: {}", explainer_->address(), text)),
+                         Refusal{text});
+      }
+      explainer_->Explain(text, [ending = call](const Error& error) { ending->End(error); });
     }));
   }
 
-  std::string address_;
+  const std::shared_ptr<FailureExplainer> explainer_;
   grpc::Status status_;
 };
 
@@ -227,19 +207,16 @@ class ServerWire : public GrpcWire<grpc::GenericServerContext, grpc::GenericServ
 
 class GrpcChannel : public Channel {
  public:
-  GrpcChannel(std::string address, const std::optional<Credentials>& tls)
+  GrpcChannel(std::string address, std::shared_ptr<const Keyring> keyring)
       : address_(std::move(address)),
-        credentials_(tls ? grpc::SslCredentials({tls->roots, tls->private_key, tls->certificate})
-                         : grpc::InsecureChannelCredentials()) {
-    for (const auto& [name, value] : kCommonArguments) arguments_.SetInt(name, value);
-    for (const auto& [name, value] : kClientArguments) arguments_.SetInt(name, value);
-    if (tls && !tls->peer_name.empty()) arguments_.SetSslTargetNameOverride(tls->peer_name);
-  }
+        keyring_(std::move(keyring)),
+        explainer_(std::make_shared<FailureExplainer>(address_, keyring_)) {}
 
-  std::shared_ptr<Call> Open(std::string_view path, const Message& request) override {
-    const auto wire = std::make_shared<ClientWire>(address_);
+  std::shared_ptr<Call> Open(std::string_view path, const Message& request, const Headers& headers) override {
+    const auto wire = std::make_shared<ClientWire>(explainer_);
     wire->pump = pump_;
     wire->call = std::make_shared<QueuedCall>(address_);
+    for (const auto& [name, value] : headers) wire->context.AddMetadata(name, value);
     // The headers then leave with the first message, and starting needs no completion of its own.
     wire->context.set_initial_metadata_corked(true);
     wire->stream =
@@ -256,34 +233,78 @@ class GrpcChannel : public Channel {
   std::shared_ptr<grpc::Channel> Connection() {
     constexpr Duration kRenewalPeriod = 50ms, kRenewalBurst = 8 * kRenewalPeriod;
     const std::lock_guard lock(mutex_);
-    if (!channel_ ||
+    const auto keys = keyring_ ? keyring_->Get() : nullptr;
+    if (!channel_ || keys != keys_ ||
         (channel_->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE && renewals_paid_ < Now())) {
       renewals_paid_ = std::max(renewals_paid_, Now() - kRenewalBurst) + kRenewalPeriod;
-      channel_ = grpc::CreateCustomChannel("dns:///" + address_, credentials_, arguments_);
+      keys_ = keys;
+      channel_ = Dial(keys ? &keys->credentials : nullptr);
     }
     return channel_;
   }
 
+  std::shared_ptr<grpc::Channel> Dial(const Credentials* tls) const {
+    grpc::ChannelArguments arguments;
+    for (const auto& [name, value] : kCommonArguments) arguments.SetInt(name, value);
+    for (const auto& [name, value] : kClientArguments) arguments.SetInt(name, value);
+    if (tls != nullptr && !tls->peer_name.empty()) arguments.SetSslTargetNameOverride(tls->peer_name);
+    const auto credentials = tls != nullptr
+                                 ? grpc::SslCredentials({tls->roots, tls->private_key, tls->certificate})
+                                 : grpc::InsecureChannelCredentials();
+    return grpc::CreateCustomChannel("dns:///" + address_, credentials, arguments);
+  }
+
   const std::string address_;
-  const std::shared_ptr<grpc::ChannelCredentials> credentials_;
+  const std::shared_ptr<const Keyring> keyring_;
+  const std::shared_ptr<FailureExplainer> explainer_;
   const std::shared_ptr<Pump> pump_ = Pump::Shared();
-  grpc::ChannelArguments arguments_;
   std::mutex mutex_;
+  std::shared_ptr<const Keyring::Keys> keys_;  // Those of `channel_`.
   std::shared_ptr<grpc::Channel> channel_;
   Instant renewals_paid_;
 };
 
+// gRPC's C++ classes fix a server's keys, or poll files without checking them. Its C core can ask for the
+// keys before each handshake.
+class KeyringCredentials : public grpc::ServerCredentials {
+ public:
+  explicit KeyringCredentials(std::shared_ptr<const Keyring> keyring) : keyring_(std::move(keyring)) {}
+
+  void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
+
+ private:
+  int AddPortToServer(const std::string& address, grpc_server* server) override {
+    grpc_server_credentials* const credentials = grpc_ssl_server_credentials_create_with_options(
+        grpc_ssl_server_credentials_create_options_using_config_fetcher(
+            GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY, Fetch, this));
+    const int port = grpc_server_add_http2_port(server, address.c_str(), credentials);
+    grpc_server_credentials_release(credentials);
+    return port;
+  }
+
+  static grpc_ssl_certificate_config_reload_status Fetch(void* self,
+                                                         grpc_ssl_server_certificate_config** config) {
+    auto& credentials = *static_cast<KeyringCredentials*>(self);
+    const auto keys = credentials.keyring_->Get();
+    if (credentials.fetched_.Exchange(keys) == keys) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    const Credentials& tls = keys->credentials;
+    const grpc_ssl_pem_key_cert_pair pair{tls.private_key.c_str(), tls.certificate.c_str()};
+    *config = grpc_ssl_server_certificate_config_create(tls.roots.c_str(), &pair, 1);
+    return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
+  }
+
+  const std::shared_ptr<const Keyring> keyring_;
+  Guarded<std::shared_ptr<const Keyring::Keys>> fetched_;
+};
+
 class GrpcServer : public Server {
  public:
-  GrpcServer(const std::string& address, const Credentials& tls, Handler handler)
-      : handler_(std::move(handler)) {
-    grpc::SslServerCredentialsOptions options(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-    options.pem_root_certs = tls.roots;
-    options.pem_key_cert_pairs.push_back({tls.private_key, tls.certificate});
+  GrpcServer(const std::string& address, std::shared_ptr<const Keyring> keyring, Handler handler)
+      : handler_(std::move(handler)), credentials_(std::make_shared<KeyringCredentials>(std::move(keyring))) {
     grpc::ServerBuilder builder;
     for (const auto& [name, value] : kCommonArguments) builder.AddChannelArgument(name, value);
     for (const auto& [name, value] : kServerArguments) builder.AddChannelArgument(name, value);
-    builder.AddListeningPort(address, grpc::SslServerCredentials(options), &port_);
+    builder.AddListeningPort(address, credentials_, &port_);
     builder.RegisterAsyncGenericService(&service_);
     std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();
     queue_ = queue.get();
@@ -372,6 +393,7 @@ class GrpcServer : public Server {
   }
 
   const Handler handler_;
+  const std::shared_ptr<KeyringCredentials> credentials_;
   grpc::AsyncGenericService service_;
   std::shared_ptr<Pump> pump_;
   grpc::ServerCompletionQueue* queue_ = nullptr;
@@ -386,16 +408,15 @@ class GrpcServer : public Server {
 
 }  // namespace
 
-std::shared_ptr<Channel> Channel::To(const std::string& address,
-                                     const std::optional<Credentials>& credentials) {
+std::shared_ptr<Channel> Channel::To(const std::string& address, std::shared_ptr<const Keyring> keyring) {
   QuietLibraries();
-  return std::make_shared<GrpcChannel>(address, credentials);
+  return std::make_shared<GrpcChannel>(address, std::move(keyring));
 }
 
-std::unique_ptr<Server> Server::Listen(const std::string& address, const Credentials& credentials,
+std::unique_ptr<Server> Server::Listen(const std::string& address, std::shared_ptr<const Keyring> keyring,
                                        Handler handler) {
   QuietLibraries();
-  return std::make_unique<GrpcServer>(address, credentials, std::move(handler));
+  return std::make_unique<GrpcServer>(address, std::move(keyring), std::move(handler));
 }
 
 }  // namespace redoubt

@@ -88,11 +88,12 @@ void QueuedCall::Written(bool delivered) {
   if (was_full || !delivered) Announce(lock);
 }
 
-void QueuedCall::End(std::optional<Error> error) {
+void QueuedCall::End(std::optional<Error> error, std::optional<Refusal> refusal) {
   Lock lock(mutex_);
   const std::shared_ptr<Wire> wire = std::move(wire_);
   if (!wire) return;
   error_ = std::move(error);
+  refusal_ = std::move(refusal);
   outgoing_ = {};
   Announce(lock);
 }
@@ -157,6 +158,11 @@ bool QueuedCall::WritesOver() const { return !wire_ || (write_failed_ && !readin
 bool QueuedCall::Ended() const {
   const Lock lock(mutex_);
   return WritesOver();
+}
+
+std::optional<Refusal> QueuedCall::refusal() const {
+  const Lock lock(mutex_);
+  return refusal_;
 }
 
 bool QueuedCall::CanWrite() const {

@@ -31,7 +31,7 @@ class QueuedCall : public Call, public std::enable_shared_from_this<QueuedCall> 
   void Arrived(std::string bytes);
   void PeerClosed();
   void Written(bool delivered);
-  void End(std::optional<Error> error);
+  void End(std::optional<Error> error, std::optional<Refusal> refusal = {});
 
   void CancelUnlessFinished();
 
@@ -40,6 +40,7 @@ class QueuedCall : public Call, public std::enable_shared_from_this<QueuedCall> 
   bool Read(Message& message, Duration timeout) override;
   bool ReadsDone() const override;
   bool Ended() const override;
+  std::optional<Refusal> refusal() const override;
   bool CanWrite() const override;
   void Write(const Message& message, Duration timeout) override;
   void Finish() override { Close({}); }
@@ -76,6 +77,7 @@ class QueuedCall : public Call, public std::enable_shared_from_this<QueuedCall> 
   std::shared_ptr<const Waker> notify_;
   Queue incoming_, outgoing_;
   std::optional<Error> error_, closing_error_;
+  std::optional<Refusal> refusal_;
   bool reading_ = false, writing_ = false, peer_closed_ = false, closing_ = false, write_failed_ = false;
   bool abandoned_ = false;
 };

@@ -6,10 +6,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "shared/base/clock.h"
 #include "shared/base/error.h"
 #include "shared/base/task.h"
+#include "shared/rpc/keyring.h"
 #include "shared/rpc/methods.h"
 
 namespace google::protobuf {
@@ -22,10 +24,12 @@ using Message = google::protobuf::MessageLite;
 
 inline constexpr std::size_t kMessageBytesMax = 4 << 20;
 
-// PEM text. Both ends of a connection present a certificate that the other's roots must vouch for.
-struct Credentials {
-  std::string roots, certificate, private_key;
-  std::string peer_name;  // The name expected in a server's certificate; if empty, the host dialled.
+// Names in lower case, with values in printable ASCII.
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+// How a server that is not redoubt turned a call down, in its own words.
+struct Refusal {
+  std::string text;
 };
 
 // Either end of one call. Thread-safe, for one reader and one writer. Dropping it cancels it, unless it
@@ -47,6 +51,8 @@ class Call {
   virtual bool ReadsDone() const = 0;
   // The call was cancelled, broken or finished; nothing more can be written.
   virtual bool Ended() const = 0;
+  // Set once a read has thrown because of one.
+  virtual std::optional<Refusal> refusal() const = 0;
 
   // Whether Write would return without waiting.
   virtual bool CanWrite() const = 0;
@@ -91,9 +97,8 @@ void ReadOnlyReply(Call& call, Message& reply, Duration timeout);
 // A connection that is made when needed, and made again within a fraction of a second. Thread-safe.
 class Channel {
  public:
-  // Without credentials it is plain text, which only etcd may be.
-  static std::shared_ptr<Channel> To(const std::string& address,
-                                     const std::optional<Credentials>& credentials);
+  // Without a keyring it is plain text, which only etcd may be.
+  static std::shared_ptr<Channel> To(const std::string& address, std::shared_ptr<const Keyring> keyring);
   virtual ~Channel() = default;
 
   // Starts a call and sends its first message. Never waits.
@@ -110,8 +115,9 @@ class Channel {
     return reply;
   }
 
-  // Start without its types, for a channel that wraps another.
-  virtual std::shared_ptr<Call> Open(std::string_view path, const Message& request) = 0;
+  // Start without its types, for what wraps a channel.
+  virtual std::shared_ptr<Call> Open(std::string_view path, const Message& request,
+                                     const Headers& headers = {}) = 0;
 };
 
 class Server {
@@ -121,7 +127,7 @@ class Server {
   using Handler = std::function<void(const std::string& method, const std::shared_ptr<Call>& call)>;
 
   // Throws if the address is taken. Port 0 picks a free one.
-  static std::unique_ptr<Server> Listen(const std::string& address, const Credentials& credentials,
+  static std::unique_ptr<Server> Listen(const std::string& address, std::shared_ptr<const Keyring> keyring,
                                         Handler handler);
   // Cancels the open calls and waits for running handlers.
   virtual ~Server() = default;

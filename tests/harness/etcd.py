@@ -34,11 +34,12 @@ class Etcd:
 
     def __init__(self, cluster: Cluster, places: Sequence[tuple[str,
                                                                 Sequence[object]]] = (("127.0.0.1", ()), ),
-                 tls: bool = False) -> None:
+                 tls: bool = False, flags: Sequence[object] = ()) -> None:
         if not shutil.which("etcd") or not shutil.which("etcdctl"):
             raise unittest.SkipTest("etcd-server and etcd-client are not installed")
         self.members = [EtcdMember(cluster, f"etcd{n}", *place) for n, place in enumerate(places)]
         self.tls = tls
+        self.login: list[str] = []  # For etcdctl.
         self.certificate, self.key = cluster.folder / "etcd.crt", cluster.folder / "etcd.key"
         if tls:
             _make_certificate(self.certificate, self.key)
@@ -48,7 +49,8 @@ class Etcd:
             member.options = [
                 "--name", member.name, "--data-dir", member.folder, "--initial-cluster", self.peers,
                 "--listen-client-urls", url, "--advertise-client-urls", url, "--pre-vote",
-                "--listen-peer-urls", member.peer_url, "--initial-advertise-peer-urls", member.peer_url]
+                "--listen-peer-urls", member.peer_url, "--initial-advertise-peer-urls", member.peer_url,
+                *flags]
             if tls:
                 member.options += ["--client-cert-auth",
                                    *self._tls_options("--trusted-ca-file", "--cert-file", "--key-file")]
@@ -73,8 +75,24 @@ class Etcd:
         """Runs etcdctl beside the first member."""
         first = self.members[0]
         tls = self._tls_options("--cacert", "--cert", "--key")
-        command = [*first.wrapper, "etcdctl", "--endpoints", first.address, *tls, *arguments]
+        command = [*first.wrapper, "etcdctl", "--endpoints", first.address, *tls, *self.login, *arguments]
         return run(command, {"ETCDCTL_API": "3"}).expect(code)
+
+    def require_login(self, user: str, password: str) -> None:
+        """Turns authentication on. The user has a role of its name, which may read and write /redoubt/."""
+        for name, secret in (("root", "root"), (user, password)):
+            self.control("user", "add", f"{name}:{secret}")
+            self.control("role", "add", name)
+            self.control("user", "grant-role", name, name)
+        self.permit(user, "readwrite")
+        self.control("auth", "enable")
+        self.login = ["--user", "root:root"]
+
+    def permit(self, role: str, access: str) -> None:
+        self.control("role", "grant-permission", role, "--prefix", access, "/redoubt/")
+
+    def revision(self) -> int:
+        return int(self.control("get", "/", "--write-out", "json").json()["header"]["revision"])
 
     def record(self) -> Any:
         """The only database's record; None if there is none."""

@@ -1,5 +1,6 @@
 """One daemon, with its database and its command line."""
 
+import signal
 from pathlib import Path
 from typing import Any, Callable, Mapping, Optional, Sequence
 
@@ -19,7 +20,7 @@ def lsa_key(lsa: str) -> tuple[int, int]:
 
 
 class Node:
-    """Made by `Cluster`. `options`, `wrapper`, `env` and `key` may be changed between runs."""
+    """Made by `Cluster`. `options`, `wrapper`, `env`, `key` and `tls` may be changed between runs."""
 
     def __init__(self, name: str, db: Path, address: str, http: Optional[str], key: Path, log_path: Path,
                  options: Sequence[object], wrapper: Sequence[object], env: Mapping[str, str],
@@ -29,6 +30,7 @@ class Node:
         self.address = address
         self.http = http
         self.key = key
+        self.tls: list[object] = []  # The --tls-* options, in place of the key.
         self.log_path = log_path
         self.options = [str(option) for option in options]
         self.wrapper = list(wrapper)  # Such as `ip netns exec NAME`; it must exec its command.
@@ -69,9 +71,12 @@ class Node:
 
     # The process.
 
+    def key_options(self) -> list[object]:
+        return self.tls or ["--key", self.key]
+
     def command(self) -> list[object]:
         return [*self.wrapper, self.program, "serve", self.db, "--name", self.name, "--listen", self.address,
-                "--http", self.http or "off", "--key", self.key, *self.options]
+                "--http", self.http or "off", *self.key_options(), *self.options]
 
     @property
     def process(self) -> Process:
@@ -107,6 +112,12 @@ class Node:
         self.stop()
         self.start()
 
+    def hang_up(self, answer: str) -> None:
+        """Sends SIGHUP, and waits for a new line of the log with that text."""
+        before = self.log().count(answer)
+        self.process.signal(signal.SIGHUP)
+        wait_until(lambda: self.log().count(answer) > before, f"{self} to log {answer!r}")
+
     def pause(self) -> None:
         """Freezes it outside the gate, where it would block applications. `process.pause` stops anywhere."""
         def frozen_outside() -> bool:
@@ -128,7 +139,7 @@ class Node:
     # Talking to it.
 
     def cli_command(self, *arguments: object) -> list[object]:
-        return [*self.wrapper, REDOUBT, *arguments, "--node", self.address, "--key", self.key]
+        return [*self.wrapper, REDOUBT, *arguments, "--node", self.address, *self.key_options()]
 
     def cli(self, *arguments: object, code: Optional[int] = 0) -> Result:
         """Runs a command against this daemon, and checks its exit status unless `code` is None."""

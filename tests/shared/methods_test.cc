@@ -59,7 +59,7 @@ TEST(Methods, ACallReachesItsHandlerOnlyWithTheRight) {
     reply.set_epoch(request.hops());
     return reply;
   });
-  const Credentials key = GenerateClusterKey();
+  const auto key = std::make_shared<Keyring>(GenerateClusterKey());
   const auto server = Server::Listen("127.0.0.1:0", key, [&](const std::string& path, const auto& call) {
     if (!router.Serve(Admit(path, {Right::kMonitor, Right::kRead}, call)))
       throw Error(Fault::kUsage, "no handler");

@@ -58,7 +58,7 @@ class Rpc : public testing::Test {
     return channel_->Ask(Method<BytesValue, BytesValue>("/test/Echo"), Bytes(text), kPatience).value();
   }
 
-  const Credentials key_ = GenerateClusterKey();
+  const std::shared_ptr<Keyring> key_ = std::make_shared<Keyring>(GenerateClusterKey());
   std::string address_ = "127.0.0.1:0";
   std::promise<std::shared_ptr<Call>> accepted_;
   std::unique_ptr<Server> server_;
@@ -107,11 +107,26 @@ TEST_F(Rpc, ACallRightAfterTheServerReturnsSucceeds) {
 TEST_F(Rpc, EachSideRefusesAnotherKey) {
   Serve(Echo);
   Credentials other = GenerateClusterKey();
-  channel_ = Channel::To(address_, other);
+  channel_ = Channel::To(address_, std::make_shared<Keyring>(other));
   EXPECT_THAT(ErrorOf([&] { Ask("x"); }).what(), HasSubstr("different cluster key"));
-  other.roots = key_.roots;
-  channel_ = Channel::To(address_, other);
+  other.roots = key_->Get()->credentials.roots;
+  channel_ = Channel::To(address_, std::make_shared<Keyring>(other));
   EXPECT_EQ(ErrorOf([&] { Ask("x"); }).fault(), Fault::kUnreachable);
+}
+
+TEST_F(Rpc, NewKeysApplyToNewCallsAndLeaveOpenOnesAlone) {
+  Serve(Echo);
+  const auto open = channel_->Open("/test/Echo", Bytes("before"));
+  ASSERT_TRUE(open->Read(reply_, kPatience));
+  const auto old_key = std::make_shared<Keyring>(key_->Get()->credentials);
+  ASSERT_TRUE(key_->Replace(GenerateClusterKey()));
+
+  open->Write(Bytes("after"));
+  ASSERT_TRUE(open->Read(reply_, kPatience));
+  EXPECT_EQ(reply_.value(), "after");
+  EXPECT_EQ(Ask("new"), "new");
+  channel_ = Channel::To(address_, old_key);
+  EXPECT_THAT(ErrorOf([&] { Ask("old"); }).what(), HasSubstr("different cluster key"));
 }
 
 TEST_F(Rpc, APortIsNeverShared) {

@@ -7,6 +7,7 @@ import sys
 from urllib.parse import urlencode
 
 from harness import BANK, ROOT, bank, wait_until
+from harness.certificates import Authority
 from harness.etcd import Etcd
 from harness.processes import run
 from harness.web import fetch
@@ -36,10 +37,14 @@ def test_checks(cluster):
 
 
 def test_prometheus_scrapes_and_every_grafana_query_has_data(cluster):
-    options = Etcd(cluster).options()
+    options = Etcd(cluster, tls=True).options()
     primary = cluster.primary(*options, schema=BANK, http=True)
     nodes = [primary, cluster.standby(primary, *options, name='b"\\{}', http=True),
              cluster.standby(primary, "--tables", name="r", http=True)]
+    authority = Authority(cluster.folder, "ca")
+    certified = cluster.node("t", "--create", "--database", "other", http=True)
+    certified.tls = authority.options(authority.issue("t"))
+    nodes.append(certified.start())
     for node in nodes:
         metrics = fetch(node.http, "/metrics")[1]
         subprocess.run(["promtool", "check", "metrics"], input=metrics.encode(), check=True)
