@@ -17,11 +17,13 @@ std::size_t ValidPrefix(std::string_view text) {
   for (std::size_t at = 0;;) {
     while (at + kWordBytes <= text.size() && (Load<std::uint64_t>(&text[at]) & kHighBits) == 0)
       at += kWordBytes;
+    while (at < text.size() && (text[at] & 0x80) == 0) ++at;
+    if (at == text.size()) return at;
     // A character that the stretch cuts short starts the next one.
     const std::string_view stretch = text.substr(at, kStretchBytes);
     const std::size_t valid = utf8::find_invalid(stretch.begin(), stretch.end()) - stretch.begin();
+    if (valid == 0) return at;
     at += valid;
-    if (valid == 0 || at == text.size()) return at;
   }
 }
 
