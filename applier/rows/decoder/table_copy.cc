@@ -79,19 +79,6 @@ TextEncoding EncodingOf(PageView& database) {
   }
 }
 
-std::map<std::string, std::string> ListTables(PageView& database) {
-  std::map<std::string, std::string> tables;
-  try {
-    const Schema schema((DatabasePages(database)));
-    for (const SchemaObject& object : schema.objects()) {
-      if (object.IsTable()) tables[object.name] = object.subject();
-    }
-  } catch (const Unreadable&) {
-    // A copy reports it.
-  }
-  return tables;
-}
-
 SchemaChange ReloadOf(const SchemaObject& table) {
   return ChangeOfTable(SchemaChange::kReload, {&table, &table}, "DELETE FROM " + QuoteName(table.name));
 }

@@ -16,9 +16,6 @@ void DescribeSchema(PageView& database, CommitSink& sink);
 
 TextEncoding EncodingOf(PageView& database);
 
-// Each table with its subject; none if the schema cannot be read.
-std::map<std::string, std::string> ListTables(PageView& database);
-
 SchemaChange ReloadOf(const SchemaObject& table);
 // A reload, and the rows that can be read. Returns the greatest rowid, if there is one.
 std::optional<std::int64_t> ReloadTable(const DatabasePages& pages, const Schema& schema,
