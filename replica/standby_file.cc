@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "applier/rows/schema/same_schema.h"
 #include "shared/base/bytes.h"
 #include "shared/base/crash_point.h"
 #include "shared/fs/access.h"
@@ -40,12 +41,39 @@ void PlaceNewFile(Store& store, const Path& path, const Commit& target, const Re
   pending.CommitAs(path);
 }
 
+class PagesThrough final : public PageView {
+ public:
+  using Reader = std::function<void(PageNumber, std::span<char>)>;
+
+  PagesThrough(std::uint32_t page_size, PageNumber page_count, Reader read)
+      : page_size_(page_size), page_count_(page_count), read_(std::move(read)) {}
+
+  std::uint32_t page_size() const override { return page_size_; }
+  PageNumber page_count() const override { return page_count_; }
+  PageImage Read(PageNumber number) override {
+    auto image = std::make_shared<std::string>(page_size_, '\0');
+    read_(number, *image);
+    return image;
+  }
+
+ private:
+  const std::uint32_t page_size_;
+  const PageNumber page_count_;
+  const Reader read_;
+};
+
 void PublishDifference(Store& store, WalPublisher& publisher, const Commit& target,
                        const RebuildOptions& options) {
   PendingFile scratch(store.fs(), store.NewScratchPath("install"));
   Rebuild(store.folder(), target, scratch.file(), options);
   const std::size_t page_size = target.page_size;
   std::string shown(page_size, '\0');
+  PagesThrough old_pages(page_size, publisher.page_count(), std::bind_front(&WalPublisher::Read, &publisher));
+  PagesThrough new_pages(page_size, target.page_count, [&](PageNumber page, std::span<char> out) {
+    scratch.file().ReadAt((page - std::uint64_t{1}) * page_size, out);
+  });
+  // States of different histories may have the same cookie.
+  if (!HaveSameSchema(old_pages, new_pages)) publisher.OutdateSchema();
   for (std::uint64_t offset = 0; offset < target.database_bytes(); offset += kRunBytes) {
     const std::string wanted = ReadBytes(scratch.file(), offset, kRunBytes);
     std::vector<PageWrite> writes;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "daemon/cli/command.h"
+#include "daemon/offline/adopted_schema.h"
 #include "daemon/offline/advice.h"
 #include "daemon/offline/offline.h"
 #include "daemon/options.h"
@@ -121,6 +122,7 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
   // A control file that was made anew does not know the file, so it shows no change either.
   if (store.control().file != FileIdentity())
     DealWithWal(file, store, sound ? store.log()->flushed().commit : Commit());
+  if (sound) AdvanceSchemaCookie(file, store);
   const Adoption adoption = Examine(file);
   if (!sound) store.SetLogAside(folder.history());
   FileTrust(folder).Adopt(adoption);

@@ -5,6 +5,7 @@
 
 #include "shared/base/bytes.h"
 #include "shared/base/units.h"
+#include "shared/sqlite/fence.h"
 
 namespace redoubt {
 namespace {

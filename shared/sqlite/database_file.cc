@@ -9,6 +9,7 @@
 #include "shared/base/logging.h"
 #include "shared/base/poll.h"
 #include "shared/fs/access.h"
+#include "shared/sqlite/fence.h"
 #include "shared/sqlite/header.h"
 #include "shared/sqlite/wal_emptying.h"
 #include "shared/sqlite/wal_repair.h"
@@ -200,11 +201,15 @@ void DatabaseFile::ReadPages(PageNumber first, std::size_t bytes, const FrameMap
 }
 
 bool DatabaseFile::IsFenced(const FrameMap& frames) {
+  const std::string header = StoredHeader(frames);
+  return header.size() > kFenceOffset && header[kFenceOffset] == kFenced;
+}
+
+std::string DatabaseFile::StoredHeader(const FrameMap& frames) {
   const FrameNumber frame = frames.Get(1);
-  const std::string version =
-      frame == 0 ? ReadBytes(file_, kFenceOffset, 1)
-                 : ReadBytes(*wal_, FrameOffset(frame, page_size_) + kFrameHeaderBytes + kFenceOffset, 1);
-  return version == std::string(1, kFenced);
+  return frame == 0
+             ? ReadBytes(file_, 0, kDatabaseHeaderBytes)
+             : ReadBytes(*wal_, FrameOffset(frame, page_size_) + kFrameHeaderBytes, kDatabaseHeaderBytes);
 }
 
 bool DatabaseFile::Checkpoint() {

@@ -57,6 +57,8 @@ class DatabaseFile {
   void ReadPages(PageNumber first, std::size_t bytes, const FrameMap& frames, PageNumber page_count,
                  std::string& out);
   bool IsFenced(const FrameMap& frames);
+  // The first page's header with the fence showing; shorter if the file is.
+  std::string StoredHeader(const FrameMap& frames);
 
   // One PASSIVE checkpoint by SQLite itself; false if another process is in one. Thread-safe.
   bool Checkpoint();

@@ -1,5 +1,5 @@
 // Database pages as the log sees them: pages past the database's end are all zeros, and page 1 never
-// shows the fence.
+// shows the fence (see fence.h).
 #pragma once
 
 #include <cstdint>
@@ -28,10 +28,6 @@ inline constexpr std::uint32_t kPageSizeMin = 512, kPageSizeMax = 65536;
 // The header's write version. SQLite reads a database whose version it does not know, but never writes it.
 inline constexpr std::size_t kFenceOffset = 18;
 inline constexpr char kUnfenced = 2, kFenced = 3;
-
-inline void HideFence(PageNumber page, std::span<char> image) {
-  if (page == 1 && image[kFenceOffset] == kFenced) image[kFenceOffset] = kUnfenced;
-}
 
 // The page at 1 GiB, which SQLite keeps for its locks and never stores.
 inline PageNumber LockBytePage(std::uint32_t page_size) { return 0x40000000 / page_size + 1; }

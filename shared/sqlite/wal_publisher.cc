@@ -1,12 +1,15 @@
 #include "shared/sqlite/wal_publisher.h"
 
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "shared/base/bytes.h"
 #include "shared/base/poll.h"
 #include "shared/base/random.h"
 #include "shared/base/units.h"
+#include "shared/sqlite/fence.h"
+#include "shared/sqlite/header.h"
 
 namespace redoubt {
 namespace {
@@ -41,6 +44,10 @@ WalPublisher::WalPublisher(DatabaseFile& database, Duration patience)
   index_.MapFrames(header_.last_frame, frames_);
   page_count_ = database_.PageCount(header_);
   fenced_ = database_.IsFenced(frames_);
+  if (const std::string stored = database_.StoredHeader(frames_); stored.size() == kDatabaseHeaderBytes) {
+    cookie_lead_ = CookieLeadIn(stored);
+    logged_cookie_ = CountersIn(stored).schema - cookie_lead_;
+  }
 }
 
 WalPublisher::~WalPublisher() {
@@ -80,6 +87,20 @@ void WalPublisher::BeginWal() {
   if (database_.wal().Size() > kWalFileBytesKept) database_.wal().Truncate(kWalFileBytesKept);
 }
 
+void WalPublisher::MarkFirstPage(std::span<char> page) {
+  std::uint32_t cookie = LoadBig32(&page[kSchemaCookieOffset]);
+  const bool outdated = std::exchange(schema_outdated_, false);
+  if (fenced_) {
+    if (cookie < logged_cookie_ || (cookie == logged_cookie_ && outdated))
+      cookie_lead_ += logged_cookie_ - cookie + 1;
+    cookie_lead_ = ShowFence(page, cookie_lead_);
+  } else {
+    cookie += std::exchange(cookie_lead_, 0);
+    StoreBig32(&page[kSchemaCookieOffset], cookie);
+  }
+  logged_cookie_ = cookie;
+}
+
 void WalPublisher::WriteFrames(std::span<const PageWrite> pages, PageNumber commit_page_count) {
   if (pages.empty()) return;
   if (staged_.last_frame == 0) BeginWal();
@@ -93,7 +114,7 @@ void WalPublisher::WriteFrames(std::span<const PageWrite> pages, PageNumber comm
     StoreBig32(&buffer[at], write.page);
     StoreBig32(&buffer[at + kFrameCommitOffset], last ? commit_page_count : 0);
     StoreAt(&buffer[at + kFrameSaltsOffset], staged_.salts);
-    if (write.page == 1 && fenced_) buffer[at + kFrameHeaderBytes + kFenceOffset] = kFenced;
+    if (write.page == 1) MarkFirstPage(std::span(buffer).subspan(at + kFrameHeaderBytes));
     staged_.frame_checksum = FrameChecksum(staged_.frame_checksum, std::string_view(buffer).substr(at),
                                            staged_.big_endian_checksums != 0);
     StoreWalChecksum(&buffer[at + kFrameChecksumOffset], staged_.frame_checksum);

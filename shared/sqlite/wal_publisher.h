@@ -27,8 +27,12 @@ class WalPublisher : public PageTarget {
   // Only between batches, after the checksums of the frames were mended.
   void RereadHeader() { header_ = staged_ = index_.ReadHeader().value_or(header_); }
 
-  // Durably makes every connection's writes fail, or lets new connections write again.
+  // Durably makes every connection's writes fail, or lets new connections write again. The schema cookie
+  // then stays as readers saw it, so lifting the fence from a cookie that leads is a change for the log.
   void SetFence(bool fenced);
+  // Makes readers of a fenced database read the schema again after this batch, even if its cookie is the
+  // same.
+  void OutdateSchema() { schema_outdated_ = true; }
   // Makes all that was published survive a power cut.
   void Sync() { database_.wal().Sync(); }
 
@@ -51,6 +55,7 @@ class WalPublisher : public PageTarget {
  private:
   void BeginWal();
   void WriteFrames(std::span<const PageWrite> pages, PageNumber commit_page_count);
+  void MarkFirstPage(std::span<char> page);
   bool TryRestart();
 
   DatabaseFile& database_;
@@ -60,7 +65,8 @@ class WalPublisher : public PageTarget {
   WalIndexHeader staged_{};  // With the frames of the batch so far.
   PageNumber page_count_ = 0;
   FrameMap frames_;
-  bool fenced_ = false;
+  bool fenced_ = false, schema_outdated_ = false;
+  std::uint32_t logged_cookie_ = 0, cookie_lead_ = 0;  // As last written. See fence.h.
 };
 
 }  // namespace redoubt

@@ -59,10 +59,13 @@ def is_writable(path: Path) -> bool:
 
 
 def pages(path: Path) -> bytearray:
-    """Every page as a reader sees it now, free ones included, with the fence byte cleared."""
+    """Every page as a reader sees it now, free ones included, less what only a standby's header has."""
     with closing(connect(path, "ro")) as db:
         image = bytearray(db.serialize())
     image[FENCE_OFFSET] = 0
+    if image[72:80] == b"redoubt\1":  # Its schema cookie leads the log's, as shared/sqlite/fence.h says.
+        cookie, lead = (int.from_bytes(image[at:at + 4], "big") for at in (40, 80))
+        image[40:44], image[72:84] = (cookie - lead).to_bytes(4, "big"), bytes(12)
     return image
 
 
