@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "applier/audit/sql_writer.h"
+#include "applier/audit/conflict_checks.h"
 #include "applier/history/commit_decoder.h"
 #include "applier/rows/filter/filtered_sink.h"
 #include "applier/rows/text.h"
@@ -17,6 +17,7 @@ struct Exported {
 };
 
 Exported ExportCommits(const History& history, Lsa from, Lsa to, CommitSink& sink,
+                       const CommitDecoder::Preview& preview,
                        const std::function<void(const std::string&)>& remark) {
   ChangeParser parser;
   TransactionReader reader(history.folder.log(), from);
@@ -37,7 +38,7 @@ Exported ExportCommits(const History& history, Lsa from, Lsa to, CommitSink& sin
         reader.ForEachRecord({RecordType::kRowChange, RecordType::kSchemaChange},
                              [&](const Record& record) { feed(record.type, record.payload); });
       } else {
-        decoder.Decode(history, reader, *commit, Detail::kWhole, feed);
+        decoder.Decode(history, reader, *commit, Detail::kWhole, feed, preview);
       }
     } catch (const Error& error) {
       if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
@@ -54,14 +55,19 @@ Exported ExportCommits(const History& history, Lsa from, Lsa to, CommitSink& sin
 std::uint64_t ExportSql(const History& history, Lsa from, Lsa to, const Path& file) {
   PendingFile output(*history.folder.fs, file);
   std::string text =
-      "-- Replay with: sqlite3 -bail -cmd '.dbconfig enable_trigger off' DATABASE < THIS_FILE\n";
+      "-- Replay with: sqlite3 -bail -cmd '.dbconfig enable_trigger off' DATABASE < THIS_FILE\n"
+      "-- It stops at the first conflict. To force a change through, delete its check: the INSERT INTO "
+      "temp.\n"
+      ".bail on\n";
   const auto write = [&](std::string_view more) {
     text += more;
     if (text.size() >= kMiB) output.Append(std::exchange(text, {}));
   };
   SqlWriter writer(write, 0, SqlWriter::Rowids::kOnlyKeys);
-  const Exported exported = ExportCommits(
-      history, from, to, writer, [&](const std::string& remark) { write("-- " + OnOneLine(remark) + "\n"); });
+  ConflictChecks checks(writer);
+  const Exported exported =
+      ExportCommits(history, from, to, checks, std::bind_front(&ConflictChecks::Preview, &checks),
+                    [&](const std::string& remark) { write("-- " + OnOneLine(remark) + "\n"); });
   output.Append(text);
   output.Commit();
   return exported.count;
@@ -69,7 +75,7 @@ std::uint64_t ExportSql(const History& history, Lsa from, Lsa to, const Path& fi
 
 bool CanExportSql(const History& history, Lsa from, Lsa to) {
   IgnoringSink nowhere;
-  return ExportCommits(history, from, to, nowhere, [](const std::string&) {}).whole;
+  return ExportCommits(history, from, to, nowhere, {}, [](const std::string&) {}).whole;
 }
 
 }  // namespace redoubt

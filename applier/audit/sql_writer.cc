@@ -54,6 +54,8 @@ std::size_t MeasureText(const std::function<void(const TextOut&)>& text, std::st
 
 }  // namespace
 
+std::string SqlWriter::ForShell(std::string_view sql) { return KeepCarriageReturns(sql); }
+
 void SqlWriter::Begin(const CommitMark& commit) {
   commit_ = commit;
   time_.clear();
@@ -80,6 +82,15 @@ void SqlWriter::Need(std::string_view setting) {
 // The source's rows need not pass. A database that went on keeps its say, since its rules may be newer.
 void SqlWriter::IgnoreChecks() {
   if (rowids_ == Rowids::kAll) Need("PRAGMA ignore_check_constraints=ON;\n");
+}
+
+// In a database that went on, a table's own ON CONFLICT would replace or skip a row unseen.
+std::string_view SqlWriter::OnConflict() const { return rowids_ == Rowids::kAll ? "" : "OR ABORT "; }
+
+void SqlWriter::Aside(const Text& statement) {
+  Open();
+  statement(write_);
+  write_(";\n");
 }
 
 void SqlWriter::Remark(std::string_view text) {
@@ -162,10 +173,15 @@ void SqlWriter::Row(const RowChange& change) {
       [&](const TextOut& out) {
         if (change.action == RowAction::kUpdate) return WriteUpdate(out, change);
         if (HasNewRow(change.action)) return WriteInsert(out, change);
-        out("DELETE FROM ");
-        out(in_statement_.table);
-        WriteCondition(out, in_statement_, change);
+        out("DELETE");
+        WriteRowSource(out, change);
       });
+}
+
+void SqlWriter::WriteRowSource(const TextOut& out, const RowChange& change) const {
+  out(" FROM ");
+  out(in_statement_.table);
+  WriteCondition(out, in_statement_, change);
 }
 
 void SqlWriter::WriteCondition(const TextOut& out, const Names& names, const RowChange& change) const {
@@ -214,7 +230,9 @@ void SqlWriter::WriteInsert(const TextOut& out, const RowChange& change) const {
       write_column(i);
     }
   };
-  out("INSERT INTO ");
+  out("INSERT ");
+  out(OnConflict());
+  out("INTO ");
   out(in_statement_.table);
   out("(");
   write_list(table_->rowid_name(), [&](std::size_t i) { out(in_statement_.columns[i]); });
@@ -226,6 +244,7 @@ void SqlWriter::WriteInsert(const TextOut& out, const RowChange& change) const {
 
 void SqlWriter::WriteUpdate(const TextOut& out, const RowChange& change) const {
   out("UPDATE ");
+  out(OnConflict());
   out(in_statement_.table);
   std::string_view separator = " SET ";
   for (std::size_t i = 0; i < change.new_row.size(); ++i) {

@@ -19,6 +19,12 @@ class SqlWriter final : public CommitSink {
   // A rowid that is not a table's key makes a replay exact, but would collide in a database that went on.
   enum class Rowids { kAll, kOnlyKeys };
 
+  // Gives the same text each time that it is called.
+  using Text = std::function<void(const TextOut&)>;
+
+  // SQL as the shell must be given it.
+  static std::string ForShell(std::string_view sql);
+
   // `write` gets the text in pieces, which are short however long a value is.
   SqlWriter(TextOut write, std::uint64_t last_id, Rowids rowids)
       : write_(std::move(write)), last_id_(last_id), rowids_(rowids) {}
@@ -31,6 +37,10 @@ class SqlWriter final : public CommitSink {
 
   // Statements that are no change of the source's. The first ones write sqlite_schema.
   void Script(std::span<const std::string> schema_writes, std::span<const std::string> statements);
+  // A statement within the commit that changes nothing, and so has no heading.
+  void Aside(const Text& statement);
+  // " FROM table WHERE ...", which finds the row of a change.
+  void WriteRowSource(const TextOut& out, const RowChange& change) const;
   // A comment within the commit.
   void Remark(std::string_view text);
   // The text that follows may be read by a shell that has not seen the text so far.
@@ -43,8 +53,6 @@ class SqlWriter final : public CommitSink {
     std::string table;
     std::vector<std::string> columns;
   };
-  // Gives the same text each time that it is called.
-  using Text = std::function<void(const TextOut&)>;
 
   void Open();
   void Need(std::string_view setting);
@@ -55,6 +63,7 @@ class SqlWriter final : public CommitSink {
   void WriteCondition(const TextOut& out, const Names& names, const RowChange& change) const;
   void WriteInsert(const TextOut& out, const RowChange& change) const;
   void WriteUpdate(const TextOut& out, const RowChange& change) const;
+  std::string_view OnConflict() const;
   bool Assigns(const RowChange& change, std::size_t column) const;
 
   TextOut write_;

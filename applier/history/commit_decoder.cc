@@ -18,13 +18,14 @@ PageView& CommitDecoder::DatabaseAt(const History& history, const Commit& commit
 }
 
 void CommitDecoder::Decode(const History& history, TransactionReader& reader, const Commit& commit,
-                           Detail detail, const EmitPayload& emit) {
+                           Detail detail, const EmitPayload& emit, const Preview& preview) {
   const bool follows = Precedes(reader) && commit.kind != CommitKind::kRebased;
   if (!follows && !reader.begin()) return Close();
   absl::Cleanup failure = [this] { Close(); };
   if (!follows) DatabaseAt(history, history.CommitBy(*reader.begin()));
   view_->Step(reader, commit, history.progress, [&](PageView& before, std::span<const PageNumber> changed) {
     if (changed.empty()) return;
+    if (preview) preview(before, *view_);
     if (!rows_) rows_ = std::make_unique<RowDecoder>(history.scratch.folder);
     rows_->Decode(before, *view_, changed, emit, detail);
   });

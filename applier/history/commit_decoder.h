@@ -10,10 +10,13 @@ namespace redoubt {
 // keeps it for as long as each commit follows the last. For one thread at a time.
 class CommitDecoder {
  public:
+  // Sees the database before and after a commit, ahead of its changes. The views last until those end.
+  using Preview = std::function<void(PageView& before, PageView& after)>;
+
   // Emits the changes of the commit that `reader` has in hand. Throws Fault::kNotKept before it emits any,
   // if no snapshot leads there. Pages that make no sense are no error: their table is reloaded.
   void Decode(const History& history, TransactionReader& reader, const Commit& commit, Detail detail,
-              const EmitPayload& emit);
+              const EmitPayload& emit, const Preview& preview = {});
 
   // The database as of `commit`. Valid until the next call.
   PageView& DatabaseAt(const History& history, const Commit& commit);
