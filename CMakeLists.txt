@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-file(STRINGS daemon/version.h version REGEX kVersion)
+file(STRINGS shared/base/version.h version REGEX kVersion)
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(redoubt VERSION ${version} LANGUAGES C CXX)
 
@@ -23,20 +23,54 @@ include(cmake/folders.cmake)
 include(cmake/dashboard.cmake)
 
 add_subdirectory(proto)
-redoubt_folder(shared USES redoubt_proto fmt::fmt SQLite::SQLite3 PkgConfig::xxhash
-               PRIVATE gRPC::grpc++ OpenSSL::SSL PkgConfig::lz4 spdlog::spdlog absl::time absl::strings absl::cleanup
-                       nlohmann_json::nlohmann_json)
-redoubt_folder(applier USES redoubt_shared PRIVATE absl::strings absl::cleanup)
-redoubt_folder(primary USES redoubt_shared redoubt_applier EXCEPT "/primary/guard/" PRIVATE absl::cleanup)
+
+redoubt_folder(shared/base PUBLIC fmt::fmt PkgConfig::xxhash
+               PRIVATE PkgConfig::lz4 spdlog::spdlog absl::time absl::strings absl::cleanup nlohmann_json::nlohmann_json)
+redoubt_folder(shared/fs USES shared/base PRIVATE absl::cleanup)
+redoubt_folder(shared/rpc USES shared/fs PUBLIC redoubt_proto PRIVATE gRPC::grpc++ OpenSSL::Crypto OpenSSL::SSL absl::strings)
+redoubt_folder(shared/sqlite USES shared/fs PUBLIC SQLite::SQLite3 PRIVATE absl::strings absl::cleanup)
+redoubt_folder(shared/log USES shared/sqlite PRIVATE absl::strings)
+redoubt_folder(shared/snapshot USES shared/log)
+redoubt_folder(shared/store USES shared/snapshot)
+redoubt_folder(shared/shipping USES shared/store shared/rpc)
+redoubt_folder(shared/upkeep USES shared/shipping PRIVATE absl::strings)
+redoubt_folder(shared/decision USES shared/store)
+redoubt_folder(shared/cluster USES shared/decision shared/shipping
+               PRIVATE absl::strings absl::cleanup nlohmann_json::nlohmann_json)
+redoubt_folder(shared/role USES shared/decision shared/upkeep)
+
+redoubt_folder(applier/redo USES shared/store)
+redoubt_folder(applier/rows USES shared/log PRIVATE absl::strings absl::cleanup)
+redoubt_folder(applier/history USES applier/rows shared/store)
+redoubt_folder(applier/changes USES applier/history shared/rpc)
+redoubt_folder(applier/table USES applier/rows PRIVATE absl::strings absl::cleanup)
+redoubt_folder(applier/audit USES applier/history PRIVATE absl::strings)
+redoubt_folder(applier/serving USES applier/audit applier/changes shared/upkeep)
+
 add_subdirectory(primary/guard)
 set_target_properties(redoubt_guard PROPERTIES WITHOUT_TSAN ON)  # It is loaded into uninstrumented programs.
-redoubt_folder(replica USES redoubt_shared redoubt_applier)
-redoubt_folder(daemon USES redoubt_primary redoubt_replica EXCEPT "/main\\.cc$"
-               PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json absl::strings PkgConfig::toml
-                       PkgConfig::httplib PkgConfig::systemd prometheus-cpp::core)
-set_source_files_properties(daemon/election/sabotage.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-embed_dashboard(redoubt_daemon)
-add_executable(redoubt  daemon/main.cc)
+redoubt_folder(primary/capture USES shared/store PRIVATE absl::cleanup)
+redoubt_folder(primary/sync USES primary/capture primary/guard shared/shipping)
+redoubt_folder(primary/recovery USES primary/sync applier/redo applier/rows shared/role)
+redoubt_folder(primary/role USES primary/recovery)
+
+redoubt_folder(replica/standby USES applier/audit applier/redo shared/role)
+redoubt_folder(replica/tables USES applier/audit applier/table shared/role)
+
+redoubt_folder(daemon/config USES applier/audit shared/cluster shared/upkeep PRIVATE absl::strings PkgConfig::toml)
+redoubt_folder(daemon/application USES daemon/config)
+redoubt_folder(daemon/supervisor USES daemon/config applier/serving primary/role replica/standby replica/tables)
+redoubt_folder(daemon/dashboard)
+redoubt_folder(daemon/monitoring USES daemon/dashboard daemon/supervisor
+               PRIVATE absl::strings PkgConfig::httplib prometheus-cpp::core)
+redoubt_folder(daemon/process USES daemon/application daemon/monitoring PRIVATE PkgConfig::systemd)
+redoubt_folder(daemon/offline USES daemon/application primary/recovery replica/standby
+               PRIVATE absl::strings nlohmann_json::nlohmann_json)
+redoubt_folder(daemon/cli USES daemon/offline daemon/process PRIVATE CLI11::CLI11 absl::strings nlohmann_json::nlohmann_json)
+
+set_source_files_properties(shared/decision/sabotage.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+embed_dashboard()
+add_executable(redoubt daemon/main.cc)
 target_link_libraries(redoubt PRIVATE redoubt_daemon)
 include(cmake/install.cmake)
 

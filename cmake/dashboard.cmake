@@ -1,5 +1,5 @@
 # Turns the dashboard's files and Chart.js into the rows of the table in daemon/dashboard/assets.cc.
-function(embed_dashboard target)
+function(embed_dashboard)
   find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
   set(type.html text/html)
   set(type.css text/css)
@@ -15,5 +15,6 @@ function(embed_dashboard target)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   endforeach()
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/dashboard/dashboard_assets.inc CONTENT "@rows@" @ONLY)
-  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/dashboard)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/daemon/dashboard/assets.cc PROPERTIES
+                              INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/dashboard)
 endfunction()

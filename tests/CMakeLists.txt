@@ -8,11 +8,17 @@ foreach(folder shared primary applier replica daemon)
     add_executable(${folder}_tests ${sources})
     target_include_directories(${folder}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
     target_compile_options(${folder}_tests PRIVATE -O0)
-    target_link_libraries(${folder}_tests PRIVATE redoubt_${folder} GTest::gmock GTest::gtest_main)
+    target_link_libraries(${folder}_tests PRIVATE redoubt_${folder} redoubt_shared GTest::gmock GTest::gtest_main)
     gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
   endif()
 endforeach()
 add_dependencies(primary_tests redoubt_guard)
+
+# The cluster's decisions under seeded faults. It is optimised, since it plays thousands of schedules.
+file(GLOB simulation CONFIGURE_DEPENDS simulation/*.cc)
+add_executable(simulation_tests ${simulation})
+target_link_libraries(simulation_tests PRIVATE redoubt_shared GTest::gtest_main)
+gtest_discover_tests(simulation_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 # The readers of stored bytes once more, under ASan and UBSan. ASan and TSan exclude each other.
 if(NOT REDOUBT_TSAN)
@@ -26,7 +32,7 @@ if(NOT REDOUBT_TSAN)
   target_include_directories(sanitized_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(sanitized_tests PRIVATE -O0 -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_link_options(sanitized_tests PRIVATE -fsanitize=address,undefined)
-  target_link_libraries(sanitized_tests PRIVATE redoubt_primary PkgConfig::lz4 GTest::gtest_main)
+  target_link_libraries(sanitized_tests PRIVATE redoubt_primary redoubt_applier redoubt_shared PkgConfig::lz4 GTest::gtest_main)
   gtest_discover_tests(sanitized_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES ENVIRONMENT ASAN_OPTIONS=max_allocation_size_mb=64:detect_leaks=0)
 endif()

@@ -6,6 +6,7 @@
 #include "applier/history/commit_decoder.h"
 #include "applier/rows/filter/filtered_sink.h"
 #include "applier/rows/text.h"
+#include "shared/base/outcome.h"
 #include "shared/log/log_queries.h"
 
 namespace redoubt {
@@ -33,16 +34,16 @@ Exported ExportCommits(const History& history, Lsa from, Lsa to, CommitSink& sin
     sink.Begin({.position = commit->position(),
                 .time = commit->time,
                 .kind = commit->kind == CommitKind::kMerged ? CommitMark::kMerged : CommitMark::kOrdinary});
-    try {
+    const std::optional<Error> loss = LossIn([&] {
       if (commit->lsa <= stored_rows_end) {
         reader.ForEachRecord({RecordType::kRowChange, RecordType::kSchemaChange},
                              [&](const Record& record) { feed(record.type, record.payload); });
       } else {
         decoder.Decode(history, reader, *commit, Detail::kWhole, feed, preview);
       }
-    } catch (const Error& error) {
-      if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
-      remark(fmt::format("commit {} and all after it cannot be read: {}", name, error.what()));
+    });
+    if (loss) {
+      remark(fmt::format("commit {} and all after it cannot be read: {}", name, loss->what()));
       return {exported.count, false};
     }
     sink.Commit();

@@ -35,7 +35,7 @@ Application::~Application() { Stop(SIGTERM); }
 
 void Application::AddDatabase(const DatabaseOptions& database) {
   const std::lock_guard lock(mutex_);
-  databases_[database.name] = {.path = database.path};
+  databases_[database.name] = {.path = database.path, .notice = database.etcd.lease_ttl / 4};
 }
 
 void Application::RemoveDatabase(const std::string& name) {
@@ -64,6 +64,13 @@ void Application::RoleChanged(const std::string& name, const std::string& role, 
   role_changes_.push_back(Describe(name, standing));
   role_changes_.back()["REDOUBT_PREVIOUS_ROLE"] = previous;
   hook_task_.Wake();
+}
+
+void Application::NoteLease(const std::string& name, BootTime ends) {
+  const std::lock_guard lock(mutex_);
+  const auto found = databases_.find(name);
+  if (found != databases_.end() && ends < std::exchange(found->second.lease_ends, ends))
+    application_task_.Wake();
 }
 
 void Application::Restart() {
@@ -113,6 +120,33 @@ std::optional<Environment> Application::Wanted() const {
   return environment;
 }
 
+Application::Deadline Application::FirstDeadline() const {
+  Deadline first;
+  for (const auto& [name, standing] : databases_) {
+    if (standing.role != "primary" || standing.lease_ends == BootTime::max()) continue;
+    first = {std::min(first.stop, standing.lease_ends - standing.notice),
+             std::min(first.kill, standing.lease_ends)};
+  }
+  return first;
+}
+
+void Application::StartIfItCanWrite(const Environment& environment, const Deadline& deadline) {
+  if (BootNow() < deadline.stop && !AnyPrimaryRefusesWrites()) {
+    Say(Level::kInfo, "", "starting the application");
+    waiting_since_ = Instant::max();
+    application_.emplace(options_.exec, environment, application_task_.Waker());
+    return application_task_.Wake();
+  }
+  constexpr Duration kPause = 50ms;
+  waiting_since_ = std::min(waiting_since_, Now());
+  if (waiting_since_ != Instant::min() && Now() > waiting_since_ + 2s) {
+    Say(Level::kWarning, "",
+        "the application starts once this node takes writes; `redoubt status` says why it does not");
+    waiting_since_ = Instant::min();
+  }
+  application_task_.WakeAfter(kPause);
+}
+
 bool Application::AnyPrimaryRefusesWrites() {
   std::unique_lock lock(mutex_);
   const std::map<std::string, Standing> databases = databases_;
@@ -128,15 +162,19 @@ void Application::SuperviseApplication() {
   if (exited_) return;
   std::unique_lock lock(mutex_);
   const std::optional<Environment> wanted = Wanted();
+  const Deadline deadline = FirstDeadline();
   const bool restart = std::exchange(restart_, false);
   const std::vector<int> signals = std::exchange(signals_, {});
   lock.unlock();
 
   if (!application_) {
-    if (!wanted) return;
-    if (AnyPrimaryRefusesWrites()) return application_task_.WakeAfter(50ms);
-    Say(Level::kInfo, "", "starting the application");
-    application_.emplace(options_.exec, *wanted, application_task_.Waker());
+    if (wanted) StartIfItCanWrite(*wanted, deadline);
+  } else if (BootNow() >= deadline.stop) {
+    // The guard may not have reached it, and another node may start its own once the lease has ended.
+    Say(Level::kWarning, "", "stopping the application, since this node's lease cannot be renewed");
+    application_->End(SIGTERM, std::clamp<Duration>(deadline.kill - BootNow(), {}, kStopGrace));
+    application_.reset();
+    application_task_.Wake();
   } else if (restart || !wanted) {
     Say(Level::kInfo, "", "stopping the application");
     application_->End(SIGTERM, kStopGrace);
@@ -157,6 +195,7 @@ void Application::SuperviseApplication() {
     on_exit_(*status);
   } else {
     for (const int signal : signals) application_->Signal(signal);
+    if (deadline.stop != BootTime::max()) application_task_.WakeAfter(deadline.stop - BootNow());
   }
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "daemon/application/process_group.h"
-#include "daemon/options.h"
+#include "daemon/config/options.h"
 
 namespace redoubt {
 
@@ -26,6 +26,9 @@ class Application {
   void RemoveDatabase(const std::string& name);
   void RoleChanged(const std::string& name, const std::string& role, std::uint32_t epoch);
 
+  // The application is stopped before that time, unless a later one follows.
+  void NoteLease(const std::string& name, BootTime ends);
+
   void Restart();
   void Forward(int signal);
   // Ends the application with `signal`, for good. Returns its exit status, if it was running. Call it before
@@ -37,12 +40,20 @@ class Application {
     Path path;
     std::string role;  // Empty until it is known.
     std::uint32_t epoch = 0;
+    BootTime lease_ends = BootTime::max();
+    Duration notice{};  // How long before that the application is told to stop.
+  };
+  struct Deadline {
+    BootTime stop = BootTime::max(), kill = BootTime::max();
   };
 
   Environment Describe(const std::string& name, const Standing& standing) const;
+  // These two need the mutex held.
   // The application's environment, or nothing if it should not run now.
   std::optional<Environment> Wanted() const;
+  Deadline FirstDeadline() const;
   bool AnyPrimaryRefusesWrites();
+  void StartIfItCanWrite(const Environment& environment, const Deadline& deadline);
   void SuperviseApplication();
   void SuperviseHook();
 
@@ -60,6 +71,7 @@ class Application {
   // Each belongs to its task.
   std::optional<ProcessGroup> application_, hook_;
   bool exited_ = false;
+  Instant waiting_since_ = Instant::max();
   Instant hook_deadline_;
 
   Task application_task_, hook_task_;

@@ -2,11 +2,13 @@
 #include <unistd.h>
 
 #include <future>
+#include <set>
 #include <thread>
 
 #include "daemon/cli/client.h"
 #include "daemon/cli/command.h"
 #include "daemon/monitoring/status.h"
+#include "shared/base/outcome.h"
 #include "shared/base/text.h"
 #include "shared/log/lsa.h"
 
@@ -64,9 +66,8 @@ void WaitThroughRestarts(Client& client, v1::WaitRequest request, Duration timeo
       has_key = true;
       return client.Relay(method::kWait, request, left + kAnswerGrace);
     } catch (const Error& error) {
-      const bool passing = has_key
-                               ? error.fault() == Fault::kUnreachable || error.fault() == Fault::kCancelled
-                               : error.fault() == Fault::kRefused && Now() < start + kAnswerGrace;
+      const bool passing =
+          has_key ? IsPassing(error) : error.fault() == Fault::kRefused && Now() < start + kAnswerGrace;
       if (!passing || Now() + kRetryPause >= deadline) throw;
       if (!told && Now() > start + kAnswerGrace) {
         fmt::print(stderr, "still trying: {}\n", Printable(error.what()));
@@ -98,10 +99,12 @@ Command WaitCommand() {
 }
 
 // Side by side, so that an application that uses them all pauses once.
-void PromoteAll(Client& client, bool force) {
+void PromoteAll(Client& client, const v1::PromoteRequest& asked) {
+  const bool force = asked.force();
   if (!client.database.empty()) throw Error(Fault::kUsage, "give either --all or --database");
   const v1::NodeStatus status = AskStatus(client);
-  std::vector<std::string> standbys;
+  std::vector<std::string> standbys;  // One of each group.
+  std::set<std::string> groups;
   for (const v1::DatabaseStatus& database : status.databases()) {
     if (database.role() == "replica" || database.writable()) continue;
     if (!force && !database.connected() && database.role() != "primary") {
@@ -110,16 +113,16 @@ void PromoteAll(Client& client, bool force) {
           fmt::format("nothing was promoted, since {} is out of contact with its primary", database.name()),
           "see `redoubt status`; if the primary is lost, add --force");
     }
-    standbys.push_back(database.name());
+    if (!database.has_group() || groups.insert(database.group().id()).second)
+      standbys.push_back(database.name());
   }
   if (standbys.empty()) PrintResult(Printable(status.node()) + " has no standby to promote\n");
   std::vector<std::future<void>> promotions;
   promotions.reserve(standbys.size());
   for (const std::string& name : standbys) {
-    promotions.push_back(std::async(std::launch::async, [&client, force, name] {
-      v1::PromoteRequest request;
+    promotions.push_back(std::async(std::launch::async, [&client, &asked, name] {
+      v1::PromoteRequest request = asked;
       request.set_database(name);
-      request.set_force(force);
       client.Relay(method::kPromote, request, Client::kNoLimit, name + ": ");
     }));
   }
@@ -139,21 +142,26 @@ void PromoteAll(Client& client, bool force) {
 
 Command PromoteCommand() {
   struct State : Client {
-    bool force = false, all = false;
+    bool force = false, partial = false, all = false;
   };
   const auto state = std::make_shared<State>();
   return {
       "promote",
-      "Make a standby the primary",
+      "Make a standby the primary, with the rest of its group",
       {"redoubt promote --node db2:7420", "redoubt promote --force", "redoubt promote --all"},
       Parameters{parameter::Flag("--force", "Go ahead without the primary, whose last commits may be missing",
                                  state->force),
+                 parameter::Flag("--partial",
+                                 "With --force: go ahead though this node lacks some databases of the group",
+                                 state->partial),
                  parameter::Flag("--all", "Promote every standby that the daemon serves", state->all)} +
           state->parameters(),
       [state] {
         auto request = state->Addressed<v1::PromoteRequest>();
+        if (state->partial && !state->force) throw Error(Fault::kUsage, "--partial needs --force");
         request.set_force(state->force);
-        state->all ? PromoteAll(*state, state->force) : state->Relay(method::kPromote, request);
+        request.set_partial(state->partial);
+        state->all ? PromoteAll(*state, request) : state->Relay(method::kPromote, request);
         return 0;
       }};
 }

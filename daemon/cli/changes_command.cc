@@ -10,6 +10,7 @@
 #include "daemon/cli/command.h"
 #include "redoubt/v1/changes.pb.h"
 #include "shared/base/logging.h"
+#include "shared/base/outcome.h"
 
 namespace redoubt {
 namespace {
@@ -111,7 +112,7 @@ class ChangeFollower {
         return RunOnce(channel);
       } catch (const Error& error) {
         // Inside a commit, going on would print part of it twice.
-        const bool passing = error.fault() == Fault::kUnreachable || error.fault() == Fault::kCancelled;
+        const bool passing = IsPassing(error);
         if (!request_.watch() || !passing || !started_ || inside_commit_) throw;
         Say(Level::kWarning, {}, std::string(error.what()) + "; trying again");
         std::this_thread::sleep_for(200ms);

@@ -4,8 +4,8 @@
 
 #include <cstdio>
 
-#include "daemon/version.h"
 #include "shared/base/error.h"
+#include "shared/base/version.h"
 
 namespace redoubt {
 namespace {
@@ -72,11 +72,6 @@ std::string ManualPage(const std::vector<Command>& commands) {
     page += ".EE\n";
   }
   return page + kManualEnd;
-}
-
-void PrintResult(std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw SystemError("write to", "standard output");
 }
 
 }  // namespace redoubt

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/config/parameter.h"
+#include "shared/base/text.h"
 
 namespace redoubt {
 
@@ -34,8 +35,5 @@ int RunCommandLine(int argc, char** argv);
 
 // redoubt(1), in roff.
 std::string ManualPage(const std::vector<Command>& commands);
-
-// Writes to standard output at once. Throws if it cannot.
-void PrintResult(std::string_view text);
 
 }  // namespace redoubt

@@ -4,9 +4,9 @@
 #include <span>
 
 #include "daemon/cli/command.h"
-#include "daemon/version.h"
 #include "shared/base/error.h"
 #include "shared/base/text.h"
+#include "shared/base/version.h"
 
 namespace redoubt {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "daemon/cli/command.h"
 #include "daemon/config/config_file.h"
-#include "daemon/daemon.h"
-#include "daemon/election/etcd_client.h"
+#include "daemon/process/daemon.h"
 #include "shared/base/text.h"
+#include "shared/cluster/etcd_client.h"
 
 namespace redoubt {
 namespace {
@@ -69,7 +69,7 @@ class ServeArguments {
     }
     const Parameters of_node = ParametersOf(options.node);
     for (const auto& [name, value] : of_node_) std::ranges::find(of_node, name, &Parameter::name)->set(value);
-    Complete(options.node);
+    Complete(options);
     for (const DatabaseOptions& database : options.databases) {
       if (database.follow != options.node.listen) continue;
       throw Error(Fault::kUsage,

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "daemon/config/options.h"
 #include "daemon/config/parameter.h"
-#include "daemon/options.h"
 
 namespace redoubt {
 

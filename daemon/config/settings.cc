@@ -90,8 +90,14 @@ Parameters ParametersOf(DatabaseOptions& database) {
       Flag("--no-etcd", "End automatic failover; give it to every member, standbys first", database.no_etcd),
       Span("--sync-timeout", "Limit each wait of such a write (default 10s to begin, and none to commit)",
            database.sync_timeout, 1ms),
-      Count("--min-in-sync", "Refuse guarded writes with fewer standbys in sync", database.min_in_sync, 0,
-            64),
+      {"--min-in-sync", "N",
+       "Refuse guarded writes with fewer standbys in sync (default 1, or as last chosen)",
+       [&chosen = database.min_in_sync](const std::string& value) {
+         Count("", "", chosen.emplace(), 0, 64).set(value);
+       }},
+      Name("--group", "NAME",
+           "Databases of one group change their primary together (default one for all, with --exec)",
+           database.group),
       Flag("--tables", "With --follow: keep chosen tables in a database of its own, which is never promoted",
            database.tables),
       Location("--audit-dir", "DIR", "Write every change there as SQL", database.audit.folder),
@@ -150,7 +156,28 @@ void Complete(DatabaseOptions& database) {
   if (database.tables && (database.delay > 0s || database.sync)) {
     throw Error(Fault::kUsage, "--delay, --sync and --etcd are for standbys, not table replicas");
   }
+  if (database.tables) database.group.clear();  // It is never promoted.
   database.filter = TableFilter::Read(database.filter_options);
+}
+
+void Complete(ServeOptions& options) {
+  Complete(options.node);
+  const ApplicationOptions& application = options.node.application;
+  std::map<std::string, const DatabaseOptions*> first_of;
+  for (DatabaseOptions& database : options.databases) {
+    if (database.tables) continue;
+    if (!database.group.empty()) {
+      const DatabaseOptions& first = *first_of.emplace(database.group, &database).first->second;
+      if (first.etcd == database.etcd) continue;
+      throw Error(Fault::kUsage,
+                  fmt::format("{} and {} are in the group '{}', but differ in their etcd options", first.name,
+                              database.name, database.group),
+                  "set those above the first [[database]]");
+    }
+    if (application.exec.empty()) continue;
+    database.group = "application";
+    database.group_is_needed = !application.exec_always;
+  }
 }
 
 void CheckApart(const DatabaseOptions& one, const DatabaseOptions& other) {
@@ -174,8 +201,6 @@ Path ResolvePath(Path path) {
   if (code) throw SystemError("look for", path.native());
   return resolved.has_filename() ? resolved : resolved.parent_path();
 }
-
-Path DefaultDataDir(const Path& database) { return database.native() + "-redoubt"; }
 
 Credentials LoadCredentials(const KeyOptions& keys, bool may_create) {
   const int own = !keys.authority.empty() + !keys.certificate.empty() + !keys.private_key.empty();

@@ -1,8 +1,8 @@
 // Every option of `serve`: its row in a table, its default and its checks.
 #pragma once
 
+#include "daemon/config/options.h"
 #include "daemon/config/parameter.h"
-#include "daemon/options.h"
 #include "shared/base/log_output.h"
 #include "shared/rpc/rpc.h"
 
@@ -45,12 +45,13 @@ Parameters ParametersOf(DatabaseOptions& database);
 // Fills in what defaults to another option, and checks the options against each other. Throws Fault::kUsage.
 void Complete(NodeOptions& node);
 void Complete(DatabaseOptions& database);
+// The node, and what it means for databases that are complete.
+void Complete(ServeOptions& options);
 // Throws Fault::kUsage if the two would share a name, a file or a data directory.
 void CheckApart(const DatabaseOptions& one, const DatabaseOptions& other);
 
 // With links resolved, also one whose target is yet to be made.
 Path ResolvePath(Path path);
-Path DefaultDataDir(const Path& database);
 
 Credentials LoadCredentials(const KeyOptions& keys, bool may_create = false);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/node.h"
+#include "daemon/supervisor/node.h"
 #include "redoubt/v1/admin.pb.h"
 
 namespace redoubt {

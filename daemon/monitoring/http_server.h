@@ -4,7 +4,7 @@
 #include <string>
 #include <thread>
 
-#include "daemon/node.h"
+#include "daemon/supervisor/node.h"
 
 namespace httplib {
 class Server;

@@ -13,27 +13,6 @@
 namespace redoubt {
 namespace {
 
-void MendText(google::protobuf::Message& message) {
-  using Field = google::protobuf::FieldDescriptor;
-  const google::protobuf::Reflection& access = *message.GetReflection();
-  std::vector<const Field*> fields;
-  access.ListFields(message, &fields);
-  for (const Field* field : fields) {
-    const bool text = field->type() == Field::TYPE_STRING, nested = field->type() == Field::TYPE_MESSAGE;
-    if (!field->is_repeated()) {
-      if (text) access.SetString(&message, field, ReplaceInvalid(access.GetString(message, field)));
-      if (nested) MendText(*access.MutableMessage(&message, field));
-      continue;
-    }
-    for (int i = 0; i < access.FieldSize(message, field); ++i) {
-      if (text)
-        access.SetRepeatedString(&message, field, i,
-                                 ReplaceInvalid(access.GetRepeatedString(message, field, i)));
-      if (nested) MendText(*access.MutableRepeatedMessage(&message, field, i));
-    }
-  }
-}
-
 using TableRow = std::vector<std::string>;
 
 std::string Aligned(const std::vector<TableRow>& rows) {
@@ -117,7 +96,14 @@ std::vector<std::string> Remarks(const v1::DatabaseStatus& database, bool detail
         "follows {}{}", database.upstream(),
         database.delay_seconds() > 0 ? ", delayed by " + SecondsText(database.delay_seconds()) : ""));
   }
-  if (database.sync()) remarks.emplace_back("guarded commits wait for the standbys in sync");
+  if (database.sync()) {
+    remarks.push_back(fmt::format("guarded commits wait for the standbys in sync, and need at least {}",
+                                  database.min_in_sync()));
+  }
+  if (database.group().databases() > 1) {
+    remarks.push_back(fmt::format("changes its primary with the {} databases of the group '{}'",
+                                  database.group().databases(), database.group().name()));
+  }
   if (const v1::StorageStatus& storage = database.storage(); !storage.restorable_from().empty()) {
     remarks.push_back(
         fmt::format("restorable from {} to {}", storage.restorable_from(), storage.restorable_to()));
@@ -129,15 +115,6 @@ std::vector<std::string> Remarks(const v1::DatabaseStatus& database, bool detail
 }
 
 }  // namespace
-
-void Normalize(v1::NodeStatus& status) {
-  for (v1::DatabaseStatus& database : *status.mutable_databases()) {
-    database.mutable_lag();
-    database.mutable_storage();
-    for (v1::FollowerStatus& follower : *database.mutable_followers()) follower.mutable_lag();
-  }
-  MendText(status);
-}
 
 std::string ToJson(const google::protobuf::Message& message) {
   google::protobuf::util::JsonPrintOptions options;

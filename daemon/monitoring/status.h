@@ -7,9 +7,6 @@
 
 namespace redoubt {
 
-// Adds the parts that readers may count on, and mends text that is not UTF-8, such as a file's name.
-void Normalize(v1::NodeStatus& status);
-
 // One line, with every field under its name in the .proto file.
 std::string ToJson(const google::protobuf::Message& message);
 

@@ -17,7 +17,7 @@ std::optional<std::uint32_t> CookieNeededBy(DatabaseFile& file, const Store& sto
   if (state.commit.page_count == 0) return std::nullopt;
   try {
     const History history{
-        store.folder(), {store.folder().fs, store.folder().scratch()}, [&] { return state; }};
+        store.folder(), {store.folder().fs, store.folder().scratch()}, [&] { return LogState(state); }};
     const auto logged = HistoryView::Open(history, state.commit);
     WalTail head(file);
     const std::uint32_t last = CountersIn(*logged->Read(1)).schema, own = head.Counters().schema;

@@ -1,12 +1,10 @@
 #include <fmt/format.h>
 
-#include "daemon/cli/command.h"
+#include "daemon/config/options.h"
 #include "daemon/offline/adopted_schema.h"
-#include "daemon/offline/advice.h"
 #include "daemon/offline/offline.h"
-#include "daemon/options.h"
-#include "daemon/recovery/orphaned_wal.h"
 #include "primary/capture/wal_tail.h"
+#include "primary/recovery/orphaned_wal.h"
 #include "primary/recovery/still_database.h"
 #include "primary/recovery/structure_check.h"
 #include "primary/sync/guard_host.h"
@@ -15,6 +13,7 @@
 #include "shared/sqlite/wal_publisher.h"
 #include "shared/store/file_trust.h"
 #include "shared/store/store.h"
+#include "shared/upkeep/advice.h"
 
 namespace redoubt {
 namespace {
@@ -88,6 +87,18 @@ Adoption Examine(DatabaseFile& file) {
   return adoption;
 }
 
+// A file that refuses writes is not taken as it is: its log says what it holds. False if it is a primary's
+// own.
+bool AdoptMoved(const Path& database, const Control& control, const Path& data_dir) {
+  if (control.owned_epoch != 0 && !WalTail(*OpenToAdopt(database)).IsFenced()) return false;
+  Store(RealFileSystem(), data_dir, StorageOptions().segment_size).SettleAt({FolderMark(data_dir)});
+  PrintResult(
+      Printable(fmt::format("{} is at home here now; never start the original again under the same --name",
+                            data_dir.native())) +
+      '\n');
+  return true;
+}
+
 }  // namespace
 
 void AdoptCommand(const Path& database, const Path& data_dir) {
@@ -96,6 +107,10 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
     throw Error(Fault::kFailed, fmt::format("{} holds no history to keep", data_dir.native()),
                 "name it with --data-dir, or just run `redoubt serve`");
   }
+  const std::optional<Control> control = folder.ReadControlIfSound();
+  if (control && control->home.folder != 0 && control->home.folder != FolderMark(data_dir) &&
+      AdoptMoved(database, *control, data_dir))
+    return;
   const std::unique_ptr<DatabaseFile> opened = OpenToAdopt(database);
   DatabaseFile& file = *opened;
   if (WalTail(file).IsFenced()) {
@@ -103,14 +118,7 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
                 "a standby is promoted, or emptied and seeded again; to put a backup in a primary's place, "
                 "run `redoubt release` on it first");
   }
-  try {
-    if (!folder.ReadControl()) RemakeControl(folder);
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kRefused ||
-        !std::string_view(error.what()).starts_with(folder.control_file().native()))
-      throw;
-    RemakeControl(folder);
-  }
+  if (!control) RemakeControl(folder);
 
   Store store(*folder.fs, data_dir, DatabaseOptions().segment_size);
   if (store.control().owned_epoch == 0) {
@@ -126,7 +134,8 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
   const Adoption adoption = Examine(file);
   if (!sound) store.SetLogAside(folder.history());
   FileTrust(folder).Adopt(adoption);
-  store.UpdateControl([&](Control& control) { control.file = file.identity(); });
+  store.NoteFile(file.identity());
+  store.SettleAt({FolderMark(data_dir)});
   PrintResult(
       Printable(fmt::format("adopted {}; at the next start, {}", database.native(),
                             sound ? "what differs from the log becomes one commit"

@@ -4,12 +4,10 @@
 #include <sys/file.h>
 
 #include "applier/redo/rebuild.h"
-#include "daemon/cli/command.h"
 #include "daemon/config/settings.h"
-#include "daemon/offline/advice.h"
 #include "daemon/offline/live_restore.h"
 #include "daemon/offline/offline.h"
-#include "replica/standby_file.h"
+#include "replica/standby/standby_file.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/poll.h"
 #include "shared/base/text.h"
@@ -17,6 +15,7 @@
 #include "shared/sqlite/database_file.h"
 #include "shared/sqlite/lock_holders.h"
 #include "shared/store/file_trust.h"
+#include "shared/upkeep/advice.h"
 
 namespace redoubt {
 namespace {

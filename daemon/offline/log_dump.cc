@@ -3,7 +3,6 @@
 
 #include "applier/history/commit_decoder.h"
 #include "applier/history/commit_summary.h"
-#include "daemon/cli/command.h"
 #include "daemon/offline/offline.h"
 #include "daemon/offline/open_folder.h"
 #include "shared/base/log_output.h"

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include "applier/redo/rebuild.h"
-#include "daemon/cli/command.h"
 #include "daemon/offline/offline.h"
 #include "shared/base/text.h"
 #include "shared/fs/access.h"

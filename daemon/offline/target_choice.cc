@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "daemon/database/keepsakes.h"
 #include "shared/log/moments.h"
 #include "shared/log/transaction_reader.h"
+#include "shared/upkeep/keepsakes.h"
 
 namespace redoubt {
 namespace {

@@ -2,6 +2,7 @@
 #   docker compose -f compose.yaml -f compose.failover.yaml up -d
 #   docker compose exec a redoubt run -- sqlite3 app.db 'CREATE TABLE t(x)'
 #   docker compose kill a
+# With --min-in-sync 0, the survivor takes writes alone. With 1 it would wait for the other to return.
 # Every writer needs the guard. This etcd has no TLS, and is reached only from these containers.
 x-etcd: &etcd
   build: {context: ../.., dockerfile: deploy/container/Dockerfile, target: etcd}
@@ -16,11 +17,11 @@ services:
   a:
     command: >-
       serve app.db --listen 0.0.0.0:7420 --http 0.0.0.0:7421 --create
-      --etcd etcd1:2379,etcd2:2379,etcd3:2379
+      --etcd etcd1:2379,etcd2:2379,etcd3:2379 --min-in-sync 0
   b:
     command: >-
       serve app.db --listen 0.0.0.0:7420 --http 0.0.0.0:7421 --follow a:7420
-      --etcd etcd1:2379,etcd2:2379,etcd3:2379
+      --etcd etcd1:2379,etcd2:2379,etcd3:2379 --min-in-sync 0
   etcd1:
     <<: *etcd
     command: --name etcd1 --advertise-client-urls http://etcd1:2379 --initial-advertise-peer-urls http://etcd1:2380

@@ -57,7 +57,7 @@ spec:
                 app-0) role="--follow app-1.app-peers:7420" ;;
                 *) role="--follow app-0.app-peers:7420" ;;
               esac
-              exec redoubt serve /data/app.db $role ${ETCD:+--etcd "$ETCD"} --name "$POD" \
+              exec redoubt serve /data/app.db $role ${ETCD:+--etcd "$ETCD" --min-in-sync 0} --name "$POD" \
                 --listen 0.0.0.0:7420 --advertise "$POD.app-peers:7420" --http 0.0.0.0:7421 --log-format json \
                 --on-role-change 'cd /run/redoubt && echo "$REDOUBT_ROLE $REDOUBT_EPOCH" >next && mv next role'
           env:

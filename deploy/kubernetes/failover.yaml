@@ -1,5 +1,6 @@
 # Automatic failover for app.yaml: a three-member etcd, and the ConfigMap that points redoubt at it. If you
-# have an etcd, keep only the ConfigMap. Pods read it when they start.
+# have an etcd, keep only the ConfigMap. Pods read it when they start. The surviving pod takes writes alone,
+# since app.yaml gives --min-in-sync 0.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: app-failover}

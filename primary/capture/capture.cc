@@ -4,6 +4,8 @@
 #include <thread>
 #include <utility>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "shared/base/logging.h"
 #include "shared/sqlite/wal_repair.h"
 
@@ -55,6 +57,11 @@ void Capture::SetFence(WalPublisher& publisher, bool fenced) {
     MendIndex(database_, database_.ReadHeader());  // Or recovery would stop short of the fence.
     publisher.RereadHeader();
     publisher.SetFence(fenced);
+    // That was no commit of the application's, and none can come between while the publisher has the lock.
+    const absl::Cleanup observe = [this, observer = std::exchange(observer_, nullptr)] {
+      observer_ = observer;
+    };
+    CaptureToEnd();
   });
 }
 

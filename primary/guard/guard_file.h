@@ -13,16 +13,9 @@
 #include <cstdint>
 #include <ctime>
 
+#include "shared/base/clock.h"
+
 namespace redoubt {
-
-// Time since the machine started, counting suspension: a lease must run out while its holder sleeps.
-using BootTime = std::chrono::microseconds;
-
-inline BootTime BootNow() {
-  timespec now{};
-  ::clock_gettime(CLOCK_BOOTTIME, &now);
-  return std::chrono::seconds(now.tv_sec) + BootTime(now.tv_nsec / 1000);
-}
 
 namespace guard {
 

@@ -3,8 +3,8 @@
 #include <deque>
 
 #include "primary/capture/capture.h"
-#include "primary/shipping/followers.h"
 #include "primary/sync/guard_host.h"
+#include "shared/shipping/followers.h"
 
 namespace redoubt {
 

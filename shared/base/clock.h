@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <ctime>
 
 namespace redoubt {
 
@@ -15,6 +16,14 @@ using Duration = std::chrono::microseconds;
 // Timeouts use this clock, which never jumps.
 using Instant = std::chrono::time_point<std::chrono::steady_clock, Duration>;
 inline Instant Now() { return std::chrono::time_point_cast<Duration>(std::chrono::steady_clock::now()); }
+
+// Time since the machine started, counting suspension: a lease must run out while its holder sleeps.
+using BootTime = Duration;
+inline BootTime BootNow() {
+  timespec now{};
+  ::clock_gettime(CLOCK_BOOTTIME, &now);
+  return std::chrono::seconds(now.tv_sec) + BootTime(now.tv_nsec / 1000);
+}
 
 // Only for times that people read or name.
 using WallTime = std::chrono::sys_time<Duration>;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <thread>
 
 #include "shared/base/clock.h"
@@ -21,5 +22,11 @@ bool PollUntil(Duration timeout, const auto& condition) {
 
 // Work that recurs each second does so on the second, so that all of a daemon's databases share one wake.
 inline Duration UntilNextSecond() { return 1s - Now().time_since_epoch() % 1s; }
+
+// Waits until no one else has a share in it.
+template <typename T>
+void AwaitLastUse(const std::shared_ptr<T>& shared) {
+  PollUntil(Duration::max(), [&] { return shared.use_count() <= 1; });
+}
 
 }  // namespace redoubt

@@ -7,6 +7,8 @@
 
 #include "shared/base/bytes.h"
 
+#include "shared/base/error.h"
+
 namespace redoubt {
 namespace {
 
@@ -75,6 +77,11 @@ std::string Printable(std::string_view text) {
   std::string shown;
   for (const char c : text) IsControl(c) ? shown += HexEscape(c) : shown += c;
   return shown;
+}
+
+void PrintResult(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw SystemError("write to", "standard output");
 }
 
 }  // namespace redoubt

@@ -23,4 +23,7 @@ std::string OnOneLine(std::string_view text);
 // Text that cannot move a terminal's cursor or start a new line: control characters are written as \xNN.
 std::string Printable(std::string_view text);
 
+// Writes to standard output at once. Throws if it cannot.
+void PrintResult(std::string_view text);
+
 }  // namespace redoubt

@@ -73,4 +73,22 @@ void AdoptPermissions(PendingFile& file, const Path& replaced, unsigned mode) {
   }
 }
 
+void CheckAccess(const Path& database) {
+  const Path folder = database.parent_path();
+  if (!IdentifyFile(folder)) {
+    throw Error(Fault::kRefused, fmt::format("the folder {} does not exist", folder.native()),
+                "create it, or check the path");
+  }
+  const bool exists = IdentifyFile(database).has_value();
+  if (std::error_code code; exists && !std::filesystem::is_regular_file(database, code)) {
+    throw Error(Fault::kRefused, fmt::format("{} is not a file", database.native()),
+                "name the database itself");
+  }
+  for (const Path& path : {folder, exists ? database : folder}) {
+    if (::access(path.c_str(), R_OK | W_OK) == 0) continue;
+    throw Error(Fault::kRefused, fmt::format("this user cannot write {}", path.native()),
+                "run redoubt as the application's user, on a disk that is not read-only");
+  }
+}
+
 }  // namespace redoubt

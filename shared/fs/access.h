@@ -29,4 +29,7 @@ bool OwnerCanWriteOthersFile(const Access& access);
 // the umask leaves of `mode`.
 void AdoptPermissions(PendingFile& file, const Path& replaced, unsigned mode);
 
+// Throws Fault::kRefused unless this user may write the database, if there is one, and its folder.
+void CheckAccess(const Path& database);
+
 }  // namespace redoubt

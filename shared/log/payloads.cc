@@ -12,6 +12,32 @@ Enum TakeEnum(ByteReader& reader, Enum last) {
   return static_cast<Enum>(value);
 }
 
+// The first byte of a membership. The last two say that a field follows the members.
+constexpr std::uint8_t kSync = 1, kElects = 2, kHasMinInSync = 4, kHasGroup = 8;
+
+void PutGrouping(std::string& out, const Grouping& group) {
+  PutFixed(out, group.id);
+  PutVarint(out, group.generation);
+  PutCounted(out, group.name);
+  PutVarint(out, group.size);
+  PutFixed(out, group.digest);
+  PutVarint(out, group.databases.size());
+  for (const std::string& name : group.databases) PutCounted(out, name);
+}
+
+Grouping TakeGrouping(ByteReader& reader) {
+  Grouping group{.id = reader.Fixed<std::uint64_t>(),
+                 .generation = reader.Varint(),
+                 .name = std::string(reader.Counted()),
+                 .size = reader.Varint(),
+                 .digest = reader.Fixed<std::uint64_t>()};
+  const std::uint64_t names = reader.Varint();
+  if (names > Grouping::kNamesKept) throw Error(Fault::kDamaged, "a group has too many names");
+  group.databases.resize(names);
+  for (std::string& name : group.databases) name = reader.Counted();
+  return group;
+}
+
 }  // namespace
 
 void PutPosition(std::string& out, EpochLsa position) {
@@ -107,7 +133,9 @@ void Membership::Set(const Member& member) {
 }
 
 void PutMembership(std::string& out, const Membership& membership) {
-  PutFixed<std::uint8_t>(out, (membership.sync ? 1 : 0) | (membership.elects ? 2 : 0));
+  PutFixed<std::uint8_t>(out, (membership.sync ? kSync : 0) | (membership.elects ? kElects : 0) |
+                                  (membership.min_in_sync ? kHasMinInSync : 0) |
+                                  (membership.group.id != 0 ? kHasGroup : 0));
   PutVarint(out, membership.members.size());
   for (const Member& member : membership.members) {
     PutCounted(out, member.name);
@@ -115,11 +143,13 @@ void PutMembership(std::string& out, const Membership& membership) {
     PutFixed(out, member.incarnation);
     PutFixed<std::uint8_t>(out, member.in_sync);
   }
+  if (membership.min_in_sync) PutVarint(out, *membership.min_in_sync);
+  if (membership.group.id != 0) PutGrouping(out, membership.group);
 }
 
 Membership TakeMembership(ByteReader& reader) {
   const auto modes = reader.Fixed<std::uint8_t>();
-  Membership membership{.sync = (modes & 1) != 0, .elects = (modes & 2) != 0};
+  Membership membership{.sync = (modes & kSync) != 0, .elects = (modes & kElects) != 0};
   const std::uint64_t count = reader.Varint();
   if (count > kMembersMax) throw Error(Fault::kDamaged, "a membership record has too many members");
   membership.members.resize(count);
@@ -129,6 +159,8 @@ Membership TakeMembership(ByteReader& reader) {
     member.incarnation = reader.Fixed<std::uint64_t>();
     member.in_sync = reader.Fixed<std::uint8_t>() != 0;
   }
+  if ((modes & kHasMinInSync) != 0) membership.min_in_sync = reader.Varint<unsigned>();
+  if ((modes & kHasGroup) != 0) membership.group = TakeGrouping(reader);
   return membership;
 }
 

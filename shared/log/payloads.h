@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -66,10 +67,26 @@ struct Member {
   friend bool operator==(const Member&, const Member&) = default;
 };
 
+// The databases that change their primary together. Each one's log has the same copy, whose size does not
+// grow with the group.
+struct Grouping {
+  static constexpr std::size_t kNamesKept = 16;
+
+  std::uint64_t id = 0;          // 0 for a database that has always been on its own.
+  std::uint64_t generation = 0;  // Grows with each epoch of the group, and with each change to what it holds.
+  std::string name;
+  std::uint64_t size = 0;
+  std::uint64_t digest = 0;            // The exclusive or of its databases' ids.
+  std::vector<std::string> databases;  // The first names, for messages.
+  friend bool operator==(const Grouping&, const Grouping&) = default;
+};
+
 struct Membership {
   bool sync = false;
   std::vector<Member> members;
-  bool elects = false;  // etcd chooses the primary, and keeps the in-sync set.
+  bool elects = false;                  // etcd chooses the primary.
+  std::optional<unsigned> min_in_sync;  // Nothing unless the operator has chosen.
+  Grouping group;
 
   const Member* Find(std::string_view name) const;
   // Adds the member, or replaces the one of its name.

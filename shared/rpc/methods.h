@@ -9,12 +9,12 @@ namespace redoubt {
 namespace v1 {
 class ChangeBatch;
 class ChangesRequest;
-class ElectionReport;
 class FailoverRequest;
 class FetchLogRequest;
 class FollowMessage;
 class ForgetRequest;
 class Greeting;
+class GroupReport;
 class HeadReply;
 class HeadRequest;
 class LogChunk;
@@ -27,8 +27,6 @@ class Report;
 class SeedChunk;
 class SeedRequest;
 class StatusRequest;
-class StepDownReply;
-class StepDownRequest;
 class VerifyRequest;
 class WaitRequest;
 }  // namespace v1
@@ -74,13 +72,12 @@ inline constexpr Method<Greeting, Greeting>             kGreet    {"/redoubt.v1.
 inline constexpr Method<SeedRequest, SeedChunk>         kSeed     {"/redoubt.v1.Replication/Seed",     kMember};
 inline constexpr Method<FollowMessage, LogChunk>        kFollow   {"/redoubt.v1.Replication/Follow",   kMember};
 inline constexpr Method<FetchLogRequest, LogChunk>      kFetchLog {"/redoubt.v1.Replication/FetchLog", kMember};
-inline constexpr Method<StepDownRequest, StepDownReply> kStepDown {"/redoubt.v1.Replication/StepDown", kMember};
-inline constexpr Method<ElectionReport, ElectionReport> kPoll     {"/redoubt.v1.Election/Poll",        kMember};
+inline constexpr Method<GroupReport, GroupReport>       kExchange {"/redoubt.v1.Election/Exchange",    kMember};
 // clang-format on
 
-inline constexpr std::tuple kAll{kStatus,   kWait,     kVerify,    kPromote, kForget, kReload,
-                                 kFailover, kChanges,  kReplicate, kHead,    kGreet,  kSeed,
-                                 kFollow,   kFetchLog, kStepDown,  kPoll};
+inline constexpr std::tuple kAll{kStatus, kWait,     kVerify,  kPromote,   kForget,
+                                 kReload, kFailover, kChanges, kReplicate, kHead,
+                                 kGreet,  kSeed,     kFollow,  kFetchLog,  kExchange};
 
 }  // namespace method
 }  // namespace redoubt

@@ -20,9 +20,22 @@ constexpr std::uint64_t kWalFileBytesKept = 24 * kMiB;
 
 }  // namespace
 
-WalPublisher::WalPublisher(DatabaseFile& database, Duration patience)
-    : database_(database), index_(database.index()) {
-  PollUntil(Duration::max(), [&] { return (claim_ = database.TryClaimWal()) != nullptr; });
+WalPublisher::WalPublisher(DatabaseFile& database, Duration patience) : WalPublisher(database) {
+  if (Lock(patience)) return;
+  throw Error(Fault::kFailed,
+              fmt::format("process {} has kept a write transaction open on {} for over {}",
+                          index_.Holder(WalLock::kWrite).value_or(0), database.path().native(),
+                          FormatDuration(patience)),
+              "let it finish, or end it");
+}
+
+std::unique_ptr<WalPublisher> WalPublisher::Try(DatabaseFile& database, Duration patience) {
+  std::unique_ptr<WalPublisher> publisher(new WalPublisher(database));
+  return publisher->Lock(patience) ? std::move(publisher) : nullptr;
+}
+
+bool WalPublisher::Lock(Duration patience) {
+  PollUntil(Duration::max(), [&] { return (claim_ = database_.TryClaimWal()) != nullptr; });
   for (const Instant deadline = Now() + patience;; std::this_thread::sleep_for(20us)) {
     database_.ReadHeader();
     if (index_.TryLock(WalLock::kWrite, LockMode::kExclusive)) {
@@ -32,13 +45,10 @@ WalPublisher::WalPublisher(DatabaseFile& database, Duration patience)
       }
       index_.Unlock(WalLock::kWrite);
     } else if (Now() > deadline) {
-      throw Error(Fault::kFailed,
-                  fmt::format("process {} has kept a write transaction open on {} for over {}",
-                              index_.Holder(WalLock::kWrite).value_or(0), database.path().native(),
-                              FormatDuration(patience)),
-                  "let it finish, or end it");
+      return false;
     }
   }
+  locked_ = true;
   staged_ = header_;
   index_.ForgetFramesAfter(header_.last_frame);
   index_.MapFrames(header_.last_frame, frames_);
@@ -48,11 +58,12 @@ WalPublisher::WalPublisher(DatabaseFile& database, Duration patience)
     cookie_lead_ = CookieLeadIn(stored);
     logged_cookie_ = CountersIn(stored).schema - cookie_lead_;
   }
+  return true;
 }
 
 WalPublisher::~WalPublisher() {
   // SQLite's next writer clears what a batch left in the index, as it does after any rollback.
-  index_.Unlock(WalLock::kWrite);
+  if (locked_) index_.Unlock(WalLock::kWrite);
 }
 
 void WalPublisher::Read(PageNumber page, std::span<char> out) {

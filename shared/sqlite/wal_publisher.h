@@ -12,6 +12,8 @@ class WalPublisher : public PageTarget {
  public:
   // Throws if a writer keeps the lock for longer than `patience`.
   WalPublisher(DatabaseFile& database, Duration patience);
+  // Null if a write transaction outlasts the patience.
+  static std::unique_ptr<WalPublisher> Try(DatabaseFile& database, Duration patience);
   ~WalPublisher() override;
 
   std::uint32_t page_size() const override { return database_.page_size(); }
@@ -53,6 +55,8 @@ class WalPublisher : public PageTarget {
   bool EmptyWal();
 
  private:
+  explicit WalPublisher(DatabaseFile& database) : database_(database), index_(database.index()) {}
+  bool Lock(Duration patience);
   void BeginWal();
   void WriteFrames(std::span<const PageWrite> pages, PageNumber commit_page_count);
   void MarkFirstPage(std::span<char> page);
@@ -65,6 +69,7 @@ class WalPublisher : public PageTarget {
   WalIndexHeader staged_{};  // With the frames of the batch so far.
   PageNumber page_count_ = 0;
   FrameMap frames_;
+  bool locked_ = false;
   bool fenced_ = false, schema_outdated_ = false;
   std::uint32_t logged_cookie_ = 0, cookie_lead_ = 0;  // As last written. See fence.h.
 };

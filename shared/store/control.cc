@@ -9,7 +9,7 @@ namespace redoubt {
 namespace {
 
 constexpr std::string_view kControlMagic = "redoubtC";
-constexpr std::uint32_t kControlVersion = 1;
+constexpr std::uint32_t kControlVersion = 2;
 
 // The fixed-size fields, in their stored order.
 auto Words(auto& control) {
@@ -27,16 +27,13 @@ auto Words(auto& control) {
                     &control.log_start.chain,
                     &control.install_from.byte,
                     &control.rewind_to.byte,
-                    &control.stood_on};
+                    &control.pledge.version};
 }
 
-Control DecodeHalf(std::string_view half) {
-  ByteReader reader(half);
-  const auto checksum = reader.Fixed<std::uint64_t>();
-  if (checksum != Checksum(reader.rest()) || reader.Take(kControlMagic.size()) != kControlMagic) {
-    throw Error(Fault::kDamaged, "it fails its checksum");
-  }
-  if (const auto version = reader.Fixed<std::uint32_t>(); version != kControlVersion) {
+Control DecodeFields(std::string_view fields) {
+  ByteReader reader(fields);
+  const auto version = reader.Fixed<std::uint32_t>();
+  if (version == 0 || version > kControlVersion) {
     throw Error(Fault::kRefused, fmt::format("the data directory has the unknown format {}", version),
                 "upgrade redoubt");
   }
@@ -49,6 +46,9 @@ Control DecodeHalf(std::string_view half) {
     const std::string name(reader.Counted());
     control.holds[name] = {reader.Varint()};
   }
+  if (version == 1) return control;
+  control.pledge.epoch = reader.Fixed<std::uint32_t>();
+  control.home = {reader.Fixed<std::uint64_t>(), reader.Fixed<std::uint64_t>()};
   return control;
 }
 
@@ -66,19 +66,23 @@ std::string EncodeControl(const Control& control) {
     PutCounted(body, name);
     PutVarint(body, lsa.byte);
   }
+  PutFixed(body, control.pledge.epoch);
+  PutFixed(body, control.home.folder);
+  PutFixed(body, control.home.place);
   std::string half;
   PutFixed(half, Checksum(body));
   half += body;
   return half + half;
 }
 
-Control DecodeControl(std::string_view bytes) {
-  try {
-    return DecodeHalf(bytes.substr(0, bytes.size() / 2));
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kDamaged) throw;
-    return DecodeHalf(bytes.substr(bytes.size() / 2));
+std::optional<Control> DecodeControl(std::string_view bytes) {
+  for (const std::string_view half : {bytes.substr(0, bytes.size() / 2), bytes.substr(bytes.size() / 2)}) {
+    if (half.size() > sizeof(std::uint64_t) + kControlMagic.size() &&
+        Load<std::uint64_t>(half.data()) == Checksum(half.substr(sizeof(std::uint64_t))) &&
+        half.substr(sizeof(std::uint64_t)).starts_with(kControlMagic))
+      return DecodeFields(half.substr(sizeof(std::uint64_t) + kControlMagic.size()));
   }
+  return std::nullopt;
 }
 
 }  // namespace redoubt

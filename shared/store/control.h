@@ -8,6 +8,21 @@
 
 namespace redoubt {
 
+// What a standby binds itself to before it claims an epoch. While either is set, it follows no one.
+struct Pledge {
+  std::uint64_t version = 0;  // A swap of the arbiter's record to this version may be under way.
+  std::uint32_t epoch = 0;    // Every database of the group must open this epoch, once one has.
+  friend bool operator==(const Pledge&, const Pledge&) = default;
+};
+
+// Where a data directory is at home. Each part is 0 if it is not known.
+struct Home {
+  std::uint64_t folder = 0;  // Its identity on its disk, which no copy of it has.
+  std::uint64_t place =
+      0;  // A checksum of its path and its node's names, which a backup that is put back there has.
+  friend bool operator==(const Home&, const Home&) = default;
+};
+
 // What a node knows that is not in the log.
 struct Control {
   std::uint64_t database_id = 0;  // 0 until the node has created a log or been seeded.
@@ -20,7 +35,8 @@ struct Control {
   std::string upstream;            // The --follow address that `cascading` was decided for.
   bool cascading = false;          // That was a standby, so this node stays with it.
 
-  std::uint64_t stood_on = 0;  // If set, it stands for election, and follows no one.
+  Pledge pledge;
+  Home home;
 
   // The checkpoint.
   LogPoint flushed;       // An invalid record before this is damage, not a torn tail.
@@ -39,7 +55,7 @@ struct Control {
 };
 
 std::string EncodeControl(const Control& control);
-// Throws Fault::kDamaged.
-Control DecodeControl(std::string_view bytes);
+// Nothing if it is damaged.
+std::optional<Control> DecodeControl(std::string_view bytes);
 
 }  // namespace redoubt

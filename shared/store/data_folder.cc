@@ -1,22 +1,24 @@
 #include "shared/store/data_folder.h"
 
+#include "shared/base/outcome.h"
+
 #include <algorithm>
 
 namespace redoubt {
 
-std::optional<Control> DataFolder::ReadControl() const {
+std::optional<Control> DataFolder::ReadControlIfSound() const {
   constexpr std::uint64_t kControlBytesMax = 16 * kMiB;
   if (!fs->Exists(control_file())) return std::nullopt;
   const auto file = fs->Open(control_file(), OpenMode::kRead);
-  try {
-    return DecodeControl(ReadBytes(*file, 0, std::min(file->Size(), kControlBytesMax)));
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kDamaged) throw;
-    throw Error(
-        Fault::kRefused, fmt::format("{} is damaged", control_file().native()),
-        "on a primary run `redoubt adopt`; on a standby move the database and its data directory away, "
-        "and it is seeded again");
-  }
+  return DecodeControl(ReadBytes(*file, 0, std::min(file->Size(), kControlBytesMax)));
+}
+
+std::optional<Control> DataFolder::ReadControl() const {
+  if (!fs->Exists(control_file())) return std::nullopt;
+  if (std::optional<Control> control = ReadControlIfSound()) return control;
+  throw Error(Fault::kRefused, fmt::format("{} is damaged", control_file().native()),
+              "on a primary run `redoubt adopt`; on a standby move the database and its data directory away, "
+              "and it is seeded again");
 }
 
 std::vector<Snapshot> DataFolder::SnapshotsFor(Lsa target) const {
@@ -49,15 +51,13 @@ void DataFolder::WithSnapshotFor(const Commit& target,
 
 PageChecksums DataFolder::ChecksumsAt(const Commit& target, const Progress& progress) const {
   PageChecksums checksums;
-  try {
+  const std::optional<Error> loss = LossIn([&] {
     WithSnapshotFor(target, [&](const Snapshot& snapshot) {
       checksums = ExpectedChecksums(snapshot, log(), target, progress);
     });
     checksums.resize(std::size_t{target.page_count} + 1);
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kDamaged && error.fault() != Fault::kNotKept) throw;
-  }
-  return checksums;
+  });
+  return loss ? PageChecksums() : checksums;
 }
 
 std::string FolderNameFor(WallTime time) {
@@ -70,6 +70,12 @@ Path NewDatedFolder(FileSystem& fs, const Path& parent) {
   for (WallTime time = WallNow();; time += 1us) {
     if (Path folder = parent / FolderNameFor(time); !fs.Exists(folder)) return folder;
   }
+}
+
+// Some file systems number their inodes afresh when they are mounted, so the birth time comes first.
+std::uint64_t FolderMark(const Path& data_dir) {
+  const FileIdentity identity = IdentifyFile(data_dir).value_or(FileIdentity());
+  return (identity.birth_nanoseconds != 0 ? identity.birth_nanoseconds : identity.inode) * 2 + 1;
 }
 
 }  // namespace redoubt

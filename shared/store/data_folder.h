@@ -20,8 +20,10 @@ struct DataFolder {
   Path history() const { return path / "history"; }
   Path diverged() const { return path / "diverged"; }  // Only an operator removes these.
 
-  // Nothing if there is no control file.
+  // Nothing if there is no control file. Throws Fault::kRefused if it is damaged.
   std::optional<Control> ReadControl() const;
+  // Nothing then too.
+  std::optional<Control> ReadControlIfSound() const;
   // The snapshots that the log can bring up to the commit at `target`, newest first.
   std::vector<Snapshot> SnapshotsFor(Lsa target) const;
   // Runs `use` with the newest of those, and with older ones for as long as it throws Fault::kDamaged.
@@ -34,5 +36,13 @@ struct DataFolder {
 // Names that sort by time.
 std::string FolderNameFor(WallTime time);
 Path NewDatedFolder(FileSystem& fs, const Path& parent);
+
+inline Path DefaultDataDir(const Path& database) { return database.native() + "-redoubt"; }
+
+// Marks the data directory of a table replica, which keeps the rest of its state in its database.
+inline Path TableReplicaMark(const Path& data_dir) { return data_dir / "table-replica"; }
+
+// As Home::folder.
+std::uint64_t FolderMark(const Path& data_dir);
 
 }  // namespace redoubt

@@ -1,5 +1,7 @@
 #include "shared/store/store.h"
 
+#include <algorithm>
+
 #include "shared/base/random.h"
 
 namespace redoubt {
@@ -54,12 +56,34 @@ Control Store::control() const {
   return control_;
 }
 
-void Store::UpdateControl(const std::function<void(Control&)>& change) {
-  const std::lock_guard one_at_a_time(save_mutex_);
-  SaveControl(change);
+Store::Summary Store::Summarize() const {
+  std::unique_lock lock(mutex_);
+  const std::array owned{control_.owned_epoch, control_.former_epoch};
+  Summary summary{.incarnation = control_.incarnation, .pledge = control_.pledge};
+  const std::shared_ptr<Log> open = log_;
+  lock.unlock();
+  try {
+    if (open) summary.log = open->flushed();
+  } catch (const Error&) {
+    // The log has failed, and its role reports that.
+  }
+  if (summary.log.lineage->epochs.empty()) {
+    const std::string stored = control().log_state;
+    summary.log = stored.empty() ? LogState() : DecodeLogState(stored);
+  }
+  const Lineage& lineage = *summary.log.lineage;
+  // An epoch is owned before it is logged, so one that is opened meanwhile needs a second look.
+  const auto is_owned = [&](const auto& ids) {
+    return std::ranges::find(ids, lineage.current().id) != ids.end();
+  };
+  lock.lock();
+  summary.is_primary = lineage.current().id != 0 && lineage.successor.empty() &&
+                       (is_owned(owned) || lineage.current().id == control_.owned_epoch);
+  return summary;
 }
 
-void Store::SaveControl(const std::function<void(Control&)>& change) {
+void Store::UpdateControl(const std::function<void(Control&)>& change) {
+  const std::lock_guard one_at_a_time(save_mutex_);
   const Control before = control();
   Control next = before;
   change(next);
@@ -75,7 +99,7 @@ void Store::SaveControl(const std::function<void(Control&)>& change) {
   control_ = std::move(next);
 }
 
-void Store::Checkpoint(const std::function<void(Control&)>& also) {
+void Store::CheckpointWith(const std::function<void(Control&)>& also) {
   UpdateControl([&](Control& control) {
     if (const auto open = log()) {
       open->CheckActiveSegment();

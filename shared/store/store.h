@@ -24,10 +24,46 @@ class Store {
   Path NewScratchPath(std::string_view purpose);
 
   Control control() const;
-  // Durable on return.
-  void UpdateControl(const std::function<void(Control&)>& change);
+  struct Summary {
+    std::uint64_t incarnation = 0;
+    LogState log;  // Flushed. While the log is closed, `end` is 0 and the rest is the last checkpoint's.
+    bool is_primary = false;
+    Pledge pledge;
+  };
+  Summary Summarize() const;
+
   // Saves the flushed LSA and the holds, if they have moved.
-  void Checkpoint(const std::function<void(Control&)>& also = {});
+  void Checkpoint() { CheckpointWith({}); }
+
+  // The control file changes only by these. Each is durable on return, and throws if the directory is not in
+  // a state for it.
+
+  // As a primary. The two that own an epoch return its id, which the log must then open.
+  void FoundDatabase(FileIdentity file);
+  std::uint64_t OwnFirstEpoch();
+  std::uint64_t OwnNextEpoch(const std::vector<std::string>& standbys);
+  void GiveUpEpoch(Lsa shown);
+
+  // As a standby.
+  struct SeedNote {
+    LogState source;  // As the node that gave the snapshot had it.
+    LogPoint log_start;
+    Lsa snapshot_end;
+    std::uint64_t file_mode = 0600;
+  };
+  void NoteSeed(const SeedNote& seed);
+  void BeginInstall(Lsa from);
+  void FinishInstall(Lsa shown, FileIdentity file);
+  void BeginRewind(Lsa fork, Lsa last_common_commit);
+  void FinishRewind(const LogState& at_fork);
+  void NoteUpstream(const std::string& address, bool cascading);
+
+  // In either role.
+  void KeepPledge(Pledge pledge);
+  void NoteFile(FileIdentity file, std::optional<std::uint64_t> mode = std::nullopt);
+  void NoteApplied(Lsa shown);
+  // A standby whose folder is another than before becomes a new incarnation.
+  void SettleAt(const Home& home);
 
   // Null while closed. A rewind, a reseed or a failure closes it, and opens another in its place.
   std::shared_ptr<Log> log() const;
@@ -51,7 +87,8 @@ class Store {
   void WithOldestPin(const std::function<void(Lsa)>& remove);
 
  private:
-  void SaveControl(const std::function<void(Control&)>& change);
+  void UpdateControl(const std::function<void(Control&)>& change);
+  void CheckpointWith(const std::function<void(Control&)>& also);
   void FinishSettingAside();
   std::shared_ptr<Log> UseLog(std::shared_ptr<Log> log, const LogState& known);
 

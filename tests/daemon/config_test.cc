@@ -111,15 +111,31 @@ TEST_F(ConfigFile, ALinkDoesNotMakeOneFileTwoDatabases) {
               IsUsageError("two databases have the path"));
 }
 
+TEST_F(ConfigFile, ExecMakesOneGroupOfAllThatNameNone) {
+  const std::string databases =
+      "[[database]]\npath = 'a.db'\n[[database]]\npath = 'b.db'\ngroup = 'own'\nmin_in_sync = 0\n";
+  for (const auto& [head, group] : {std::pair{"", ""}, {"exec = 'app'\n", "application"}}) {
+    ServeOptions options = Read(head + databases);
+    Complete(options);
+    EXPECT_EQ(options.databases[0].group, group);
+    EXPECT_EQ(options.databases[1].group, "own");
+    EXPECT_EQ(options.databases[0].min_in_sync, std::nullopt);
+    EXPECT_EQ(options.databases[1].min_in_sync, 0U);
+  }
+  ServeOptions mixed = Read("group = 'own'\n" + databases + "etcd = 'e:1'");
+  EXPECT_THAT([&] { Complete(mixed); }, IsUsageError("differ in their etcd options"));
+}
+
 using Arguments = std::vector<std::pair<std::string, std::string>>;
 
 ServeOptions FromArguments(const Arguments& arguments) {
-  ServeOptions options{.databases = {{.path = "/nowhere/app.db"}}};
+  ServeOptions options;
+  options.databases.emplace_back().path = "/nowhere/app.db";
   const Parameters parameters = ParametersOf(options.node) + ParametersOf(options.databases[0]);
   for (const auto& [name, value] : arguments)
     parameters.at(std::ranges::find(parameters, name, &Parameter::name) - parameters.begin()).set(value);
-  Complete(options.node);
   Complete(options.databases[0]);
+  Complete(options);
   return options;
 }
 

@@ -11,7 +11,7 @@ def main() -> None:
     with Cluster() as cluster:
         print(f"Starting etcd and two nodes in {cluster.folder}, with a lease of 2 s.", flush=True)
         # One writer stands for the application on both nodes, so it must not wait for the killed daemon.
-        options = [*Etcd(cluster).options(2), "--sync-timeout", "1s"]
+        options = [*Etcd(cluster).options(2), "--sync-timeout", "1s", "--min-in-sync", 0]
         old = cluster.primary(*options, schema=BANK)
         new = cluster.standby(old, *options)
         old.wait_healthy()

@@ -1,5 +1,5 @@
 // Breaks a rule of the election on purpose, to show that the fault campaign's checker notices.
-#include "daemon/election/sabotage.h"
+#include "shared/decision/sabotage.h"
 
 #include <cstdlib>
 #include <string_view>

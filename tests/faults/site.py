@@ -15,14 +15,15 @@ TTL = 2
 
 
 class Site:
-    def __init__(self, cluster: Cluster, sabotage: str = "") -> None:
+    def __init__(self, cluster: Cluster, sabotage: str = "", alone: bool = True) -> None:
+        """With `alone`, a primary may go on without a standby."""
         self.cluster = cluster
         self.network = Network(cluster)
         self.etcd_hosts = [self.network.host(f"etcd{number}") for number in range(3)]
         self.etcd = Etcd(cluster, [(host.address, host.wrapper) for host in self.etcd_hosts])
         self.nodes: list[Node] = []
         self.hosts, self.clocks = {}, {}
-        options = [*self.etcd.options(TTL), "--sync-timeout", "4s"]
+        options = [*self.etcd.options(TTL), "--sync-timeout", "4s", *["--min-in-sync", 0] * alone]
         program = SABOTAGED if sabotage else REDOUBT
         for name in "abc":
             host, clock = self.network.host(name), Clock(cluster, name)

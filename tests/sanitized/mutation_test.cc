@@ -120,7 +120,10 @@ TEST_F(MutatedFiles, PayloadsGiveAnErrorOrAValue) {
            ApplyPageChange(TakePageChange(reader).ranges, Direction::kRedo, image);
        }},
       {rows, Summarize},
-      {EncodeControl({.holds = {{"b", {1}}}}), DecodeControl},
+      {EncodeControl({.holds = {{"b", {1}}}}),
+       [](const std::string& bytes) {
+         if (!DecodeControl(bytes)) throw Error(Fault::kDamaged, "it fails its checksum");
+       }},
       {EncodeCursor({.filter = {{{"a"}}, {{"b"}}}, .members = {"c"}}), DecodeCursor},
   };
   for (const auto& [original, read] : readers) EXPECT_GT(CountRefusals(original, 3000, read), 0);

@@ -48,7 +48,10 @@ TEST(Methods, TheTableAndTheServicesAgree) {
 
 TEST(Methods, EveryRequestNamesItsDatabaseWhereTheDaemonLooks) {
   ForEachMethod([]<typename Request, typename Reply>(const Method<Request, Reply>& method) {
-    EXPECT_EQ(Request::kDatabaseFieldNumber + 0, v1::Addressed::kDatabaseFieldNumber + 0) << method.path;
+    // A group's report is for the whole node, and must not seem to name one.
+    const auto* const field = Request::descriptor()->FindFieldByNumber(v1::Addressed::kDatabaseFieldNumber);
+    EXPECT_EQ(field == nullptr ? "" : field->name(), method.path == method::kExchange.path ? "" : "database")
+        << method.path;
   });
 }
 

@@ -34,10 +34,7 @@ void WriteAsPrimary(Store& store, Lsa& acknowledged) {
 
 std::unique_ptr<Store> NewStore(MemoryDisk& disk) {
   auto store = std::make_unique<Store>(disk, "/data", kSmallSegment);
-  store->UpdateControl([](Control& control) {
-    control.database_id = FirstLogState().lineage->database_id;
-    control.log_start = FirstLogState().end;
-  });
+  store->NoteSeed({FirstLogState(), FirstLogState().end});
   return store;
 }
 

@@ -5,7 +5,8 @@
 namespace redoubt {
 namespace {
 
-using namespace std::string_literals;
+using redoubt::operator""s;
+using std::string_literals::operator""s;
 
 TEST(Text, InvalidBytesAreFoundAtAnyOffset) {
   const struct {

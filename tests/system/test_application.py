@@ -72,7 +72,7 @@ def test_signals_reach_the_application(cluster):
 
 
 def test_the_daemon_ends_with_the_applications_status_after_logging_its_commits(cluster):
-    node = cluster.node("a", "--create", "--sync", "--exec",
+    node = cluster.node("a", "--create", "--sync", "--min-in-sync", 0, "--exec",
                         'sqlite3 "$REDOUBT_PATH" "CREATE TABLE t(x)" && exit 42')
     assert node.start(wait=False).process.wait() == 42, node.log()
     assert b"CREATE TABLE t(x)" in cluster.restore(node).read_bytes()

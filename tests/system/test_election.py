@@ -51,7 +51,7 @@ def test_the_preferred_standby_takes_over_and_the_old_primary_rejoins(cluster):
 
 def test_a_lost_standby_leaves_the_set_and_may_not_lead(cluster):
     etcd = Etcd(cluster)
-    a = cluster.primary(*etcd.options(), schema=BANK)
+    a = cluster.primary(*etcd.options(), "--min-in-sync", 0, schema=BANK)
     b = cluster.standby(a, *etcd.options())
     in_sync(a, b)
     b.kill()
@@ -183,7 +183,7 @@ def test_the_checker_notices_when_the_in_sync_rule_is_off(cluster):
 
 def test_a_node_without_etcd_does_not_lead_until_failover_is_ended(cluster):
     options = Etcd(cluster).options()
-    primary = cluster.primary(*options, schema=BANK)
+    primary = cluster.primary(*options, "--min-in-sync", 1, schema=BANK)
     standby = cluster.standby(primary, *options)
     primary.wait_healthy()
     primary.cli("failover", "pause")

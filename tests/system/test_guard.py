@@ -33,7 +33,7 @@ PROGRAMS = {
     pytest.param("rails", True, marks=OPTIONAL), pytest.param("php", False, marks=OPTIONAL),
     pytest.param("node", False, marks=OPTIONAL), pytest.param("go", True, marks=OPTIONAL)])
 def test_a_program_commits_with_the_daemon_and_is_refused_without(cluster, language, preloading_reaches_it):
-    primary = cluster.primary("--sync", schema=SCHEMA)
+    primary = cluster.primary("--sync", "--min-in-sync", 0, schema=SCHEMA)
     loaded = [*PROGRAMS[language], primary.db, GUARD]
     preloaded = [REDOUBT, "run", "--", *PROGRAMS[language], primary.db]
     ways = [loaded, [REDOUBT, "run", "--", *loaded]] + [preloaded] * preloading_reaches_it

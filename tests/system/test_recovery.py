@@ -174,20 +174,6 @@ def test_missing_or_other_file_is_refused_at_start(cluster, pair, fate):
     assert bank.tokens(standby.db) == {"precious", "after"}
 
 
-def test_node_moved_to_another_disk_goes_on(cluster, pair):
-    primary, standby = pair
-    bank.transfer(primary.db, "before")
-    standby.catch_up()
-    for node in pair:
-        node.stop()
-        node.db = shutil.copytree(node.db.parent, cluster.folder / f"new-{node.name}") / "app.db"
-    for node in pair:
-        node.start()
-    bank.transfer(primary.db, "after")
-    cluster.converge(primary, standby)
-    assert not standby.events("reseed")
-
-
 def test_standby_that_shows_no_known_commit_is_kept_aside(cluster, pair):
     primary, standby = pair
     standby.stop()
@@ -280,9 +266,5 @@ def test_renamed_primary_goes_on_and_a_copy_of_it_does_not(cluster):
     primary.stop()
     shutil.copytree(primary.db.parent, cluster.folder / "copy")
     primary.start().wait_writable()
-    copy = cluster.node("copy").start()
-    copy.wait_problem("a copy of")
-    assert not copy.status()["writable"]
-    copy.stop()
-    primary.cli("forget", "copy")
-    primary.wait_writable()
+    assert "a copy of" in cluster.node("copy").refusal()
+    assert primary.status()["healthy"]

@@ -82,7 +82,7 @@ def test_writes_are_refused_while_the_daemon_is_down(cluster):
 
 @pytest.mark.parametrize("way", ["clean stop", "forget"])
 def test_standby_leaves_the_set_and_joins_again(cluster, way):
-    primary, standby = sync_pair(cluster)
+    primary, standby = sync_pair(cluster, "--min-in-sync", 0)
     if way == "clean stop":
         standby.stop()
     else:

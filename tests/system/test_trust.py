@@ -289,7 +289,9 @@ def test_restored_file_put_in_place_by_hand(cluster, grown, way, daemon):
     cluster.redoubt("adopt", primary.db)
     primary.start().wait_writable()
     cluster.converge(primary, standby)
-    assert pages(standby.db) == content
+    found = pages(standby.db)
+    assert found[40:44] > content[40:44], "the schema cookie must not go back"
+    assert (found[:24], found[100:]) == (content[:24], content[100:])
 
 
 @pytest.mark.parametrize("way", [shutil.copyfile, os.replace], ids=["cp", "mv"])

@@ -84,10 +84,15 @@ def test_it_fails_when_the_node_finds_itself_deposed(cluster):
 
 def test_it_fails_when_another_node_is_elected(cluster):
     old, new = sync_pair(cluster, *Etcd(cluster).options())
+    new.wait_for(lambda status: status["election"]["may_lead"], "to be able to take over")
+    session = cluster.session(old, guarded=True)
+    session.execute("BEGIN")
+    session.execute("INSERT INTO transfer(token) VALUES (?)", (TOKEN,))
     old.pause()
-    session = start_commit(cluster, old, new)
+    session.send("COMMIT")
+    wait_until(lambda: TOKEN in bank.tokens(old.db), "the commit to show locally")
     old.kill()
-    new.start(wait=False).wait_writable()
+    new.wait_writable()
     old.start(wait=False)
     expect_failure(session)
     wait_in_sync(new, old)

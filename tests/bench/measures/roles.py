@@ -74,7 +74,7 @@ def failover(run: Run) -> None:
     """from kill -9 of the leader to the first write on the next"""
     def redoubt() -> Case:
         # One writer stands for the application on both nodes, so it must not wait for the killed daemon.
-        options = [*Etcd(run.cluster).options(2), "--sync-timeout", "1s"]
+        options = [*Etcd(run.cluster).options(2), "--sync-timeout", "1s", "--min-in-sync", 0]
         primary = Redoubt.primary(run, *options)
         standby = primary.standby(*options)
         while True:

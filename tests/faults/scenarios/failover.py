@@ -55,7 +55,7 @@ def other_faults(trial: Trial, site: Site, primary: Node) -> dict[str, Injection
 @scenario()
 def failover(trial: Trial) -> None:
     """Three nodes and a three-member etcd, under partitions, packet loss, kills, freezes and clock jumps."""
-    site, chance = Site(trial.cluster), trial.chance
+    site, chance = Site(trial.cluster, alone=trial.seed % 2 == 0), trial.chance
 
     def inject(choices: dict[str, Injection]) -> None:
         kind = chance.choice(sorted(choices))

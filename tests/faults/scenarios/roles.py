@@ -15,6 +15,7 @@ REJOIN_STEPS = [
     "merge-prepared", "merge-logged", "fenced", "epoch-given-up", "rewind-saved", "rewind-noted",
     "rewind-undone", "rewind-cut"
 ]
+RESEED_STEPS = ["seed-snapshot-fetched", "reseed-kept", "reseed-noted", "install-placed"]
 FIRST_STEPS = ["log-started", "rebased", "seed-snapshot-fetched", "install-placed"]
 
 
@@ -80,6 +81,27 @@ def rejoin_steps(trial: Trial) -> None:
     replay(script, at_fork)
     assert bank.tokens(at_fork) == {*lost, "in the gap"} and not old.events("reseed")
     old.cli("verify")
+
+
+@scenario(weight=2, ci_seeds=tuple(range(len(RESEED_STEPS))))
+def reseed_steps(trial: Trial) -> None:
+    """A standby whose primary has dropped the log that it needs."""
+    cluster, step = trial.cluster, RESEED_STEPS[trial.seed % len(RESEED_STEPS)]
+    primary = cluster.primary("--segment-size", "64KiB", "--max-log-size", "1MiB", schema=BANK)
+    standby = cluster.standby(primary)
+    standby.stop()
+    needed = primary.segments()[-1]
+
+    def churn() -> bool:
+        execute(primary.db, "UPDATE account SET filler = randomblob(200)")
+        return not needed.exists()
+
+    wait_until(churn, "the log to pass the cap")
+    doom(trial, standby, step, "a reseed")
+    await_death(standby)
+    assert not is_writable(standby.db)
+    settle(cluster, primary, standby.start())
+    standby.cli("verify")
 
 
 @scenario(weight=2, ci_seeds=tuple(range(len(FIRST_STEPS))))

@@ -1,0 +1,43 @@
+#include "daemon/supervisor/open_database.h"
+
+#include "applier/history/table_history.h"
+#include "shared/upkeep/window.h"
+
+namespace redoubt {
+
+OpenDatabase::OpenDatabase(const DatabaseOptions& options, const NodeContext& node, Journal& journal,
+                           Waker wake, Waker news)
+    : options_(options),
+      journal_(journal),
+      wake_(std::move(wake)),
+      news_(std::move(news)),
+      disk_(options.data_dir, WalPath(options.path)),
+      store_(disk_, options.data_dir, SegmentBytesFor(options, disk_.Measure())),
+      suspicions_(options.verify_every),
+      neighbours_(node, options.name, options.follow, store_,
+                  {news_, wake_, [this](const Error&) { suspicions_.Raise(); }}),
+      changes_(store_, RowCacheBytesFor(disk_.Measure()),
+               {[this] { return neighbours_.freshness(); }, [this] { return neighbours_.Self(); },
+                [this](const Error&) { suspicions_.Raise(); },
+                [&journal](const std::string& text) { journal.Note("changes", text); }}) {
+  store_.ages().SetDelay(options.delay);
+  if (!options.audit.folder.empty())
+    audit_.emplace(Work(nullptr), options.audit, changes_.cache(), suspicions_);
+  if (!audit_ && store_.control().holds.contains(kOwnAuditHold)) store_.ReleaseHold(kOwnAuditHold);
+}
+
+Workspace OpenDatabase::Work(std::shared_ptr<Cancellation> cancellation) {
+  return {options_, store_, disk_, journal_, std::move(cancellation)};
+}
+
+RoleContext OpenDatabase::ContextForRole(std::shared_ptr<Cancellation> cancellation, ErrorHandler fail) {
+  const auto record_tables = [this](const std::shared_ptr<Log>& log, const Commit& commit,
+                                    const Progress& progress) {
+    TableHistory::Record(changes_.cache().HistoryOf(log, progress), commit);
+  };
+  return {{Work(std::move(cancellation)), neighbours_, suspicions_, record_tables, std::move(fail)},
+          wake_,
+          news_};
+}
+
+}  // namespace redoubt

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "applier/serving/change_service.h"
+#include "applier/serving/local_audit.h"
+#include "daemon/config/options.h"
+#include "shared/role/role.h"
+
+namespace redoubt {
+
+// What a primary or a standby keeps across its roles, from when its data directory is opened until the stop.
+// Thread-safe.
+class OpenDatabase {
+ public:
+  // `wake` asks the supervisor for a turn, and `news` tells the group. Throws Fault::kRefused if another
+  // process has the data directory.
+  OpenDatabase(const DatabaseOptions& options, const NodeContext& node, Journal& journal, Waker wake,
+               Waker news);
+
+  Store& store() { return store_; }
+  Neighbours& neighbours() { return neighbours_; }
+  Suspicions& suspicions() { return suspicions_; }
+  ChangeService& changes() { return changes_; }
+  // Null unless it keeps an audit log.
+  LocalAudit* audit() { return audit_ ? &*audit_ : nullptr; }
+
+  // For work that ends with `cancellation`.
+  Workspace Work(std::shared_ptr<Cancellation> cancellation);
+  RoleContext ContextForRole(std::shared_ptr<Cancellation> cancellation, ErrorHandler fail);
+
+  // The parts of a status that are the same in every role: the log, members, followers and storage.
+  void Describe(const Peer& self, v1::DatabaseStatus& status);
+
+ private:
+  void DescribeFollowers(const Peer& self, v1::DatabaseStatus& status);
+
+  const DatabaseOptions& options_;
+  Journal& journal_;
+  const Waker wake_, news_;
+  const Instant started_ = Now();
+  SparingDisk disk_;
+  Store store_;
+  Suspicions suspicions_;
+  Neighbours neighbours_;
+  ChangeService changes_;
+  std::optional<LocalAudit> audit_;
+};
+
+}  // namespace redoubt

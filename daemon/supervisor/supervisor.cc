@@ -1,0 +1,273 @@
+#include "daemon/supervisor/supervisor.h"
+
+#include <fmt/format.h>
+
+#include "daemon/supervisor/first_start.h"
+#include "daemon/supervisor/home.h"
+#include "primary/recovery/epoch.h"
+#include "primary/recovery/log_recovery.h"
+#include "primary/role/primary_role.h"
+#include "replica/standby/standby_file.h"
+#include "shared/base/logging.h"
+#include "shared/base/poll.h"
+#include "shared/fs/access.h"
+#include "shared/sqlite/wal_repair.h"
+#include "shared/upkeep/window.h"
+
+namespace redoubt {
+namespace {
+
+// Sorts right after that of a failure.
+const std::string kDeposedSubject = "!deposed";
+
+constexpr Duration kStartPatience = 3s;
+
+}  // namespace
+
+Supervisor::Supervisor(DatabaseOptions options, const NodeContext& node, Coordinator& coordinator,
+                       DatabaseHooks hooks)
+    : ServedDatabase(options.name, options.path, std::move(hooks)),
+      options_(std::move(options)),
+      node_(node),
+      coordinator_(coordinator) {}
+
+void Supervisor::AfterTurn() {
+  const auto open = open_.Get();
+  if (!open) return;
+  if (!role_.Get()) YieldWithoutRole(steering_->BeginTurn().orders);
+  if (open->audit() != nullptr) open->audit()->Tend();
+}
+
+Duration Supervisor::Tend() {
+  if (!open_.Get()) Open();
+  Store& store = open_.Get()->store();
+  for (;;) {
+    if (const auto failure = failure_.Exchange(std::nullopt)) throw Error(*failure);
+    if (const Orders orders = steering_->BeginTurn().orders; orders.move == Orders::Move::kDisown)
+      throw DisownCopy(store, options_, orders.leader_address);
+    if (!role_.Get()) StartRole();
+    const Steering::Turn turn = steering_->BeginTurn();
+    Duration again = Duration::max();
+    if (const std::optional<Ending> ending = role_.Get()->Tend(turn.orders, again)) {
+      EndRole();
+      if (ending->sequel) ending->sequel(Work(), held_);
+      if (ending->opens_epoch) OpenOrderedEpoch(turn.orders);
+      continue;
+    }
+    // The role has stopped following by now, if it was asked to.
+    if (store.Summarize().pledge != turn.orders.pledge) {
+      store.KeepPledge(turn.orders.pledge);
+      again = {};
+    }
+    // A switchover was called off, and connections that saw the fence stay read-only.
+    if (steering_->EndTurn(turn) && turn.orders.move == Orders::Move::kUnfence && announced_ == "primary")
+      hooks_.must_reconnect();
+
+    AnnounceIfReady();
+    return again;
+  }
+}
+
+void Supervisor::Open() {
+  CheckAccess(options_.path);
+  if (IdentifyFile(TableReplicaMark(options_.data_dir))) {
+    throw Error(Fault::kRefused, fmt::format("{} is a table replica", options_.path.native()),
+                "start it with --follow, --tables and its filter");
+  }
+  const DataFolder folder{&RealFileSystem(), options_.data_dir};
+  const std::optional<Control> control = folder.ReadControl();
+  const bool is_new = (!control || control->database_id == 0) && folder.log().Segments().empty();
+  std::unique_ptr<DatabaseFile> database;
+  if (is_new && options_.follow.empty()) database = OpenNewPrimary(options_);
+  if (is_new && !options_.follow.empty()) CheckVacant(options_.path);
+  if (control) RefuseCopy(*control, options_, node_);
+  if (options_.etcd.in_use()) EtcdClient::CheckFiles(options_.etcd);
+
+  MakeDataDir(options_);
+  const auto open = std::make_shared<OpenDatabase>(options_, node_, journal_, waker(), news_.waker());
+  if (database) open->store().FoundDatabase(database->identity());
+  SettleAtHome(open->store(), options_, node_, journal_);
+  held_.database = std::move(database);
+  steering_ =
+      std::make_shared<Steering>(options_, *open, journal_, news_,
+                                 Steering::Hooks{[this] { return role_.Get(); }, [this] { return Problem(); },
+                                                 waker(), hooks_.lease_ends});
+  open_.Exchange(open);
+  coordinator_.Add(options_.name, steering_,
+                   {options_.follow, options_.group, options_.group_is_needed, options_.etcd});
+}
+
+void Supervisor::StartRole() {
+  OpenDatabase& open = *open_.Get();
+  cancellation_.Exchange(std::make_shared<Cancellation>());
+  stopping_.ThrowIfCancelled();
+  const RoleContext context =
+      open.ContextForRole(cancellation_.Get(), [this](const Error& error) { Fail(error); });
+  const Workspace& work = context.upkeep.work;
+  MakeRoomForRole(work, open.neighbours().followers(), has_failed(), refusal_.error.has_value());
+  PrimaryFile file(work, refusal_, std::move(held_));
+  held_ = {};
+  if (RecoverOwnLog(work, open.neighbours(), file)) {
+    const bool sync =
+        RunsSync(options_.wishes(), options_.etcd.in_use(), open.store().Summarize().log.lineage->membership);
+    role_.Exchange(
+        std::make_shared<PrimaryRole>(context, PrimaryOptions{sync, options_.sync_timeout}, std::move(file)));
+  } else {
+    const StandbyOptions standby{options_.delay, !options_.sync};
+    role_.Exchange(std::make_shared<StandbyRole>(context, standby, redo_failures_, file.Release()));
+  }
+  refusal_ = {};
+  journal_.SetProblem(kDeposedSubject, "");
+  has_run_ = true;
+  news_.waker()();
+}
+
+void Supervisor::EndRole() {
+  std::shared_ptr<Role> role = role_.Exchange(nullptr);
+  cancellation_.Get()->Cancel();
+  AwaitLastUse(role);
+  if (role) held_ = role->End();
+  role.reset();
+  cancellation_.Exchange(std::make_shared<Cancellation>());
+  failure_.Exchange(std::nullopt);  // Ending a role fails its work.
+  news_.waker()();
+}
+
+void Supervisor::OpenOrderedEpoch(const Orders& orders) {
+  const Workspace work = Work();
+  const std::shared_ptr<Log> log = work.store.RequireLog();
+  held_.database->wal().Sync();
+  OpenEpoch(work, node_.name, orders, [&](const auto& write) {
+    CommitLogger logger(*log, node_.name, node_.address);
+    write(logger);
+    log->Flush();
+  });
+}
+
+// The first error counts.
+void Supervisor::Fail(const Error& error) {
+  failure_.Update([&](std::optional<Error>& failure) {
+    if (!failure) failure = error;
+  });
+  waker()();
+}
+
+void Supervisor::CloseFile() {
+  HeldFile held = std::exchange(held_, {});
+  if (open_.Get()->store().control().owned_epoch != 0)
+    const PrimaryFile closing(Work(), refusal_, std::move(held));
+}
+
+ServedDatabase::Setback Supervisor::Recover(const Error& error) {
+  const auto open = open_.Get();
+  if (!open) return Setback::kAtStart;
+  EndRole();
+  CloseFile();
+  // After a refusal the log is sound, and followers may still want the end of it.
+  if (error.fault() != Fault::kRefused) open->store().CloseLog();
+  if (refusal_.error && !has_run_) {  // The daemon may exit, so it asks first.
+    YieldWithoutRole(steering_->AwaitFirstWord());
+    if (!refusal_.error) return Setback::kOver;
+  }
+  const bool is_copy = steering_->BeginTurn().orders.move == Orders::Move::kDisown;
+  return has_run_ && !is_copy ? Setback::kLater : Setback::kAtStart;
+}
+
+void Supervisor::YieldWithoutRole(const Orders& orders) {
+  const Workspace work = Work();
+  const Store::Summary own = work.store.Summarize();
+  if (orders.move != Orders::Move::kYield || !own.is_primary ||
+      orders.epoch_id != own.log.lineage->current().id)
+    return;
+  if (announced_ == "primary") Announce("standby");
+  std::string outcome = "its file refuses writes";
+  try {
+    // A standby's recovery keeps a file that is not its own, and builds another from the log.
+    if (refusal_.error) {
+      work.store.NoteFile({});
+      GiveUpEpoch(work, own.log.commit);
+      refusal_ = {};
+      RetryNow();
+      return journal_.Note(
+          "step-down",
+          fmt::format("{} is the primary now, so this node gives up its file and follows", orders.successor));
+    }
+    GuardHost::Abandon(options_.path);
+    if (IdentifyFile(options_.path) != work.store.control().file)
+      throw Error(Fault::kRefused, "it is not the logged file");
+    DatabaseFile file(options_.path);
+    WalPublisher publisher(file, 1s);
+    MendAndFence(file, publisher);
+  } catch (const Error& error) {
+    outcome = fmt::format("its file cannot be made read-only ({}), so stop the application", error.what());
+  }
+  journal_.SetProblem(kDeposedSubject,
+                      fmt::format("{} is the primary now; this node rejoins once it can run, and {}",
+                                  orders.successor, outcome));
+}
+
+// An application started on a standby before its seed would make a database of its own.
+void Supervisor::AnnounceIfReady() {
+  const std::shared_ptr<Role> role = role_.Get();
+  const Store& store = open_.Get()->store();
+  if (store.Summarize().is_primary) {
+    if (role->Leads()) Announce("primary");
+  } else if (role->database() != nullptr) {
+    const FileIdentity file = store.control().file;
+    if (std::exchange(announced_file_, file) != file && announced_ == "standby") hooks_.must_reconnect();
+    Announce("standby");
+  } else if (announced_ == "primary") {
+    Announce("standby");
+  }
+}
+
+void Supervisor::Announce(const std::string& role) {
+  if (std::exchange(announced_, role) == role) return;
+  const std::uint32_t epoch = open_.Get()->store().Summarize().log.lineage->current().number;
+  Say(Level::kInfo, options_.name,
+      role == "primary" ? fmt::format("serving {} as the primary of epoch {}", options_.path.native(), epoch)
+                        : fmt::format("serving {} as a standby", options_.path.native()));
+  hooks_.role_changed(role, epoch);
+}
+
+bool Supervisor::RefusesWrites() {
+  const auto open = open_.Get();
+  if (const std::shared_ptr<Role> role = role_.Get()) return !role->AllowsWrites();
+  if (!open) return false;
+  const Store::Summary own = open->store().Summarize();
+  return !own.is_primary || own.log.lineage->membership.sync;
+}
+
+bool Supervisor::Stop() {
+  // A start that is nearly over gets to log what the application has committed.
+  PollUntil(kStartPatience, [&] { return has_run_ || !journal_.Problems().empty(); });
+  stopping_.Cancel();
+  cancellation_.Get()->Cancel();
+  EndTurns();
+
+  std::shared_ptr<OpenDatabase> open = open_.Get();
+  if (!open) return true;
+  const bool is_primary = open->store().control().owned_epoch != 0;
+  bool finished = !is_primary || !has_run_;
+  if (is_primary && !role_.Get() && !refusal_.error) {
+    Say(Level::kWarning, options_.name,
+        "the database's latest commits may not be logged; they stay in its files, and the next start logs "
+        "them");
+  }
+  try {
+    if (const auto role = role_.Get()) finished = role->Finish();
+    if (open->audit() != nullptr) open->audit()->Finish();
+    open->changes().Drain();
+  } catch (const Error& error) {
+    Say(Level::kError, options_.name, error.what());
+  }
+  coordinator_.Remove(options_.name);
+  AwaitLastUse(steering_);
+  EndRole();
+  CloseFile();
+  open_.Exchange(nullptr);
+  AwaitLastUse(open);
+  return finished;
+}
+
+}  // namespace redoubt

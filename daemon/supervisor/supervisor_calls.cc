@@ -1,0 +1,146 @@
+// How a primary or a standby answers peers and commands.
+#include <fmt/format.h>
+
+#include "daemon/supervisor/supervisor.h"
+#include "redoubt/v1/admin.pb.h"
+#include "redoubt/v1/changes.pb.h"
+#include "redoubt/v1/replication.pb.h"
+#include "shared/base/logging.h"
+#include "shared/base/poll.h"
+#include "shared/role/commands.h"
+
+namespace redoubt {
+
+std::string Supervisor::OwnProblem() const {
+  const auto role = role_.Get();
+  if (!role) return has_run_ ? "the node is changing its role" : "the node is starting";
+  if (std::string missing = role->MissingFile(); !missing.empty()) return missing;
+  auto [problem, lesser_problem] = coordinator_.Problems(options_.name);
+  if (problem.empty()) problem = role->Problem();
+  return problem.empty() ? lesser_problem : problem;
+}
+
+void Supervisor::DescribeOwn(v1::DatabaseStatus& status) {
+  const auto open = open_.Get();
+  if (!open) return;
+  const Peer self = open->neighbours().Self();
+  if (has_run_) status.set_role(self.is_primary ? "primary" : "standby");
+  if (has_run_) status.set_state(self.is_primary ? "active" : "standby");
+  // Whatever keeps a standby from running also keeps it out of contact.
+  if (!self.is_primary) status.set_lag_seconds(Seconds(open->neighbours().freshness().silence + kFreshFor));
+  open->Describe(self, status);
+  if (const auto role = role_.Get()) role->Describe(status);
+  coordinator_.Describe(options_.name, status);
+}
+
+std::string Supervisor::NotReady() const { return fmt::format("{} is not ready: {}", node_.name, Problem()); }
+
+std::shared_ptr<Role> Supervisor::RequireRole() const {
+  if (auto role = role_.Get()) return role;
+  throw Error(Fault::kUnreachable, NotReady());
+}
+
+void Supervisor::Dispatch(const AdmittedCall& admitted) {
+  std::shared_ptr<OpenDatabase> open;
+  // A command typed right after the start finds the node ready.
+  PollUntil(1s, [&] { return (open = open_.Get()) != nullptr || admitted.call->Ended(); });
+  if (!open) throw Error(Fault::kUnreachable, NotReady());
+  if (!router_.Serve(*open, admitted))
+    throw Error(Fault::kUsage, fmt::format("{} is not a table replica", node_.name), "name one with --node");
+}
+
+Router<OpenDatabase> Supervisor::Routes() {
+  Router<OpenDatabase> router;
+  RoutePeers(router);
+  RouteCommands(router);
+  return router;
+}
+
+void Supervisor::RoutePeers(Router<OpenDatabase>& router) {
+  router.Answer(method::kGreet, [](OpenDatabase& open, const v1::Greeting& greeting) {
+    open.neighbours().peers().Heard(FromGreeting(greeting));
+    return ToGreeting(open.neighbours().Self());
+  });
+  router.Keep(method::kFollow, [](OpenDatabase& open, const v1::FollowMessage& hello, const auto& call) {
+    open.neighbours().followers().ServeFollow(hello, call);
+  });
+  router.Run(method::kSeed, [](OpenDatabase& open, const v1::SeedRequest& request, Call& call) {
+    open.neighbours().followers().ServeSeed(request, call);
+  });
+  router.Run(method::kFetchLog, [](OpenDatabase& open, const v1::FetchLogRequest& request, Call& call) {
+    open.neighbours().followers().ServeFetchLog(request, call);
+  });
+  const auto serve_changes = [this](OpenDatabase& open, const auto& request, const auto& call) {
+    // A reader that stops at the end of the log expects all that was committed before it asked.
+    if (const std::shared_ptr<Role> role = role_.Get()) role->CatchUp();
+    open.changes().Serve(request, call);
+  };
+  router.Keep(method::kChanges, serve_changes);
+  router.Keep(method::kReplicate, serve_changes);
+  router.Answer(method::kHead, [this](OpenDatabase& open, const v1::HeadRequest& request) {
+    if (request.database_id() != open.store().control().database_id || request.hops() > kMembersMax)
+      throw Error(Fault::kUnreachable, fmt::format("{} leads to no primary of this database", node_.name));
+    const Outcome<EpochLsa> head = RequireRole()->Head(request.hops() + 1);
+    if (!head.value) throw Error(Fault::kUnreachable, head.obstacle);
+    v1::HeadReply reply;
+    reply.set_epoch(head.value->epoch);
+    reply.set_end(head.value->lsa.byte);
+    return reply;
+  });
+}
+
+void Supervisor::RouteCommands(Router<OpenDatabase>& router) {
+  router.Run(method::kWait, [this](OpenDatabase& open, const v1::WaitRequest& request, Call& call) {
+    const auto head = [&] {
+      const std::shared_ptr<Role> role = role_.Get();
+      return role ? role->Head(0) : Outcome<EpochLsa>{.obstacle = NotReady()};
+    };
+    const auto obstacle = [&](EpochLsa target) {
+      const std::shared_ptr<Role> role = role_.Get();
+      const std::string own = role ? ObstacleToShowing(open.store(), *role, target) : NotReady();
+      return own.empty() && open.audit() != nullptr ? open.audit()->ObstacleToHaving(target) : own;
+    };
+    ServeWait(request, call, {head, obstacle});
+  });
+  router.Run(method::kVerify, [this](OpenDatabase& open, const v1::VerifyRequest&, Call& call) {
+    const std::shared_ptr<Role> role = RequireRole();
+    ServeVerify(open.ContextForRole(cancellation_.Get(), [this](const Error& error) { Fail(error); }).upkeep,
+                *role, call);
+  });
+  router.Run(method::kPromote, [this](OpenDatabase&, const v1::PromoteRequest& request, Call& call) {
+    ServePromote(request, call);
+  });
+  router.Run(method::kForget, [this](OpenDatabase&, const v1::ForgetRequest& request, Call& call) {
+    ServeForget(request.node(), call);
+  });
+  router.Run(method::kFailover, [this](OpenDatabase&, const v1::FailoverRequest& request, Call& call) {
+    coordinator_.GroupOf(options_.name)->SetPaused(request.pause());
+    const std::string text =
+        request.pause() ? "automatic failover is paused on all nodes, until `redoubt failover resume`"
+                        : "automatic failover is on";
+    Say(Level::kInfo, options_.name, text);
+    Tell(call, text);
+  });
+}
+
+void Supervisor::ServePromote(const v1::PromoteRequest& request, Call& call) {
+  const PromotionOutcome outcome =
+      coordinator_.Promote(options_.name, {request.force(), request.partial()}, [&](const std::string& line) {
+        if (call.Ended()) throw Error(Fault::kCancelled, "the promotion was interrupted");
+        if (!line.empty()) TellProgress(call, line);
+      });
+  for (const std::string& line : outcome.lines) Tell(call, line);
+  if (outcome.error) throw Error(*outcome.error);
+}
+
+void Supervisor::ServeForget(const std::string& name, Call& call) {
+  if (name == node_.name)
+    throw Error(Fault::kUsage, fmt::format("{} is this node", name), "name one of its followers");
+  if (!coordinator_.GroupOf(options_.name)->Forget(name))
+    throw Error(Fault::kFailed, fmt::format("{} has no follower named {}", node_.name, name),
+                "`redoubt status` lists them");
+  journal_.Note("forget", fmt::format("forgot {}", name));
+  Tell(call, fmt::format("{} keeps no more log for {}, and no longer waits for it", node_.name, name));
+}
+
+}  // namespace redoubt

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "primary/capture/capture.h"
+#include "primary/recovery/primary_file.h"
+#include "shared/shipping/neighbours.h"
+
+namespace redoubt {
+
+// Brings the log up to some commit of the database, and returns the place after it in the -wal. Throws
+// Fault::kRefused, having logged no change, if the file did not get where it is by SQLite's own commits.
+WalTail RecoverPrimary(const Workspace& work, Neighbours& neighbours, PrimaryFile& file, Capture& capture);
+
+}  // namespace redoubt

@@ -1,0 +1,251 @@
+#include "primary/role/primary_role.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "primary/recovery/epoch.h"
+#include "primary/recovery/primary_recovery.h"
+#include "redoubt/v1/admin.pb.h"
+#include "shared/base/crash_point.h"
+#include "shared/base/logging.h"
+#include "shared/base/poll.h"
+#include "shared/sqlite/wal_publisher.h"
+
+namespace redoubt {
+namespace {
+
+constexpr Duration kTransactionPatience = 30s, kShippingPatience = 3s, kUnguardedRemembered = 5min;
+
+}  // namespace
+
+PrimaryRole::PrimaryRole(const RoleContext& context, const PrimaryOptions& options, PrimaryFile file)
+    : context_(context),
+      file_(std::move(file)),
+      database_(file_.Open()),
+      log_(work_.store.RequireLog()),
+      gatekeeper_(MakeAcknowledger(options), log_->flushed().lineage->current().id),
+      capture_(database_, log_,
+               std::make_unique<CommitLogger>(*log_, neighbours_.node().name, neighbours_.node().address),
+               work_.trust(), context.upkeep.fail) {
+  capture_.Start(RecoverPrimary(work_, neighbours_, file_, capture_));
+  const bool fenced = capture_.IsFenced();
+  if (!fenced) capture_.Observe(gatekeeper_.acknowledger());
+  gatekeeper_.SetFenced(fenced);
+  capture_.Write([](CommitLogger& logger) { logger.LogHeartbeat(Beat::kAlive); });
+  upkeep_.emplace(
+      context.upkeep, capture_, log_, [this] { return log_->flushed().commit; }, nullptr,
+      [this] {
+        if (Leads()) capture_.Write([](CommitLogger& logger) { logger.SealSegment(); });
+      });
+}
+
+// Without --sync, it switches the guard off.
+std::unique_ptr<Acknowledger> PrimaryRole::MakeAcknowledger(const PrimaryOptions& options) {
+  if (!options.sync) {
+    GuardHost::Remove(work_.options.path);
+    return nullptr;
+  }
+  return std::make_unique<Acknowledger>(
+      work_.options.path, options.sync_timeout, log_, neighbours_.followers(),
+      [&database = database_] { database.CheckStillInPlace(); }, context_.upkeep.fail);
+}
+
+HeldFile PrimaryRole::End() {
+  upkeep_.reset();
+  if (WalTail* const tail = capture_.Halt()) file_.held().checksums = tail->TakeChecksums();
+  return file_.Release();
+}
+
+std::optional<Ending> PrimaryRole::Tend(const Orders& orders, Duration& again) {
+  capture_.CheckFiles();
+  if (std::optional<Ending> ending = Obey(orders, again)) return ending;
+  neighbours_.NoteFresh(Now() + kFreshFor, {});
+  Watch();
+  return std::nullopt;
+}
+
+std::optional<Ending> PrimaryRole::Obey(const Orders& orders, Duration& again) {
+  using enum Orders::Move;
+  const std::shared_ptr<const Lineage> lineage = log_->flushed().lineage;
+  if (orders.move == kOpen) {
+    if (orders.epoch <= lineage->current().number) return std::nullopt;
+    gatekeeper_.Hold({.epoch_id = lineage->current().id});
+    gatekeeper_.ContinueIn(
+        OpenEpoch(work_, neighbours_.node().name, orders, [&](const auto& write) { capture_.Write(write); }));
+    return std::nullopt;
+  }
+  if (orders.epoch_id != lineage->current().id) return std::nullopt;
+  if (orders.membership && *orders.membership != lineage->membership) {
+    capture_.Write([&](CommitLogger& logger) { logger.LogMembership(*orders.membership); });
+    // While the log is closed, the checkpoint says which group this is in.
+    if (orders.membership->group != lineage->membership.group) work_.store.Checkpoint();
+  }
+  if (orders.move == kUnfence && gatekeeper_.fenced()) Unfence();
+  if (orders.move == kFindGap && !TryLock()) again = {};
+  if (orders.move != kFence && orders.move != kStepDown && orders.move != kYield) return std::nullopt;
+  if (!TryFence()) {
+    again = {};
+    return std::nullopt;
+  }
+  if (orders.move == kFence) return std::nullopt;
+  return orders.move == kYield ? Yield(orders) : StepDown(orders.successor);
+}
+
+void PrimaryRole::Unfence() {
+  capture_.Observe(nullptr);
+  WalPublisher(database_, kTransactionPatience).SetFence(false);
+  CrashPoint("unfenced");
+  capture_.CatchUp();  // Or lifting the fence would count as a commit without the guard.
+  capture_.Observe(gatekeeper_.acknowledger());
+  gatekeeper_.SetFenced(false);
+}
+
+std::unique_ptr<WalPublisher> PrimaryRole::TryLock() {
+  std::unique_ptr<WalPublisher> publisher = WalPublisher::Try(database_, 100ms);
+  writer_.Exchange(publisher ? std::nullopt
+                             : std::optional(database_.index().Holder(WalLock::kWrite).value_or(0)));
+  return publisher;
+}
+
+bool PrimaryRole::TryFence() {
+  if (gatekeeper_.fenced()) return true;
+  const std::unique_ptr<WalPublisher> publisher = TryLock();
+  if (!publisher) return false;
+  gatekeeper_.SetFenced(true);
+  capture_.SetFence(*publisher, true);
+  CrashPoint("fenced");
+  return true;
+}
+
+Ending PrimaryRole::StepDown(const std::string& successor) {
+  Ending ending = Retire([&](CommitLogger& logger) { logger.LogHeartbeat(Beat::kStepDown, successor); });
+  CrashPoint("stepped-down");
+  work_.journal.Note("step-down", fmt::format("{} stepped down for {}", neighbours_.node().name, successor));
+  context_.news();
+  // Commits that came just before get their answer.
+  if (const Acknowledger* acknowledger = gatekeeper_.acknowledger())
+    PollUntil(kShippingPatience, [&] { return !acknowledger->HasWaiters(); });
+  return ending;
+}
+
+Ending PrimaryRole::Yield(const Orders& orders) {
+  work_.journal.Note("step-down", fmt::format("{} leads epoch {}, so this node is no longer the primary",
+                                              orders.successor, orders.epoch));
+  return Retire([](CommitLogger&) {});
+}
+
+Ending PrimaryRole::Retire(const std::function<void(CommitLogger&)>& last_records) {
+  upkeep_->Quiet();
+  Commit last;
+  capture_.WriteLast([&](CommitLogger& logger) {
+    last_records(logger);
+    last = logger.last_commit();
+  });
+  return {[last](const Workspace& work, HeldFile& held) {
+    GiveUpEpoch(work, last);
+    held.shown = last;
+  }};
+}
+
+void PrimaryRole::Watch() {
+  const std::string reader = work_.journal.NoteLongReader(long_reader_.Look(database_));
+  std::string concern = SecondNameProblem(database_.file());
+  const Lsa flushed = log_->flushed().end.lsa;
+  if (std::exchange(last_flush_, flushed) != flushed) commits_at_last_flush_ = capture_.logged_commits();
+  if (commits_stall_.Stalled(flushed, capture_.logged_commits() != commits_at_last_flush_, 15s) ||
+      beats_stall_.Stalled(flushed, true, 90s)) {
+    concern = fmt::format("the log has stopped growing; check the disks under {} and {}",
+                          work_.options.path.native(), work_.options.data_dir.native());
+  }
+  concern_.Exchange(concern.empty() ? reader : concern);
+}
+
+bool PrimaryRole::Finish() {
+  gatekeeper_.Close();
+  upkeep_->Quiet();
+  const Lsa last = capture_.CatchUp().lsa;
+  PollUntil(kShippingPatience, [&] {
+    const Acknowledger* const acknowledger = gatekeeper_.acknowledger();
+    return (acknowledger == nullptr || !acknowledger->HasWaiters()) &&
+           std::ranges::all_of(neighbours_.followers().List(), [&](const Follower& follower) {
+             return !follower.streaming || follower.flushed >= last;
+           });
+  });
+  capture_.Rest();
+  capture_.WriteLast([](CommitLogger&) {});
+  for (const Follower& follower : neighbours_.followers().List()) {
+    if (follower.streaming) work_.store.Hold(follower.name, follower.flushed);
+  }
+  work_.store.Checkpoint();
+
+  bool all_shipped = true;
+  const LogState state = log_->flushed();
+  const std::map<std::string, Lsa> holds = work_.store.control().holds;
+  for (const Member& member : state.lineage->membership.members) {
+    const auto hold = holds.find(member.name);
+    if (member.name == neighbours_.node().name || (hold != holds.end() && hold->second >= state.commit.lsa))
+      continue;
+    Say(Level::kWarning, work_.options.name,
+        fmt::format(
+            "standby {} has not confirmed the commits up to {}; it gets them when this daemon is back",
+            member.name, ToString(state.commit.position())));
+    all_shipped = false;
+  }
+  return all_shipped;
+}
+
+void PrimaryRole::Show(DatabaseView& view) const {
+  view.working = true;
+  view.fenced = gatekeeper_.fenced();
+  view.writer = writer_.Get();
+}
+
+Outcome<EpochLsa> PrimaryRole::Head(std::uint32_t /*hops*/) {
+  const Claim claim = gatekeeper_.claim();
+  if (claim.contested) return {.obstacle = "another node's data may be the right one; see `redoubt status`"};
+  if (!claim.has_asked_around) return {.obstacle = "the primary is still calling its standbys"};
+  capture_.CatchUp();
+  for (const std::string& problem : {MissingFile(), SecondNameProblem(database_.file())}) {
+    if (!problem.empty()) return {.obstacle = problem};
+  }
+  return {log_->flushed().position()};
+}
+
+std::string PrimaryRole::Problem() const {
+  if (std::string concern = concern_.Get(); !concern.empty()) return concern;
+  const Acknowledger* const acknowledger = gatekeeper_.acknowledger();
+  if (acknowledger == nullptr || Now() >= acknowledger->last_unguarded_commit() + kUnguardedRemembered)
+    return {};
+  return "in the last 5 minutes a connection without the guard has committed, which --sync does not cover; "
+         "run "
+         "every writer under --exec or `redoubt run`, or load the guard into it";
+}
+
+void PrimaryRole::Describe(v1::DatabaseStatus& status) const {
+  const Acknowledger* const acknowledger = gatekeeper_.acknowledger();
+  status.set_writable(Leads());
+  status.set_applied_lsa(status.flushed_lsa());
+  status.set_min_unapplied_lsa(status.flushed_lsa());
+  status.set_commits(capture_.logged_commits());
+  status.set_sync(acknowledger != nullptr);
+  if (acknowledger != nullptr) status.set_unguarded_commits(acknowledger->unguarded_commits());
+  const Members standbys = gatekeeper_.claim().in_sync;
+  const auto in_sync = [&](const std::string& name) {
+    return std::ranges::find(standbys, name, &Member::name) != standbys.end();
+  };
+  for (v1::FollowerStatus& follower : *status.mutable_followers())
+    follower.set_in_sync(follower.role() == "standby" && in_sync(follower.node()));
+  for (v1::MemberStatus& member : *status.mutable_members())
+    member.set_in_sync(in_sync(member.node()) || (status.sync() && member.node() == neighbours_.node().name));
+}
+
+std::string SecondNameProblem(const PosixFile& database) {
+  if (database.LinkCount() <= 1) return {};
+  return fmt::format(
+      "{} has another name, a hard link, and commits made through that would not be replicated; remove that "
+      "link, and use a symbolic one or a copy instead",
+      database.path().native());
+}
+
+}  // namespace redoubt

@@ -1,0 +1,396 @@
+#include "replica/standby/standby_role.h"
+
+#include <fmt/format.h>
+
+#include "redoubt/v1/admin.pb.h"
+#include "redoubt/v1/replication.pb.h"
+#include "replica/standby/seed.h"
+#include "shared/base/crash_point.h"
+#include "shared/base/outcome.h"
+#include "shared/base/poll.h"
+#include "shared/role/describe.h"
+#include "shared/upkeep/inspection.h"
+
+namespace redoubt {
+namespace {
+
+constexpr Duration kReseedPauseMax = 1min, kTimeToMakeRoom = 3s;
+constexpr std::uint64_t kRoomToFollow = 4 * kMiB;
+
+}  // namespace
+
+StandbyRole::StandbyRole(const RoleContext& context, const StandbyOptions& options, RedoFailures& failures,
+                         HeldFile held)
+    : context_(context),
+      options_(options),
+      redo_failures_(failures),
+      held_(std::move(held)),
+      upstream_(neighbours_, work_.store, options.may_cascade) {
+  const StandbyStart start = RecoverStandby(context.upkeep, held_);
+  log_ = work_.store.log();
+  reseed_ = start.reseed;
+  if (start.shown) StartApplying(*start.shown);
+}
+
+HeldFile StandbyRole::End() {
+  upstream_.Drop();
+  upkeep_.reset();
+  if (applier_) {
+    applier_->Stop();
+    held_.shown = applier_->state().commit;
+  }
+  return std::move(held_);
+}
+
+void StandbyRole::StartApplying(const Commit& shown) {
+  publisher_.emplace(held_.Open(work_.options.path), 10s);
+  const auto on_error = [this](const Error& error) {
+    redo_error_.Exchange(error);
+    context_.wake();
+  };
+  // With these at hand, a promotion need not read the database.
+  if (!AreChecksumsOf(shown, held_.checksums))
+    held_.checksums = work_.store.folder().ChecksumsAt(shown, work_.progress());
+  applier_ = std::make_unique<Applier>(log_, *publisher_, shown,
+                                       ApplierOptions{work_.options.redo_workers, options_.delay, on_error,
+                                                      std::bind_front(&Ages::Of, &work_.store.ages()),
+                                                      redo_failures_.read_to, &held_.checksums});
+  applies_ = applier_->OnApply([this] { upstream_.Nudge(); });
+  upkeep_.emplace(
+      context_.upkeep, *applier_, log_, [this] { return applier_->state().commit; }, &held_.database->wal());
+}
+
+std::optional<Ending> StandbyRole::Tend(const Orders& orders, Duration& again) {
+  if (applier_) {
+    held_.database->CheckStillInPlace();
+    if (held_.database->writes().TakeSuspicion()) {
+      context_.upkeep.suspicions.NoteForeignWrite();
+      // The checksums do not show the fence.
+      if (!held_.database->IsFenced({})) return Reexamine();
+    }
+    applier_->SetDelay(orders.undelayed ? Duration() : options_.delay);
+    applier_->SetUrgent(orders.source != Orders::Source::kUsual);
+  }
+  HandleRedoError();
+  if (const auto error = upstream_.TakeError()) HandleStreamError(*error);
+
+  const LogState state = log_ ? log_->flushed() : LogState();
+  if (!state.lineage->successor.empty() && state.lineage->successor == neighbours_.node().name)
+    CrashPoint("step-down-answered");
+  if (orders.move == Orders::Move::kOpen && orders.epoch > state.lineage->current().number && applier_)
+    return TakeOver(again);
+
+  if (!reseed_) concern_.Exchange("");
+  if (orders.source == Orders::Source::kNone || work_.store.Summarize().pledge != Pledge()) {
+    upstream_.Drop();
+  } else if (IsMakingRoom(state)) {
+    concern_.Exchange(
+        fmt::format("the disk under {} has too little space, so no more log is taken until what is here is "
+                    "applied; free some, or enlarge the disk",
+                    work_.options.data_dir.native()));
+  } else if (const auto upstream = upstream_.Look(orders, again)) {
+    if (std::optional<Ending> ending = TurnTo(*upstream)) return ending;
+  }
+
+  const Upstream::State upstream = upstream_.state();
+  if (upstream.connected) {
+    neighbours_.NoteFresh(upstream.news.heard + kFreshFor - upstream.silence * 2, upstream.news.clock_offset);
+    if (redoubt::Leads(*upstream.peer, *state.lineage)) LetMembersGo(state);
+  }
+  TellGroup(state, upstream);
+  if (log_ && !applier_ && !reseed_) return InstallIfReady(state);
+  WatchProgress(state);
+  return std::nullopt;
+}
+
+// Recovery reads a file that someone else has written, and builds it again if need be.
+Ending StandbyRole::Reexamine() {
+  return {[](const Workspace&, HeldFile& held) { held.shown.reset(); }};
+}
+
+void StandbyRole::TellGroup(const LogState& state, const Upstream::State& upstream) {
+  const std::tuple now(state.lineage, upstream.connected ? upstream.address : "", stuck_.load());
+  if (std::exchange(last_shown_, now) != now) context_.news();
+}
+
+void StandbyRole::Show(DatabaseView& view) const {
+  const Upstream::State upstream = upstream_.state();
+  view.working = applier_ != nullptr;
+  view.stuck = stuck_;
+  view.applied = Applied();
+  if (!upstream.connected) return;
+  view.source = upstream.peer->name;
+  view.copy.fed = redoubt::Leads(*upstream.peer, *view.lineage);
+}
+
+// Log can go only once it is applied and a snapshot is taken, and a failed write of more would stop both.
+bool StandbyRole::IsMakingRoom(const LogState& state) {
+  if (!applier_ || stuck_ || options_.delay > Duration() || upstream_.state().connected) return false;
+  const bool behind = applier_->state().commit.lsa < state.commit.lsa;
+  if (behind || !work_.journal.meter().Line().empty()) making_room_until_ = Now() + kTimeToMakeRoom;
+  if (Now() >= making_room_until_) return false;
+  const DiskSpace disk = work_.disk.Measure();
+  return disk.size != 0 && disk.free < disk.reserve() + kRoomToFollow;
+}
+
+void StandbyRole::HandleRedoError() {
+  const std::optional<Error> error = redo_error_.Exchange(std::nullopt);
+  if (!error) return;
+  // A restart finds a damaged database. A damaged log must be mended first, or given up.
+  const Lsa shown = applier_->state().commit.lsa;
+  const bool is_damage = error->fault() == Fault::kDamaged;
+  if (is_damage) redo_failures_.read_to = std::max(redo_failures_.read_to, applier_->state().dispatched);
+  redo_failures_.repeats =
+      is_damage && std::exchange(redo_failures_.shown, shown) == shown ? redo_failures_.repeats + 1 : 0;
+  const bool log_is_lost =
+      is_damage && !MendLog(work_, neighbours_,
+                            FindDamagedSegments(log_->folder(), log_->flushed().end.lsa, work_.progress()),
+                            log_->flushed().end)
+                        .empty();
+  if (error->fault() != Fault::kNotKept && !log_is_lost && redo_failures_.repeats < 2) throw Error(*error);
+  reseed_ = Reseed{error->what()};
+  stuck_ = true;
+  upstream_.Drop();
+}
+
+void StandbyRole::HandleStreamError(const Error& error) {
+  const Upstream::State upstream = upstream_.state();
+  const Kinship kinship = Compare(neighbours_.Self().lineage(), upstream.peer->lineage());
+  const bool damaged = error.fault() == Fault::kDamaged;
+  stream_damaged_since_ = damaged ? std::min(stream_damaged_since_, Now()) : Instant::max();
+  if (error.fault() == Fault::kNotKept || (damaged && Now() - stream_damaged_since_ > kSilenceMax)) {
+    reseed_ = Reseed{
+        fmt::format("{} cannot send the log that this node needs: {}", upstream.peer->name, error.what())};
+  } else if (error.fault() == Fault::kRefused && kinship == Kinship::kNewer) {
+    reseed_ = Reseed{
+        fmt::format("the later epoch of {} does not continue this node's log", upstream.peer->name), true};
+  } else {
+    upstream_.Shun(upstream.address, error);
+  }
+}
+
+Ending StandbyRole::RewindTo(Lsa fork, std::string_view which) {
+  return {[fork, which](const Workspace& work, HeldFile&) { PrepareRewind(work, fork, which); }};
+}
+
+std::optional<Ending> StandbyRole::TakeOver(Duration& again) {
+  upstream_.Drop();
+  log_->Flush();
+  if (!context_.upkeep.suspicions.FileIsClear()) return Reexamine();
+  if (stuck_) {
+    return RewindTo(applier_->state().commit.lsa, "this node cannot apply");
+  }
+  applier_->SetDelay({});
+  applier_->SetUrgent(true);
+  applier_->Expect({});
+  applier_->ApplyHere();
+  if (applier_->state().commit.lsa != log_->flushed().commit.lsa) {
+    again = 1ms;
+    return std::nullopt;
+  }
+  return Ending{.opens_epoch = true};
+}
+
+std::optional<Ending> StandbyRole::TurnTo(const Sighting& upstream) {
+  upstream_.Drop();
+  if (reseed_) return ReseedFrom(upstream);
+  if (!log_) return SeedFrom(upstream);
+
+  log_->Flush();
+  const LogState state = log_->flushed();
+  if (!state.lineage->epochs.empty()) {
+    const Lsa fork = Fork(*state.lineage, upstream.peer->lineage()).value_or(Lsa());
+    if (fork < state.end.lsa) {
+      reseed_ = ObstacleToRewind(work_, fork, applier_ != nullptr);
+      if (reseed_) return ReseedFrom(upstream);
+      return RewindTo(fork, "the new primary does not have");
+    }
+  }
+  upstream_.Follow(upstream, log_,
+                   {.self = neighbours_.Self(),
+                    .delayed = options_.delay > Duration(),
+                    .seeded = applier_ != nullptr,
+                    .applied = [this] { return Applied(); },
+                    .flushed =
+                        [this, lineage = state.lineage](Lsa upstream_end, bool in_a_hurry) mutable {
+                          const auto now = log_->flushed().lineage;
+                          const bool changed = std::exchange(lineage, now) != now;
+                          if (changed) context_.news();
+                          if (changed || !applier_) context_.wake();
+                          if (!applier_) return;
+                          applier_->Expect(upstream_end);
+                          in_a_hurry ? applier_->ApplySoon() : applier_->ApplyHere();
+                        },
+                    .on_news = context_.wake,
+                    .ages = &work_.store.ages()});
+  return std::nullopt;
+}
+
+std::optional<Ending> StandbyRole::SeedFrom(const Sighting& upstream) {
+  const bool first = work_.store.control().database_id == 0;
+  try {
+    Seed(work_.store,
+         {*neighbours_.node().connect(upstream.address), neighbours_.Self(), *upstream.peer,
+          *work_.cancellation},
+         work_.progress());
+  } catch (const Error& error) {
+    if (error.fault() == Fault::kFailed || error.fault() == Fault::kCancelled) throw;
+    upstream_.Shun(upstream.address, error);
+    return std::nullopt;
+  }
+  if (first) work_.journal.Note("seed", fmt::format("seeded from {}", upstream.peer->name));
+  return Ending();
+}
+
+std::optional<Ending> StandbyRole::ReseedFrom(const Sighting& upstream) {
+  if (Now() < next_reseed_) return std::nullopt;
+  // With either side's log gone, nothing shows that a later epoch has all of this node's commits.
+  const Peer self = neighbours_.Self();
+  const bool unprovable =
+      !self.has_log() || upstream.peer->log.base > self.log.end.lsa ||
+      Fork(self.lineage(), upstream.peer->lineage()).value_or(Lsa()) < self.log.commit.lsa;
+  if (unprovable && Compare(self.lineage(), upstream.peer->lineage()) == Kinship::kNewer)
+    reseed_->diverged = true;
+
+  ExplainReseed();
+  const Instant start = Now();
+  try {
+    const auto replacement = std::make_shared<Replacement>(
+        work_.store,
+        SeedSource{*neighbours_.node().connect(upstream.address), self, *upstream.peer, *work_.cancellation},
+        RebuildOptions{work_.options.redo_workers, work_.progress()});
+    return Ending{[reseed = *reseed_, replacement](const Workspace& work, HeldFile& held) {
+      PrepareReseed(work, held, reseed, *replacement);
+    }};
+  } catch (const Error& error) {
+    work_.cancellation->ThrowIfCancelled();
+    // The same snapshot would fail again, so each try waits longer.
+    const bool passing = IsPassing(error);
+    if (!passing) reseed_pause_ = std::clamp<Duration>(2 * reseed_pause_, 1s, kReseedPauseMax);
+    next_reseed_ = Now() + (passing ? 200ms : reseed_pause_ + 4 * (Now() - start));
+    reseed_failure_ = fmt::format("; what {} offers is no better yet: {}", upstream.peer->name, error.what());
+    return std::nullopt;
+  }
+}
+
+void StandbyRole::ExplainReseed() {
+  const std::string state =
+      applier_ ? fmt::format("stays at the commit {}, where `redoubt promote --force` would take it, and ",
+                             ToString(applier_->state().commit.position()))
+               : "";
+  concern_.Exchange(
+      fmt::format("this copy {}must be seeded again: {}{}", state, reseed_->reason, reseed_failure_));
+}
+
+std::optional<Ending> StandbyRole::InstallIfReady(const LogState& state) {
+  const Lsa from = work_.store.control().install_from;
+  const Upstream::State upstream = upstream_.state();
+  // A rewind upstream may have taken away the commit that it was waiting for.
+  const bool caught_up =
+      upstream.connected && upstream.news.end != Lsa() && state.end.lsa >= upstream.news.end;
+  if (state.commit.lsa < from && !caught_up) return std::nullopt;
+  reseed_ = InstallDatabase(work_, held_, state, options_.delay);
+  if (!reseed_) return Ending();
+  upstream_.Drop();
+  context_.wake();
+  return std::nullopt;
+}
+
+// Keeping log for the members is the primary's job.
+void StandbyRole::LetMembersGo(const LogState& state) {
+  const std::vector<Follower> followers = neighbours_.followers().List();
+  for (const auto& [name, lsa] : work_.store.control().holds) {
+    const auto follower = std::ranges::find(followers, name, &Follower::name);
+    const bool connected = follower != followers.end() && follower->streaming;
+    if (!connected && state.lineage->membership.Find(name) != nullptr) neighbours_.followers().Forget(name);
+  }
+}
+
+void StandbyRole::WatchProgress(const LogState& state) {
+  if (reseed_) return ExplainReseed();
+  if (!applier_) return;
+  if (std::string reader = work_.journal.NoteLongReader(long_reader_.Look(*held_.database)); !reader.empty())
+    concern_.Exchange(std::move(reader));
+  const AppliedState applied = applier_->state();
+  const bool due = options_.delay == Duration() && applied.commit.lsa < state.commit.lsa;
+  if (stall_.Stalled(applied.min_unapplied, due, 30s)) {
+    concern_.Exchange(fmt::format("redo has stopped making progress; check the disk under {}",
+                                  work_.options.path.native()));
+  }
+}
+
+bool StandbyRole::Finish() {
+  if (!log_) return true;
+  const auto awaited = [&] {
+    const auto lineage = log_->flushed().lineage;
+    const Member* const member = lineage->membership.Find(neighbours_.node().name);
+    return member != nullptr && member->in_sync && upstream_.state().connected;
+  };
+  upstream_.Leave();
+  PollUntil(2s, [&] { return !awaited(); });
+  upstream_.Drop();
+  if (!applier_) return true;
+  upkeep_->Quiet();
+  applier_->Expect({});
+  applier_->SetUrgent(true);
+  applier_->ApplyHere();
+  applier_->Stop();
+  publisher_->Sync();
+  work_.store.NoteApplied(applier_->state().commit.lsa);
+
+  // A batch that was cut short leaves the publisher spent.
+  publisher_.reset();
+  WalPublisher(*held_.database, 1s).EmptyWal();
+  return true;
+}
+
+Outcome<EpochLsa> StandbyRole::Head(std::uint32_t hops) {
+  const Upstream::State upstream = upstream_.state();
+  if (!upstream.connected) return {.obstacle = Problem()};
+  return AskForHead(*neighbours_.node().connect(upstream.address), work_.options.name,
+                    work_.store.control().database_id, hops);
+}
+
+std::string StandbyRole::Problem() const {
+  if (std::string concern = concern_.Get(); !concern.empty()) return concern;
+  if (!applier_ && !work_.journal.meter().Line().empty()) return "this copy is being seeded; wait for it";
+  const std::string problem = upstream_.state().problem;
+  return problem.empty() && !applier_ ? "this copy is being seeded; wait for it" : problem;
+}
+
+void StandbyRole::Describe(v1::DatabaseStatus& status) const {
+  const Upstream::State upstream = upstream_.state();
+  status.set_upstream(upstream.address.empty() ? neighbours_.follow() : upstream.address);
+  status.set_connected(upstream.connected);
+  status.set_delay_seconds(Seconds(options_.delay));
+  status.set_lag_seconds(Seconds(upstream.silence));
+  if (!log_) return;
+
+  const AppliedState applied = applier_ ? applier_->state() : AppliedState();
+  const LogState state = log_->flushed();
+  const WallTime now = WallNow() + upstream.news.clock_offset;
+  // The first commit that has not arrived was made after the last record that has.
+  const bool unshipped = upstream.news.last_commit > state.end.lsa && state.time != WallTime();
+  const Backlog backlog{
+      .unshipped_since =
+          unshipped ? std::optional(TrueTime(work_.store, state.end.lsa, state.time, now)) : std::nullopt,
+      .unapplied_since = WaitingSince(work_.store, state, applied.commit.lsa, now),
+      .unshipped_bytes = BytesBetween(state.end.lsa, upstream.news.end),
+      .unapplied_bytes = applier_ ? BytesBetween(applied.position, state.end.lsa) : 0,
+      .silence = upstream.silence};
+  DescribeLag(backlog, now, status);
+  if (!applier_) return;
+
+  status.set_applied_lsa(ToString(state.lineage->Position(applied.position)));
+  status.set_min_unapplied_lsa(ToString(state.lineage->Position(applied.min_unapplied)));
+  status.set_commits(applied.commits);
+  for (const RedoWorkerStatistics& statistics : applier_->statistics()) {
+    v1::RedoWorkerStatus& worker = *status.add_redo_workers();
+    worker.set_queued(statistics.queued);
+    worker.set_applied(statistics.applied);
+    worker.set_pages_read(statistics.pages_read);
+    worker.set_busy_seconds(Seconds(statistics.busy));
+  }
+}
+
+}  // namespace redoubt

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "applier/redo/applier.h"
+#include "replica/standby/standby_recovery.h"
+#include "replica/standby/upstream.h"
+#include "shared/role/role.h"
+#include "shared/upkeep/upkeep.h"
+
+namespace redoubt {
+
+struct StandbyOptions {
+  Duration delay{};
+  bool may_cascade = true;
+};
+
+// Where redo has failed. It outlasts the role, since recovery runs between two attempts.
+struct RedoFailures {
+  Lsa shown, read_to;  // The last commit shown, and how far redo had read.
+  int repeats = 0;
+};
+
+// Takes a node from nothing to a live copy. Each step (seed, install, rewind) ends the role, so within one
+// role the log and the database are either there or not.
+class StandbyRole : public Role {
+ public:
+  StandbyRole(const RoleContext& context, const StandbyOptions& options, RedoFailures& failures,
+              HeldFile held);
+  ~StandbyRole() override { upstream_.Drop(); }
+
+  std::optional<Ending> Tend(const Orders& orders, Duration& again) override;
+  bool Finish() override;
+  HeldFile End() override;
+
+  void Show(DatabaseView& view) const override;
+  std::string Problem() const override;
+  void Describe(v1::DatabaseStatus& status) const override;
+  LiveDatabase* database() override { return applier_.get(); }
+  Outcome<EpochLsa> Head(std::uint32_t hops) override;
+  Lsa Applied() const override { return applier_ ? applier_->state().position : Lsa(); }
+  std::string MissingFile() const override { return applier_ ? held_.database->MissingFile() : ""; }
+
+ private:
+  void StartApplying(const Commit& shown);
+  static Ending Reexamine();
+  static Ending RewindTo(Lsa fork, std::string_view which);
+  bool IsMakingRoom(const LogState& state);
+  void HandleRedoError();
+  void HandleStreamError(const Error& error);
+  std::optional<Ending> TakeOver(Duration& again);
+  std::optional<Ending> TurnTo(const Sighting& upstream);
+  std::optional<Ending> SeedFrom(const Sighting& upstream);
+  std::optional<Ending> ReseedFrom(const Sighting& upstream);
+  void ExplainReseed();
+  std::optional<Ending> InstallIfReady(const LogState& state);
+  void TellGroup(const LogState& state, const Upstream::State& upstream);
+  void LetMembersGo(const LogState& state);
+  void WatchProgress(const LogState& state);
+
+  const RoleContext context_;
+  const Workspace& work_ = context_.upkeep.work;
+  Neighbours& neighbours_ = context_.upkeep.neighbours;
+  const StandbyOptions options_;
+  RedoFailures& redo_failures_;
+  HeldFile held_;
+  std::shared_ptr<Log> log_;  // Null until the node is seeded.
+  std::optional<WalPublisher> publisher_;
+  Guarded<std::optional<Error>> redo_error_;
+  std::unique_ptr<Applier> applier_;  // Null until the database is installed.
+  std::optional<Upkeep> upkeep_;
+  Upstream upstream_;
+  Subscription applies_;
+
+  std::optional<Reseed> reseed_;  // It waits until some node has given a sound replacement.
+  Instant next_reseed_, making_room_until_;
+  Duration reseed_pause_{};
+  std::string reseed_failure_;
+  std::atomic<bool> stuck_ = false;
+  LongReaderWatch long_reader_;
+  std::tuple<std::shared_ptr<const Lineage>, std::string, bool> last_shown_;  // To the group.
+  Instant stream_damaged_since_ = Instant::max();
+  StallWatch stall_;
+  Guarded<std::string> concern_;
+};
+
+}  // namespace redoubt

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "shared/decision/view.h"
+
+namespace redoubt {
+
+// What a node knows of its group's record in etcd and of its own lease there, and what it asks next.
+class ArbiterSession {
+ public:
+  explicit ArbiterSession(Duration ttl) : ttl_(ttl) {}
+
+  // Some node has seen this version.
+  void Hear(std::uint64_t version) { version_ = std::max(version_, version); }
+
+  // These two set the decision's request.
+  void KeepLease(BootTime now, Decision& decision) const;
+  void Propose(BootTime now, LeaderRecord record, bool only_if_vacant, Decision& decision) const;
+  // Comes last in a step: adds a read if one is due, and holds back a request that may not go now.
+  void Send(BootTime now, const GroupView& view, Duration read_every, Decision& decision);
+  // Nothing means that the outcome is unknown. True if it was a swap that succeeded.
+  bool OnReply(BootTime now, const std::optional<ArbiterReply>& reply);
+
+  // The last record read, unless etcd has forgotten later ones.
+  const LeaderRecord* record() const {
+    return state_ && state_->record && !lost_since_ ? &*state_->record : nullptr;
+  }
+  const std::optional<ArbiterState>& state() const { return state_; }
+  // The record of a swap that is under way.
+  const LeaderRecord* proposed() const;
+  std::optional<BootTime> lost_since() const { return lost_since_; }
+  bool reachable() const { return reachable_; }
+  std::uint64_t version() const { return version_; }
+  BootTime read_at() const { return read_at_; }
+  bool holds_key() const { return holds_key_; }
+  // When the lease that holds the leader's key was last renewed, at the earliest.
+  BootTime renewed() const { return renewed_; }
+
+ private:
+  void Absorb(BootTime now, const ArbiterState& state);
+  Duration Round() const { return ttl_ / 4; }
+
+  Duration ttl_;
+  std::optional<ArbiterRequest> pending_;
+  BootTime requested_{}, retry_at_{};
+  // What was known when the request was made: a record older than that has been rolled back.
+  std::uint64_t version_floor_ = 0;
+  std::vector<std::pair<std::uint64_t, std::uint32_t>> epoch_floors_;
+
+  std::optional<ArbiterState> state_;
+  bool reachable_ = false;
+  BootTime read_at_ = BootTime::min();
+  std::optional<BootTime> lost_since_;
+  std::uint64_t version_ = 0;
+
+  std::int64_t lease_ = 0;
+  BootTime renewed_{};
+  bool holds_key_ = false;
+};
+
+// How often to look while something is about to happen.
+inline constexpr Duration kHurry = 100ms;
+
+}  // namespace redoubt

@@ -1,0 +1,246 @@
+// Every decision about the roles of one group on one node: confirmation, the in-sync set, switchover, forced
+// promotion, yielding and election. It does no I/O and reads no clock. docs/failover.md explains the
+// protocol.
+//
+// Under etcd, no acknowledged commit is lost, because only a node that the record names may stand, each of
+// those has flushed every acknowledged commit, and the winner takes its logs as the start of the next epoch.
+// No two nodes acknowledge at once, because a primary needs either its lease or a promise from every named
+// standby, while a candidate needs both that lease and its own promise to have run out.
+//
+// Without etcd only an operator starts an epoch, and a primary that restarts claims nothing until every
+// member has shown that it knows of no later one.
+#pragma once
+
+#include <functional>
+#include <set>
+#include <utility>
+
+#include "shared/decision/arbiter_session.h"
+#include "shared/decision/contacts.h"
+#include "shared/decision/in_sync_tracker.h"
+#include "shared/decision/promotion.h"
+#include "shared/decision/sabotage.h"
+#include "shared/decision/standing.h"
+
+namespace redoubt {
+
+struct CoreOptions {
+  std::string name, address;
+  std::uint64_t run = 0;
+  std::uint64_t group_id = 0;
+  bool elects = false;
+  Duration ttl = 4s;
+  unsigned priority = 0;
+  Sabotage sabotage = Sabotage::kNone;
+};
+
+class Core {
+ public:
+  // How long the caller waits for etcd or a peer before it reports a failure.
+  static constexpr Duration kCallTimeout = 1s;
+  // A node that has heard from neither etcd nor the leader for this long may have missed a change of the
+  // record that a restore of etcd has since undone.
+  static constexpr Duration CertaintyFor(Duration ttl) { return ttl + 3s; }
+
+  Core(CoreOptions options, BootTime now);
+
+  // Call it after each of the calls that follow, whenever the view changes, and at `wake_after`.
+  Decision Step(BootTime now, GroupView view);
+
+  // Each request gets one reply before the next is made. Nothing means that its outcome is unknown.
+  void OnArbiterReply(BootTime now, const std::optional<ArbiterReply>& reply);
+  // Likewise for each poll, which carries MakeReport().
+  void OnAnswer(BootTime now, const std::string& address, SharedReport answer);
+  // A poll is heard, a step is taken, and then it is answered.
+  void OnPoll(BootTime now, SharedReport poll);
+  PeerReport AnswerTo(const PeerReport& poll);
+
+  // The operator's commands. One promotion may run at a time, and some later decision has its outcome.
+  void BeginPromotion(BootTime now, PromotionRequest request);
+  void CancelPromotion() { promotion_.reset(); }
+  // False if nothing is known of it.
+  bool Forget(const std::string& name);
+  bool forgetting() const { return !forgotten_.empty(); }
+
+  // The rest is as of the last step.
+  PeerReport MakeReport() const;
+  Standing StandingOf(std::uint64_t database_id) const;
+  ElectionStanding Election() const;
+  // As in GroupCandidate.
+  bool Settled() const;
+  bool MayMove() const;
+
+ private:
+  // One database, for as long as this node leads one epoch of it.
+  struct Tenure {
+    std::uint64_t epoch_id = 0;
+    BootTime since{};
+    InSyncTracker tracker;
+    bool confirmed = false;  // Without etcd, by the members. With it, by a swap of this core's.
+    bool has_led = false;
+    std::string alarm;  // Why the operator must choose between this node and another.
+    Members standbys;   // As the log should have them.
+    Claim claim;
+  };
+  // The latest epoch that another node has of a database, if that is later than this node's.
+  struct Later {
+    std::uint32_t epoch = 0;
+    std::string leader, address;
+  };
+
+  // core.cc
+  void Summarize();
+  void SetPledge(Pledge pledge);
+  void FinishOrders(Decision& decision) const;
+  const DatabaseView* FindDatabase(std::uint64_t id) const;
+  bool IsSelf(const Member& member, const DatabaseView& database) const;
+  Member SelfIn(const DatabaseView& database) const;
+  Duration Round() const { return options_.ttl / 4; }
+  bool Broken(Sabotage rule) const { return options_.sabotage == rule; }
+
+  // peer_review.cc: what the other nodes' reports mean.
+  void ReviewPeers(Decision& decision);
+  void LookForOriginal(Decision& decision);
+  bool IsTwin(const PeerReport& report) const;
+  std::string AlarmAbout(const Contacts::Contact& contact, const DatabaseView& database) const;
+  bool IsFedByAnother(const PeerReport& report) const;
+  // Whether a member has shown, since then, that it holds nothing to stop this node leading the database.
+  bool Vouches(const Member& member, const DatabaseView& database, BootTime since) const;
+  bool AllVouch(const DatabaseView& database, BootTime since) const;
+  bool SomeMemberIsFedByAnother(BootTime since) const;
+  // And each of them has the database in this group, or has lost it.
+  bool AllKnowOfMove(const DatabaseView& database, BootTime since) const;
+  bool IsFurther(const PeerReport& report) const;
+  void PollMembers(Duration every, Decision& decision);
+  void UpdateCertainty(Decision& decision);
+  bool Certain() const {
+    return now_ < std::max(certain_until_, vouched_until_) || Broken(Sabotage::kNoDoubtOfEtcd);
+  }
+
+  // leading.cc: the databases of which this node is the primary.
+  void Lead(Decision& decision);
+  Tenure* TenureOf(const DatabaseView& database);
+  const Tenure* FindTenure(const DatabaseView& database) const;
+  void KeepMembership(const DatabaseView& database, Tenure& tenure, Orders& orders);
+  Membership MembersAndSettings(const DatabaseView& database, const Tenure& tenure) const;
+  void PollStandbys(Decision& decision);
+  void Confirm();
+  void KeepRecord(Decision& decision);
+  bool RecordNamesThisNode() const;
+  BootTime LeadUntil(const DatabaseView& database, const Tenure& tenure) const;
+  void MakeClaims(Decision& decision);
+  Claim::Gate GateFor(const DatabaseView& database, const Tenure& tenure) const;
+  unsigned MinInSync(const DatabaseView& database) const;
+  bool Deposed() const;
+  // One that cannot lets its lease and the promises run out, so that another may take over.
+  bool CanLead() const;
+  bool HaveAllBeenCalled(const Members& members) const;
+  bool Writable() const;
+
+  // handover.cc: a primary's part in a switchover.
+  void HandOver(Decision& decision);
+  void ChooseSuccessor(Decision& decision);
+  std::string ObjectionTo(const PeerReport& asker) const;
+  void AnswerHandover(const PeerReport& poll, PeerReport& answer) const;
+
+  // succession.cc: how a node comes to open an epoch.
+  void TendOpening();
+  void Succeed(Decision& decision);
+  void SucceedByElection(Decision& decision);
+  // The record with which to claim the next epoch now, if this node should.
+  std::optional<LeaderRecord> Candidacy(Decision& decision);
+  bool MayRebuild(Decision& decision);
+  LeaderRecord NextRecord(const std::function<bool(const DatabaseView&, const Member&)>& stays_in_sync) const;
+  void BeginOpening(std::uint32_t epoch, std::string_view cause);
+  void OrderOpening(Decision& decision) const;
+  bool HasOpened(const DatabaseView& database) const;
+  bool Won() const;
+  bool Eligible() const;
+  bool TakesPart() const;
+  bool Forced() const { return promotion_ && promotion_->stage == Promotion::Stage::kForcing; }
+
+  // promotion.cc: `redoubt promote`, a stage at a time.
+  void Promote(Decision& decision);
+  void Enter(Promotion::Stage stage);
+  void GetReady(Decision& decision);
+  void AskAround(Decision& decision);
+  void CheckWithPrimary(Decision& decision);
+  void CatchUp(Decision& decision);
+  void AskForStepDown(Decision& decision);
+  void AwaitTakeover(Decision& decision);
+  void WatchRival(Decision& decision);
+  void Fetch(Decision& decision);
+  void Force(Decision& decision);
+  void Conclude(Decision& decision);
+  Duration Pace() const;
+  void DropDelay(Decision& decision);
+  std::vector<const PeerReport*> Answers() const;
+  // A switchover has failed. With --force, the promotion goes on without one.
+  void SwitchoverFailed(Decision& decision, const Error& error, std::uint64_t culprit = 0);
+  void EndPromotion(Decision& decision, PromotionOutcome outcome);
+
+  // standing.cc
+  Obstacle FindObstacle() const;
+  std::string Explain(Obstacle obstacle) const;
+  std::string ClaimProblem(const DatabaseView& database, const Tenure& tenure) const;
+  std::string MissingEtcd() const;
+  std::string MissingDatabases() const;
+  std::string Silent(BootTime since) const;
+
+  const CoreOptions options_;
+  const BootTime started_;
+  BootTime now_;
+
+  // The last view, and what it comes to.
+  GroupView view_;
+  bool leads_ = false;    // It is the primary of every database.
+  bool named_ = false;    // Every log ends in a step-down that names it.
+  bool working_ = false;  // Every role is.
+  bool won_ = false;      // The record gives it an epoch that it has not opened.
+  std::uint32_t epoch_ = 0;
+  Members others_;
+
+  Contacts contacts_;
+  std::vector<Later> later_;    // In the view's order.
+  bool original_known_ = true;  // If the log places this node elsewhere, that address has been tried.
+  std::string original_;        // Where the node answers of which this one is a copy.
+
+  ArbiterSession arbiter_;
+  // Until when it knows the record's latest version, and until when the members' answers do instead. Only the
+  // first can be passed on.
+  BootTime certain_until_{}, vouched_until_{};
+  BootTime doubt_since_;
+
+  // As a primary.
+  std::map<std::uint64_t, Tenure> tenures_;
+  std::set<std::string> forgotten_;
+  BootTime swapped_at_ = BootTime::min();
+  bool serving_ = false, lapsed_ = false;
+  struct Handing {
+    std::string successor;  // Empty unless it is handing over.
+    BootTime since{};
+    bool fencing = false;
+    bool final = false;   // A step-down may have been logged.
+    std::string failure;  // Why it gave up, for as long as that node asks.
+  } handing_;
+
+  // As a standby.
+  BootTime promised_until_, polled_at_ = BootTime::min();
+  std::optional<BootTime> vacant_since_, named_since_;
+  bool fetching_ = false;
+  Pledge pledge_;
+  bool pledge_in_force_ = false;
+  std::set<std::uint64_t> pledges_read_;  // The databases whose stored pledge has been taken over.
+  std::uint32_t opening_ = 0, last_opening_ = 0;
+  std::string_view opening_cause_;
+  std::uint32_t openings_ = 0;
+
+  std::optional<Promotion> promotion_;
+};
+
+// The causes of an opening.
+inline constexpr std::string_view kBySwitchover = "a switchover", kByForce = "force",
+                                  kByElection = "election",
+                                  kByEarlierRun = "a decision from before its restart";
+
+}  // namespace redoubt

@@ -1,0 +1,89 @@
+// What a decision asks of the node. Roles only carry it out.
+#pragma once
+
+#include "shared/base/error.h"
+#include "shared/decision/record.h"
+#include "shared/store/control.h"
+
+namespace redoubt {
+
+// What a primary may do. It takes effect at once.
+struct Claim {
+  // What guarded writes do: go ahead, wait to begin, or fail.
+  enum class Gate { kAllow, kPause, kRefuse };
+
+  std::uint64_t epoch_id = 0;  // It holds for no other epoch.
+  BootTime until{};            // The node claims nothing from then on.
+  Gate gate = Gate::kPause;
+  // A commit is acknowledged once all of these have flushed it. With no list, none is.
+  std::optional<Members> wait_for;
+  Members in_sync;
+  bool has_asked_around = false;  // Every member has been called once.
+  bool contested = false;  // Another node's data may be the right one, so this log's end means nothing.
+};
+
+// The state that a database should get into. Carrying them out may take long, and newer orders replace them.
+struct Orders {
+  enum class Move {
+    kStay,
+    kUnfence,
+    kFindGap,  // Between two write transactions.
+    kFence,
+    kStepDown,  // For `successor`.
+    kYield,     // To `successor`, who leads `epoch`.
+    kOpen,      // `epoch`, with `membership`, once all of the log is applied.
+    kDisown,    // This data directory is a copy of another node's.
+  };
+  // Whom a standby follows.
+  enum class Source { kUsual, kFurthest, kNone };
+
+  Move move = Move::kStay;
+  std::uint64_t epoch_id = 0;  // The epoch that a primary's move, and its `membership`, are meant for.
+  std::uint32_t epoch = 0;
+  std::string successor;
+  std::string_view cause;                // Of an opening, for the journal.
+  std::optional<Membership> membership;  // To be logged.
+
+  Pledge pledge;
+  Source source = Source::kUsual;
+  bool undelayed = false;
+  std::string leader_address;  // Of a primary that this node has heard of, and does not follow yet.
+
+  friend bool operator==(const Orders&, const Orders&) = default;
+};
+
+struct DatabaseDecision {
+  std::optional<Claim> claim;  // With none, the last one stands.
+  Orders orders;
+};
+
+// How `redoubt promote` ends.
+struct PromotionOutcome {
+  std::vector<std::string> lines;
+  std::optional<Error> error;
+  std::uint64_t culprit = 0;  // If set, the id of a database whose problem explains the error.
+  bool took_over = false;     // Some database was a standby here before.
+};
+
+struct Note {
+  std::string_view kind;
+  std::string text;
+};
+
+struct Decision {
+  std::vector<DatabaseDecision> databases;  // In the view's order.
+
+  // These go out only once the claims are in force.
+  std::optional<ArbiterRequest> request;
+  std::vector<std::string> polls;  // Addresses.
+
+  std::vector<Note> notes;
+  std::vector<std::string> promotion_progress;
+  std::optional<PromotionOutcome> promotion_outcome;
+
+  Duration wake_after = 1min;
+
+  void WakeWithin(Duration delay) { wake_after = std::min(wake_after, delay); }
+};
+
+}  // namespace redoubt

@@ -1,0 +1,21 @@
+#pragma once
+
+namespace redoubt {
+
+// Breaks one safety rule, to show that the checkers notice.
+enum class Sabotage {
+  kNone,
+  kNoFencing,
+  kNoInSyncRule,
+  kAloneByDefault,
+  kLocalMinInSync,
+  kAnyMemberConfirms,
+  kCopiesTakePart,
+  kNoDoubtOfEtcd,
+  kNoGroups,
+};
+
+// None, in the daemon. The tests' redoubt_sabotaged is linked with another definition.
+Sabotage ChosenSabotage();
+
+}  // namespace redoubt

@@ -1,0 +1,69 @@
+// What a decision is made from: the node's own databases, as they are now.
+#pragma once
+
+#include "shared/decision/decision.h"
+#include "shared/decision/report.h"
+#include "shared/log/log_state.h"
+
+namespace redoubt {
+
+// What this node's options ask for. Where they are silent, the log's settings stand.
+struct Wishes {
+  std::optional<bool> sync;
+  std::optional<unsigned> min_in_sync;
+  bool no_etcd = false;
+  bool delayed = false;
+};
+
+// Whether the log says that etcd is in use, and this node, by no choice of the operator's, runs without it.
+inline bool MissesEtcd(const Wishes& wishes, bool elects, const Membership& logged) {
+  return logged.elects && !elects && !wishes.no_etcd;
+}
+
+inline bool RunsSync(const Wishes& wishes, bool elects, const Membership& logged) {
+  return elects || MissesEtcd(wishes, elects, logged) || wishes.sync.value_or(logged.sync);
+}
+
+struct DatabaseView {
+  Copy copy;
+  std::shared_ptr<const Lineage> lineage;
+  Commit commit;  // The last in its log.
+  Wishes wishes;
+  std::optional<Grouping> regroup;  // What its primary should log, to match the configuration.
+
+  // The last orders have been carried out, and all that follows was read afterwards.
+  bool obeyed = false;
+  Pledge pledge;                      // As stored.
+  std::uint64_t confirmed_epoch = 0;  // The id of the last epoch for which it had a claim with no end.
+
+  bool running = false;  // It has a role.
+  bool working = false;  // And that has a database.
+  bool failing = false;  // It has no role, and is not getting one.
+  bool busy = false;     // With long work that shows its progress.
+
+  // As a primary, with the last claim in force.
+  bool fenced = false;
+  std::optional<int> writer;  // The process whose transaction was in the way at the last try.
+  std::vector<FollowerProgress> followers;
+
+  // As a standby.
+  bool stuck = false;  // Its log has a commit that it cannot apply.
+  Lsa applied;
+  std::string source;  // The node whose log it streams.
+
+  // Whether it can be told which group it is in.
+  bool known() const { return copy.has_log() || running; }
+  std::uint64_t id() const { return copy.database_id; }
+  const Membership& membership() const { return lineage->membership; }
+};
+
+struct GroupView {
+  std::vector<DatabaseView> databases;  // In the order of their ids. There is at least one.
+  Grouping grouping;                    // The latest that their logs have.
+  bool whole = true;                    // They are all that it holds, and all say so.
+  bool complete = true;                 // No database of this node is still unknown, and might belong here.
+  std::vector<std::string> contacts;    // Where else a member may be.
+  bool arbiter_is_full = false;         // It answers, but refuses changes.
+};
+
+}  // namespace redoubt

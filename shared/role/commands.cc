@@ -1,0 +1,87 @@
+#include "shared/role/commands.h"
+
+#include <fmt/format.h>
+
+#include "redoubt/v1/admin.pb.h"
+#include "shared/base/poll.h"
+#include "shared/base/text.h"
+#include "shared/upkeep/inspection.h"
+
+namespace redoubt {
+
+void Tell(Call& call, const std::string& text) {
+  v1::Report report;
+  report.set_text(EscapeInvalid(text));
+  call.Write(report);
+}
+
+void TellProgress(Call& call, const std::string& text) {
+  v1::Report report;
+  report.set_text(EscapeInvalid(text));
+  report.set_is_progress(true);
+  call.Write(report);
+}
+
+void ServeWait(const v1::WaitRequest& asked, Call& call, const Waiting& waiting) {
+  const Duration timeout(asked.timeout_microseconds());
+  std::optional<EpochLsa> target;
+  if (!asked.lsa().empty()) target = ParseLsa(asked.lsa());
+
+  std::string obstacle;
+  const bool done = PollUntil(timeout, [&] {
+    if (call.Ended()) throw Error(Fault::kCancelled, "the wait was interrupted");
+    if (!target) {
+      const Outcome<EpochLsa> head = waiting.head();
+      target = head.value;
+      obstacle = head.obstacle;
+    }
+    if (target) obstacle = waiting.obstacle(*target);
+    return target && obstacle.empty();
+  });
+  if (!done)
+    throw Error(Fault::kFailed, fmt::format("timed out after {}: {}", FormatDuration(timeout), obstacle));
+  Tell(call, ToString(*target));
+}
+
+std::string NotShownYet(EpochLsa target) {
+  return fmt::format("this node does not show {} yet", ToString(target));
+}
+
+std::string ObstacleToShowing(const Store& store, const Role& role, EpochLsa target) {
+  const Lsa applied = role.Applied();
+  if (std::string missing = role.MissingFile(); !missing.empty()) return missing;
+  const LogState log = store.Summarize().log;
+  if (log.end.lsa == Lsa() || log.lineage->current().number < target.epoch) return NotShownYet(target);
+  if (log.lineage->Includes(target)) return applied >= target.lsa ? "" : NotShownYet(target);
+  throw Error(
+      Fault::kFailed,
+      fmt::format("{} is not in this node's history: that part of epoch {} was abandoned, or never was",
+                  ToString(target), target.epoch),
+      "see diverged/ on the node that was the primary");
+}
+
+void ServeVerify(const Upkeep::Context& context, Role& role, Call& call) {
+  if (role.database() == nullptr)
+    throw Error(Fault::kFailed, "this node has no database to verify yet", "wait until it is seeded");
+  ProgressMeter meter([&](const std::string& line) { TellProgress(call, line); });
+  const Findings findings = Inspect(context.work, context.suspicions, *role.database(),
+                                    [&](std::string_view what, std::uint64_t done, std::uint64_t total) {
+                                      context.work.cancellation->ThrowIfCancelled();
+                                      meter.Report(what, done, total);
+                                    });
+
+  const std::vector<std::string> errors = findings.Errors();
+  if (errors.empty()) {
+    context.work.journal.SetProblem("damage", "");
+    return Tell(call, fmt::format("the database ({} pages, at {}), its log and its snapshots are sound",
+                                  findings.commit.page_count, ToString(findings.commit.position())));
+  }
+  if (!findings.database.empty() && context.work.store.Summarize().is_primary)
+    context.fail({Fault::kFailed, findings.database});
+  for (const std::string& error : errors) Tell(call, error);
+  context.suspicions.Raise();
+  throw Error(Fault::kDamaged, "damage was found",
+              "the daemon now mends what it can, and `redoubt status` says what is left");
+}
+
+}  // namespace redoubt

@@ -1,0 +1,89 @@
+#include "shared/role/served_database.h"
+
+#include "redoubt/v1/admin.pb.h"
+#include "shared/base/poll.h"
+
+namespace redoubt {
+namespace {
+
+// Sorts before the journal's other subjects.
+const std::string kFailureSubject = "!";
+
+}  // namespace
+
+ServedDatabase::ServedDatabase(const std::string& name, Path path, DatabaseHooks hooks)
+    : hooks_(std::move(hooks)),
+      journal_(name),
+      path_(std::move(path)),
+      task_([this] { TakeTurn(); },
+            [this](const Error& error) { journal_.SetProblem(kFailureSubject, error.what()); }) {}
+
+void ServedDatabase::TakeTurn() {
+  const Instant start = Now();
+  Duration again = retry_at_ - start;
+  try {
+    if (start >= retry_at_) {
+      again = Tend();
+      sound_since_ = std::min(sound_since_, Now());
+    }
+  } catch (const Error& error) {
+    again = NoteFailure(error, Now() - start);
+  } catch (const std::exception& error) {
+    again = NoteFailure({Fault::kFailed, error.what()}, Now() - start);
+  }
+  if (backoff_ > Duration() && Now() - 1s >= sound_since_) {
+    backoff_ = {};
+    journal_.SetProblem(kFailureSubject, "");
+  }
+  AfterTurn();
+  last_turn_ = Now();
+  journal_.LogIfLasting(Problem());
+  task_.WakeAfter(std::min(again, UntilNextSecond()));
+}
+
+Duration ServedDatabase::NoteFailure(const Error& error, Duration attempt) {
+  sound_since_ = Instant::max();
+  const Setback setback = Recover(error);
+  if (setback == Setback::kOver) return {};
+  const bool first = backoff_ == Duration();
+  backoff_ = std::clamp<Duration>(2 * backoff_, 50ms, 2s);
+  const Duration pause = first ? Duration() : backoff_ + std::min<Duration>(4 * attempt, 1min);
+  retry_at_ = Now() + pause;
+  if (error.fault() == Fault::kCancelled) return pause;
+  if (setback == Setback::kAtStart && error.fault() != Fault::kFailed && journal_.Problems() != error.what())
+    hooks_.refused(error);
+  journal_.SetProblem(kFailureSubject, error.what());
+  return pause;
+}
+
+void ServedDatabase::RetryNow() {
+  retry_at_ = Now();
+  task_.Wake();
+}
+
+std::string ServedDatabase::Problem() const {
+  const std::string problem = journal_.Problems();
+  return problem.empty() ? OwnProblem() : problem;
+}
+
+void ServedDatabase::Describe(v1::DatabaseStatus& status) {
+  status.set_path(path_);
+  journal_.Describe(status);
+  std::string problem = Problem();
+  if (problem.empty() && status.activity().empty() && Now() - last_turn_.load() > 45s)
+    problem = "the daemon has stopped making progress on this database; check its disks";
+  try {
+    DescribeOwn(status);
+  } catch (const Error& error) {
+    if (problem.empty()) problem = error.what();
+  }
+  status.set_healthy(problem.empty());
+  status.set_problem(problem);
+}
+
+void ServedDatabase::Serve(const AdmittedCall& admitted) {
+  const Subscription interrupt = stopping_.OnCancel([call = admitted.call] { call->Cancel(); });
+  Dispatch(admitted);
+}
+
+}  // namespace redoubt

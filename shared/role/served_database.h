@@ -1,0 +1,92 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "shared/base/cancellation.h"
+#include "shared/fs/file_system.h"
+#include "shared/rpc/router.h"
+#include "shared/shipping/node_context.h"
+#include "shared/upkeep/journal.h"
+
+namespace redoubt {
+
+namespace v1 {
+class DatabaseStatus;
+}
+
+struct DatabaseHooks {
+  // It cannot start without an operator. It goes on trying, unless the daemon chooses to exit.
+  ErrorHandler refused = [](const Error&) {};
+  // Its role ("primary" once confirmed, "standby" or "replica") is known, or has changed.
+  NonBlocking<const std::string& /*role*/, std::uint32_t /*epoch*/> role_changed;
+  // Open connections are of no more use, as when a standby's file is a new one.
+  Waker must_reconnect;
+  // As a primary, it may act until then. Another node may take over afterwards.
+  NonBlocking<BootTime> lease_ends;
+};
+
+// The life of one database in a daemon, in whatever role: it takes a turn each second and on any news, tries
+// again after a failure, and says what is wrong meanwhile. Thread-safe.
+class ServedDatabase {
+ public:
+  virtual ~ServedDatabase() = default;
+
+  // Returns at once. Stop must follow before the object goes.
+  void Start() { task_.Wake(); }
+  // Never waits for the database's work.
+  void Describe(v1::DatabaseStatus& status);
+  // Serves a call that names this database, as a Server::Handler does.
+  void Serve(const AdmittedCall& admitted);
+  // Whether redoubt is the cause if a write fails now.
+  virtual bool RefusesWrites() = 0;
+  // Ships what is committed, within a few seconds, and lets go of all files. False if something was left.
+  virtual bool Stop() = 0;
+
+ protected:
+  enum class Setback {
+    kAtStart,  // It has never run, so the daemon may give up.
+    kLater,
+    kOver,  // It was dealt with.
+  };
+
+  ServedDatabase(const std::string& name, Path path, DatabaseHooks hooks);
+
+  // These are for its turns.
+
+  // Returns how soon the next is due.
+  virtual Duration Tend() = 0;
+  // After that has thrown.
+  virtual Setback Recover(const Error& error) = 0;
+  virtual void AfterTurn() {}
+  bool has_failed() const { return backoff_ > Duration(); }
+  void RetryNow();
+
+  // These are for any thread.
+
+  virtual std::string OwnProblem() const = 0;
+  virtual void DescribeOwn(v1::DatabaseStatus& status) = 0;
+  virtual void Dispatch(const AdmittedCall& admitted) = 0;
+  std::string Problem() const;
+  Waker waker() const { return task_.Waker(); }
+  // Waits for a turn that is under way.
+  void EndTurns() { task_.Stop(); }
+
+  const DatabaseHooks hooks_;
+  Journal journal_;
+  Cancellation stopping_;  // It also ends the calls.
+
+ private:
+  void TakeTurn();
+  // Returns the pause before the next attempt.
+  Duration NoteFailure(const Error& error, Duration attempt);
+
+  const Path path_;
+  std::atomic<Instant> last_turn_ = Now();
+  Instant retry_at_, sound_since_ = Instant::max();
+  Duration backoff_{};
+  Task task_;
+};
+
+}  // namespace redoubt

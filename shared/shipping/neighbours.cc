@@ -1,0 +1,48 @@
+#include "shared/shipping/neighbours.h"
+
+#include <set>
+
+namespace redoubt {
+
+Neighbours::Neighbours(const NodeContext& node, std::string database, std::string follow, Store& store,
+                       Hooks hooks)
+    : node_(node),
+      database_(std::move(database)),
+      follow_(std::move(follow)),
+      store_(store),
+      followers_(store, node.name,
+                 {[this] { return freshness(); }, std::move(hooks.follower_came_or_went),
+                  std::move(hooks.found_damage)}),
+      peers_(
+          node.connect, [this] { return Self(); }, std::move(hooks.peer_answered)) {}
+
+Peer Neighbours::Self() const {
+  const Store::Summary own = store_.Summarize();
+  return {database_, node_.name, node_.address, own.incarnation, own.log, own.is_primary};
+}
+
+std::vector<std::string> Neighbours::KnownAddresses() const {
+  const Peer self = Self();
+  std::set<std::string> known{follow_, lead_.Get()};
+  const auto add_members = [&](const Lineage& lineage) {
+    for (const std::string& address : MemberAddresses(lineage, node_.address)) known.insert(address);
+  };
+  add_members(self.lineage());
+  for (const Sighting& sighting : peers_.All()) {
+    if (!sighting.peer) continue;
+    const Kinship kinship = Compare(self.lineage(), sighting.peer->lineage());
+    if (kinship == Kinship::kNewer) add_members(sighting.peer->lineage());
+    if (kinship == Kinship::kNewer || (kinship != Kinship::kUnrelated && sighting.peer->is_primary))
+      known.insert(sighting.address);
+  }
+  known.erase("");
+  known.erase(node_.address);
+  return {known.begin(), known.end()};
+}
+
+void Neighbours::NoteFresh(Instant until, Duration clock_offset) {
+  fresh_until_ = until;
+  clock_offset_ = clock_offset;
+}
+
+}  // namespace redoubt

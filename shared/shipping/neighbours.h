@@ -1,0 +1,47 @@
+#pragma once
+
+#include "shared/base/guarded.h"
+#include "shared/shipping/followers.h"
+#include "shared/shipping/peer_directory.h"
+
+namespace redoubt {
+
+// The nodes that one database takes log from and gives it to, whatever its role. Thread-safe.
+class Neighbours {
+ public:
+  struct Hooks {
+    Waker follower_came_or_went, peer_answered;
+    ErrorHandler found_damage;
+  };
+
+  // `follow` is the address that the node was started with, if any.
+  Neighbours(const NodeContext& node, std::string database, std::string follow, Store& store, Hooks hooks);
+
+  const NodeContext& node() const { return node_; }
+  const std::string& follow() const { return follow_; }
+  Followers& followers() { return followers_; }
+  PeerDirectory& peers() { return peers_; }
+
+  // What this node says of itself.
+  Peer Self() const;
+  // Wherever a member, or a later primary, may be.
+  std::vector<std::string> KnownAddresses() const;
+  // One more such address, or none.
+  void SetLead(std::string address) { lead_.Exchange(std::move(address)); }
+
+  // What followers are told of how current this node's log is.
+  void NoteFresh(Instant until, Duration clock_offset);
+  Freshness freshness() const { return {std::max(Now() - fresh_until_.load(), Duration()), clock_offset_}; }
+
+ private:
+  const NodeContext& node_;
+  const std::string database_, follow_;
+  Store& store_;
+  Guarded<std::string> lead_;
+  std::atomic<Instant> fresh_until_ = Now();
+  std::atomic<Duration> clock_offset_{};
+  Followers followers_;
+  PeerDirectory peers_;
+};
+
+}  // namespace redoubt

@@ -1,0 +1,32 @@
+#include <algorithm>
+
+#include "simulated_node.h"
+
+namespace redoubt::simulation {
+
+void World::CheckClaims() {
+  const Node* leader_of_any = nullptr;
+  for (int database = 0; database < databases; ++database) {
+    const Node* leader = nullptr;
+    for (const auto& node : nodes) {
+      if (!node->AllowsWrites(database)) continue;
+      two_leaders |= leader != nullptr;
+      split_group |= grouped && leader == nullptr && leader_of_any != nullptr && leader_of_any != node.get();
+      leader_of_any = leader = node.get();
+    }
+    copy_took_part |= clone && clone->Claims(database);
+  }
+}
+
+void World::Acknowledge(int database, const LogRecord* commit) {
+  ++commits;
+  // A wiped disk's word may arrive after it has gone.
+  const auto disks =
+      std::ranges::count_if(nodes, [&](const auto& node) { return Contains(node->log(database), commit); });
+  too_few_disks |= mode != Mode::kAsync && std::cmp_less_equal(disks + wiped, min_in_sync);
+  // Force under etcd gives up whatever its node has missed by the time that the lease runs out.
+  if (mode != Mode::kEtcd || std::ranges::none_of(nodes, &Node::forcing))
+    acknowledged.emplace_back(database, commit);
+}
+
+}  // namespace redoubt::simulation
