@@ -2,10 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <chrono>
+
 namespace redoubt {
 namespace {
 
-using redoubt::operator""s;
+using std::chrono_literals::operator""s;
 using std::string_literals::operator""s;
 
 TEST(Text, InvalidBytesAreFoundAtAnyOffset) {
