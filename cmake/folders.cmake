@@ -11,8 +11,8 @@ endfunction()
 # reached through a link that only its users have on their include path, and it may use only folders that were
 # declared before it. So an include against the layering does not compile, and neither does a cycle.
 #
-# redoubt_<top> stands for all the folders under one. A unity build, which clang-tidy uses to read the
-# libraries' headers less often, compiles the sources there.
+# redoubt_<top> stands for all the folders under one. A unity build, which clang-tidy and ThreadSanitizer use to
+# read the libraries' headers less often, compiles the sources there.
 function(redoubt_folder folder)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;PUBLIC;PRIVATE")
   string(REPLACE "/" "_" target redoubt_${folder})
@@ -35,7 +35,9 @@ function(redoubt_folder folder)
     target_include_directories(${target} INTERFACE ${headers})
     target_link_libraries(${target} INTERFACE ${arg_PUBLIC})
     target_sources(redoubt_${top} PRIVATE ${sources})
-    target_link_libraries(redoubt_${top} PUBLIC ${target} PRIVATE ${arg_PRIVATE})
+    list(TRANSFORM arg_USES REPLACE "^([a-z]+)/.*" "redoubt_\\1" OUTPUT_VARIABLE archives)
+    list(REMOVE_ITEM archives redoubt_${top})
+    target_link_libraries(redoubt_${top} PUBLIC ${target} ${archives} PRIVATE ${arg_PRIVATE})
   else()
     if(NOT TARGET redoubt_${top})
       add_library(redoubt_${top} INTERFACE)
