@@ -35,7 +35,13 @@ Application::~Application() { Stop(SIGTERM); }
 
 void Application::AddDatabase(const DatabaseOptions& database) {
   const std::lock_guard lock(mutex_);
-  databases_[database.name] = {.path = database.path, .notice = database.etcd.lease_ttl / 4};
+  Standing& standing = databases_[database.name];
+  if (standing.path != database.path) {
+    restart_ = restart_ || !standing.role.empty();
+    standing = {.path = database.path};
+    application_task_.Wake();
+  }
+  standing.notice = database.etcd.lease_ttl / 4;
 }
 
 void Application::RemoveDatabase(const std::string& name) {
@@ -89,7 +95,7 @@ std::optional<int> Application::Stop(int signal) {
   application_task_.Stop();
   hook_task_.Stop();
   std::optional<int> status;
-  if (application_) status = application_->End(signal, kStopGrace);
+  if (application_) status = EndApplication(signal);
   if (hook_) hook_->End(SIGTERM, kStopGrace);
   application_.reset();
   hook_.reset();
@@ -128,6 +134,13 @@ Application::Deadline Application::FirstDeadline() const {
              std::min(first.kill, standing.lease_ends)};
   }
   return first;
+}
+
+int Application::EndApplication(int signal) {
+  return application_->End(signal, kStopGrace, [this] {
+    const std::lock_guard lock(mutex_);
+    return BootNow() >= FirstDeadline().kill;
+  });
 }
 
 void Application::StartIfItCanWrite(const Environment& environment, const Deadline& deadline) {
@@ -172,12 +185,12 @@ void Application::SuperviseApplication() {
   } else if (BootNow() >= deadline.stop) {
     // The guard may not have reached it, and another node may start its own once the lease has ended.
     Say(Level::kWarning, "", "stopping the application, since this node's lease cannot be renewed");
-    application_->End(SIGTERM, std::clamp<Duration>(deadline.kill - BootNow(), {}, kStopGrace));
+    EndApplication(SIGTERM);
     application_.reset();
     application_task_.Wake();
   } else if (restart || !wanted) {
     Say(Level::kInfo, "", "stopping the application");
-    application_->End(SIGTERM, kStopGrace);
+    EndApplication(SIGTERM);
     application_.reset();
     application_task_.Wake();
   } else if (const std::optional<int> status = application_->ExitStatus()) {

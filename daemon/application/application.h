@@ -21,7 +21,8 @@ class Application {
               std::function<bool(const std::string& database)> writes_are_off);
   ~Application();
 
-  // The application waits until every database that was added has a role.
+  // The application waits until every database that was added has a role. One that is added again, as its
+  // options have changed, keeps its role and its lease until there is news of them.
   void AddDatabase(const DatabaseOptions& database);
   void RemoveDatabase(const std::string& name);
   void RoleChanged(const std::string& name, const std::string& role, std::uint32_t epoch);
@@ -53,6 +54,8 @@ class Application {
   std::optional<Environment> Wanted() const;
   Deadline FirstDeadline() const;
   bool AnyPrimaryRefusesWrites();
+  // Its time to stop ends with the lease, if that comes first.
+  int EndApplication(int signal);
   void StartIfItCanWrite(const Environment& environment, const Deadline& deadline);
   void SuperviseApplication();
   void SuperviseHook();

@@ -116,12 +116,13 @@ void ProcessGroup::Signal(int signal) {
 
 bool ProcessGroup::Empty() { return ExitStatus() && ::kill(-leader_, 0) != 0; }
 
-int ProcessGroup::End(int signal, Duration grace) {
+int ProcessGroup::End(int signal, Duration grace, const std::function<bool()>& overdue) {
   if (Empty()) return *status_;
   ::kill(-leader_, signal);
   // Nothing announces that a group has emptied.
   for (const Instant deadline = Now() + grace; Now() < deadline; std::this_thread::sleep_for(2ms)) {
     if (Empty()) return *status_;
+    if (overdue && overdue()) break;
   }
   ::kill(-leader_, SIGKILL);
   while (!ExitStatus()) std::this_thread::sleep_for(1ms);

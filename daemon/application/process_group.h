@@ -26,8 +26,9 @@ class ProcessGroup {
   std::optional<int> ExitStatus();
   // To the command alone, which knows what its own children should hear.
   void Signal(int signal);
-  // Signals the whole group, and kills what is left after `grace`. Returns the command's exit status.
-  int End(int signal, Duration grace);
+  // Signals the whole group, and kills what is left after `grace`, or once it is `overdue`. Returns the
+  // command's exit status.
+  int End(int signal, Duration grace, const std::function<bool()>& overdue = {});
 
  private:
   bool Empty();

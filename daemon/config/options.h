@@ -21,6 +21,7 @@ struct DatabaseOptions : StorageOptions {
   std::optional<unsigned> min_in_sync;  // Likewise.
   std::string group;                    // Likewise, if empty.
   bool group_is_needed = true;          // False if only --exec-on always has made the group.
+  bool exec_needs_all = false;          // --exec runs only where every database is a primary.
   EtcdOptions etcd;
   bool no_etcd = false;  // Else a node whose log says that etcd is in use will not lead without it.
 

@@ -166,6 +166,7 @@ void Complete(ServeOptions& options) {
   std::map<std::string, const DatabaseOptions*> first_of;
   for (DatabaseOptions& database : options.databases) {
     if (database.tables) continue;
+    database.exec_needs_all = !application.exec.empty() && !application.exec_always;
     if (!database.group.empty()) {
       const DatabaseOptions& first = *first_of.emplace(database.group, &database).first->second;
       if (first.etcd == database.etcd) continue;

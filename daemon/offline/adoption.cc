@@ -87,16 +87,13 @@ Adoption Examine(DatabaseFile& file) {
   return adoption;
 }
 
-// A file that refuses writes is not taken as it is: its log says what it holds. False if it is a primary's
-// own.
-bool AdoptMoved(const Path& database, const Control& control, const Path& data_dir) {
-  if (control.owned_epoch != 0 && !WalTail(*OpenToAdopt(database)).IsFenced()) return false;
+// The file is not taken as it is, since the copy may lack its -wal. The next start compares it with the log.
+void ConfirmMove(const Path& data_dir) {
   Store(RealFileSystem(), data_dir, StorageOptions().segment_size).SettleAt({FolderMark(data_dir)});
   PrintResult(
       Printable(fmt::format("{} is at home here now; never start the original again under the same --name",
                             data_dir.native())) +
       '\n');
-  return true;
 }
 
 }  // namespace
@@ -108,9 +105,8 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
                 "name it with --data-dir, or just run `redoubt serve`");
   }
   const std::optional<Control> control = folder.ReadControlIfSound();
-  if (control && control->home.folder != 0 && control->home.folder != FolderMark(data_dir) &&
-      AdoptMoved(database, *control, data_dir))
-    return;
+  if (control && control->home.folder != 0 && control->home.folder != FolderMark(data_dir))
+    return ConfirmMove(data_dir);
   const std::unique_ptr<DatabaseFile> opened = OpenToAdopt(database);
   DatabaseFile& file = *opened;
   if (WalTail(file).IsFenced()) {

@@ -87,7 +87,10 @@ class Daemon {
       served_.erase(name);
     }
     node_.Remove(leaving);
-    for (const std::string& name : leaving) application_.RemoveDatabase(name);
+    for (const std::string& name : leaving) {
+      if (std::ranges::find(wanted, name, &DatabaseOptions::name) == wanted.end())
+        application_.RemoveDatabase(name);
+    }
 
     node_.Expect(wanted);
     std::vector<const DatabaseOptions*> joining;

@@ -54,11 +54,11 @@ Node::~Node() = default;
 
 void Node::Expect(const std::vector<DatabaseOptions>& databases) {
   serves_several_ = databases.size() > 1;
-  std::set<std::string> names;
+  std::map<std::string, std::string> groups;
   for (const DatabaseOptions& database : databases) {
-    if (!database.tables) names.insert(database.name);
+    if (!database.tables) groups.emplace(database.name, database.group);
   }
-  coordinator_.Expect(std::move(names));
+  coordinator_.Expect(std::move(groups));
 }
 
 void Node::Add(const DatabaseOptions& options, DatabaseHooks hooks) {

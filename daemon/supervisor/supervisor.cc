@@ -93,8 +93,9 @@ void Supervisor::Open() {
                                  Steering::Hooks{[this] { return role_.Get(); }, [this] { return Problem(); },
                                                  waker(), hooks_.lease_ends});
   open_.Exchange(open);
-  coordinator_.Add(options_.name, steering_,
-                   {options_.follow, options_.group, options_.group_is_needed, options_.etcd});
+  coordinator_.Add(
+      options_.name, steering_,
+      {options_.follow, options_.group, options_.group_is_needed, options_.exec_needs_all, options_.etcd});
 }
 
 void Supervisor::StartRole() {

@@ -5,7 +5,6 @@
 #include "redoubt/v1/election.pb.h"
 #include "shared/base/poll.h"
 #include "shared/cluster/report_message.h"
-#include "shared/decision/grouping.h"
 
 namespace redoubt {
 
@@ -18,9 +17,9 @@ Coordinator::Coordinator(const NodeContext& node)
             failure_ = fmt::format("this node cannot keep its groups: {}; restart the daemon", error.what());
           }) {}
 
-void Coordinator::Expect(std::set<std::string> names) {
+void Coordinator::Expect(std::map<std::string, std::string> databases) {
   const std::lock_guard lock(mutex_);
-  expected_ = std::move(names);
+  expected_ = std::move(databases);
   task_.Wake();
 }
 
@@ -43,20 +42,17 @@ void Coordinator::Remove(const std::string& name) {
 }
 
 void Coordinator::Regroup() {
-  std::map<std::uint64_t, std::shared_ptr<Group>>
-      earlier;  // They end outside the lock, as that may take a while.
+  // They end outside the lock, as that may take a while.
+  std::map<std::uint64_t, std::shared_ptr<Group>> earlier;
   const std::lock_guard lock(mutex_);
   // A pass looks at every database, and each of thousands asks for one as it starts.
   const Instant start = Now();
   if (start < next_pass_) return task_.WakeAfter(next_pass_ - start);
 
-  std::vector<std::pair<Entry*, DatabaseView>> seen;
+  Seen seen;
   std::vector<Entry*> blank;
-  bool complete =
-      !closed_ && std::ranges::all_of(expected_, [&](const auto& name) { return entries_.contains(name); });
   for (auto& [name, entry] : entries_) {
     DatabaseView view = entry.database->View();
-    complete = complete && view.known();
     entry.known = view.known();
     entry.database_id = view.id();
     view.id() == 0 ? blank.push_back(&entry) : void(seen.emplace_back(&entry, std::move(view)));
@@ -65,8 +61,6 @@ void Coordinator::Regroup() {
 
   std::vector<GroupCandidate> candidates;
   std::vector<const EtcdOptions*> arbiters;
-  std::map<std::string_view, std::pair<std::string, std::string>>
-      roles;  // A primary and a standby of each group.
   for (const auto& [entry, view] : seen) {
     const ClusterOptions& options = entry->options;
     auto arbiter = std::ranges::find(arbiters, options.etcd, [](const EtcdOptions* each) { return *each; });
@@ -75,41 +69,94 @@ void Coordinator::Regroup() {
     candidates.push_back({view.copy.name, view.id(), &view.membership().group, options.group,
                           static_cast<std::size_t>(arbiter - arbiters.begin()), view.copy.primary,
                           readiness.settled, readiness.may_move});
-    (view.copy.primary ? roles[options.group].first : roles[options.group].second) = view.copy.name;
   }
-  const std::vector<FoundGroup> found = FindGroups(candidates, ChosenSabotage());
+  const std::vector<Absentee> absentees = FindAbsentees();
+  const std::vector<FoundGroup> found = FindGroups(candidates, absentees, ChosenSabotage());
   const std::vector<std::optional<Grouping>> plan =
-      complete ? PlanGroups(candidates, found) : std::vector<std::optional<Grouping>>(candidates.size());
+      closed_ ? std::vector<std::optional<Grouping>>(candidates.size()) : PlanGroups(candidates, found);
 
   earlier = std::exchange(groups_, {});
   groups_by_database_.clear();
   for (const FoundGroup& group : found) {
-    Group::Makeup makeup{.grouping = group.grouping, .whole = group.whole, .complete = complete};
+    Group::Makeup makeup{.grouping = group.grouping,
+                         .whole = group.whole,
+                         .complete = group.complete && !closed_,
+                         .lost = group.lost};
     std::vector<Entry*> entries;
     for (const std::size_t place : group.places) {
       const auto& [entry, view] = seen[place];
       entries.push_back(entry);
       makeup.places.push_back({entry->database, view.id(), view.membership().group, view.known(),
                                !entry->options.group.empty(), plan[place]});
-      const auto& [primary, standby] = roles[entry->options.group];
-      const bool split = !entry->options.group.empty() && entry->options.group_is_needed &&
-                         !primary.empty() && !standby.empty();
-      entry->apart = !split ? ""
-                            : fmt::format(
-                                  "the application needs {} and {} on one node, but this one is the primary "
-                                  "of only the first; run "
-                                  "`redoubt promote --all` on the node that should have them all, or give "
-                                  "each its own `group`",
-                                  primary, standby);
     }
     Place(group.id, entries, std::move(makeup), earlier);
   }
-  Group::Makeup unseeded{.complete = complete};
+  Group::Makeup unseeded;
   for (const Entry* entry : blank)
     unseeded.places.push_back({.database = entry->database, .known = entry->known});
   if (!blank.empty()) Place(0, blank, std::move(unseeded), earlier);
   for (const auto& [id, group] : earlier) group->Assign({});
+  ExplainSplits(seen, absentees);
   next_pass_ = Now() + 4 * (Now() - start);
+}
+
+std::vector<Absentee> Coordinator::FindAbsentees() const {
+  std::vector<Absentee> absentees;
+  for (const auto& [name, group] : expected_) {
+    const auto entry = entries_.find(name);
+    const bool known = entry != entries_.end() && entry->second.known;
+    if (!known || entry->second.database_id == 0) absentees.push_back({name, group, known});
+  }
+  return absentees;
+}
+
+void Coordinator::ExplainSplits(const Seen& seen, std::span<const Absentee> absentees) {
+  struct Sample {
+    std::string_view primary, standby, other_primary, absent;
+    const Group* group = nullptr;  // The primary's. The other is in another.
+  };
+  std::map<std::string_view, Sample> by_group;
+  Sample shared;  // Of all the databases that other nodes have too.
+  for (const auto& [entry, view] : seen) {
+    Sample& sample = by_group[entry->options.group];
+    if (!view.copy.primary) {
+      sample.standby = shared.standby = view.copy.name;
+      continue;
+    }
+    if (view.membership().members.size() > 1) shared.primary = view.copy.name;
+    if (sample.group == nullptr) sample.group = entry->group.get();
+    (sample.group == entry->group.get() ? sample.primary : sample.other_primary) = view.copy.name;
+  }
+  for (const Absentee& absentee : absentees) {
+    if (!absentee.empty) by_group[absentee.wanted].absent = absentee.name;
+  }
+  const auto is_split = [](const Sample& sample) {
+    return !sample.primary.empty() && !sample.standby.empty();
+  };
+  const auto describe_split = [](const Sample& sample, const char* alternative) {
+    return fmt::format(
+        "the application needs {} and {} on one node, but this one is the primary of only the first; run "
+        "`redoubt promote --all` on the node that should have them all, or {}",
+        sample.primary, sample.standby, alternative);
+  };
+  for (const auto& [entry, view] : seen) {
+    const ClusterOptions& options = entry->options;
+    const Sample& sample = by_group[options.group];
+    const bool together = !options.group.empty() && options.group_is_needed;
+    entry->apart.clear();
+    if (options.exec_needs_all && is_split(shared)) {
+      entry->apart = describe_split(shared, "serve those that it does not need from another daemon");
+    } else if (together && is_split(sample)) {
+      entry->apart = describe_split(sample, "give each its own `group`");
+    } else if (together && !sample.other_primary.empty()) {
+      entry->apart = fmt::format(
+          "{} and {} are not one group yet, so they could end up on different nodes; {}", sample.primary,
+          sample.other_primary,
+          sample.absent.empty()
+              ? "they join once both take writes, all their members are connected and failover is not paused"
+              : fmt::format("they join once {} runs, or is taken out of the configuration", sample.absent));
+    }
+  }
 }
 
 void Coordinator::Place(std::uint64_t id, const std::vector<Entry*>& entries, Group::Makeup makeup,

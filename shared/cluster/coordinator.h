@@ -1,8 +1,9 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "shared/cluster/group.h"
+#include "shared/decision/grouping.h"
 
 namespace redoubt {
 
@@ -15,6 +16,7 @@ struct ClusterOptions {
   std::string follow;
   std::string group;            // Empty to leave it as its log has it.
   bool group_is_needed = true;  // Else the node is healthy though the group is led from several nodes.
+  bool exec_needs_all = false;  // --exec runs only on a node that leads every database.
   EtcdOptions etcd;
 };
 
@@ -23,8 +25,9 @@ class Coordinator {
  public:
   explicit Coordinator(const NodeContext& node);
 
-  // The names of all that are to be served. No group is changed while one of them is missing.
-  void Expect(std::set<std::string> names);
+  // All that are to be served, each with the group that is configured for it. A group is not changed while
+  // one that may belong to it is missing.
+  void Expect(std::map<std::string, std::string> databases);
   // The daemon is stopping, so a database that goes has not left its group.
   void Close();
   void Add(const std::string& name, std::shared_ptr<Governed> database, ClusterOptions options);
@@ -52,8 +55,12 @@ class Coordinator {
     std::string apart;  // Why it is not with the others that the configuration puts in its group.
   };
 
+  using Seen = std::vector<std::pair<Entry*, DatabaseView>>;
+
   void Regroup();
   // The rest needs the mutex held.
+  std::vector<Absentee> FindAbsentees() const;
+  void ExplainSplits(const Seen& seen, std::span<const Absentee> absentees);
   void Place(std::uint64_t id, const std::vector<Entry*>& entries, Group::Makeup makeup,
              std::map<std::uint64_t, std::shared_ptr<Group>>& earlier);
   std::shared_ptr<Group> FindAddressee(const PeerReport& poll, bool any_name) const;
@@ -62,7 +69,7 @@ class Coordinator {
 
   const NodeContext& node_;
   mutable std::mutex mutex_;
-  std::set<std::string> expected_;
+  std::map<std::string, std::string> expected_;
   bool closed_ = false;
   std::map<std::string, Entry> entries_;
   std::map<std::uint64_t, std::shared_ptr<Group>> groups_;  // Those that have no log yet are in group 0.

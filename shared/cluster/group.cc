@@ -38,7 +38,7 @@ void Group::Assign(Makeup makeup) {
            one.logged == other.logged && one.known == other.known && one.regroup == other.regroup;
   };
   if (std::ranges::equal(makeup.places, makeup_.places, same) && makeup.complete == makeup_.complete &&
-      makeup.whole == makeup_.whole)
+      makeup.whole == makeup_.whole && makeup.lost == makeup_.lost)
     return;
   makeup_ = std::move(makeup);
   for (const Place& place : makeup_.places) place.database->ReportTo(task_.Waker());
@@ -79,6 +79,7 @@ GroupView Group::Look() {
   GroupView view{.grouping = makeup_.grouping,
                  .whole = makeup_.whole,
                  .complete = makeup_.complete,
+                 .lost = makeup_.lost,
                  .contacts = makeup_.contacts,
                  .arbiter_is_full = keys_ && !keys_->client().WriteObstacle().empty()};
   bool moved = false;

@@ -29,6 +29,7 @@ class Group {
     std::vector<Place> places;  // In the order of their ids.
     Grouping grouping;
     bool whole = true, complete = true;
+    std::string lost;
     std::vector<std::string> contacts;
   };
   // As in GroupCandidate.

@@ -103,8 +103,7 @@ std::string Group::ObstacleText(const ElectionStanding& election) const {
   if (election.obstacle != Obstacle::kUnrelated) return election.explanation;
   return fmt::format(
       "in etcd, another database has this name; if this node lost its data, start it empty with --follow; if "
-      "both "
-      "are wanted, choose another --etcd-prefix; if the other is gone for good, delete the key {}",
+      "both are wanted, choose another --etcd-prefix; if the other is gone for good, delete the key {}",
       keys_->NameKey(first_.name));
 }
 

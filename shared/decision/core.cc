@@ -192,6 +192,8 @@ PeerReport Core::MakeReport() const {
                     .certainty = std::max(certain_until_ - now_, Duration()),
                     .asks = promotion_ ? promotion_->asks : Handover::kNone};
   report.copies.reserve(view_.databases.size());
+  // As a node that has lost everything would show it.
+  if (!view_.whole && !view_.lost.empty()) report.copies.push_back({.name = view_.lost});
   for (const DatabaseView& database : view_.databases) report.copies.push_back(database.copy);
   return report;
 }

@@ -36,6 +36,54 @@ std::vector<std::size_t> Resolve(FoundGroup& group, std::span<const GroupCandida
   return outdated;
 }
 
+// Whether the grouping lists that database, or would if it kept all the names.
+bool MayList(const Grouping& grouping, std::string_view name, std::string_view wanted) {
+  const std::vector<std::string>& names = grouping.databases;
+  if (grouping.size > names.size() && name > names.back()) return wanted.empty() || wanted == grouping.name;
+  return std::ranges::binary_search(names, name);
+}
+
+bool IsComplete(const FoundGroup& group, std::span<const GroupCandidate> candidates,
+                std::span<const Absentee> absentees) {
+  return std::ranges::none_of(absentees, [&](const Absentee& absentee) {
+    const auto goes_with = [&](std::size_t place) {
+      const GroupCandidate& each = candidates[place];
+      return each.name == absentee.name || (!each.wanted.empty() && each.wanted == absentee.wanted);
+    };
+    return !absentee.empty && (MayList(group.grouping, absentee.name, absentee.wanted) ||
+                               std::ranges::any_of(group.places, goes_with));
+  });
+}
+
+// A database that the operator took out of the configuration leaves its group. One that is still configured,
+// but empty or made anew, was lost. Its namesake is marked too, or it would take writes as a new database.
+void MarkLosses(std::vector<FoundGroup>& groups, std::span<const GroupCandidate> candidates,
+                std::span<const Absentee> absentees) {
+  for (FoundGroup& group : groups) {
+    if (group.whole) continue;
+    std::uint64_t digest = 0;
+    std::string_view lost;
+    std::vector<FoundGroup*> newcomers;
+    for (FoundGroup& other : groups) {
+      for (const std::size_t place : other.places) {
+        const GroupCandidate& each = candidates[place];
+        if (!MayList(group.grouping, each.name, &other == &group ? "" : each.wanted)) continue;
+        digest ^= each.database_id;
+        if (each.logged->id != 0) continue;
+        newcomers.push_back(&other);
+        lost = each.name;
+      }
+    }
+    for (const Absentee& absentee : absentees) {
+      if (absentee.empty && MayList(group.grouping, absentee.name, absentee.wanted)) lost = absentee.name;
+    }
+    // While a group is being formed, those that have yet to log it account for the rest.
+    if (lost.empty() || digest == group.grouping.digest || !group.complete) continue;
+    group.lost = lost;
+    for (FoundGroup* newcomer : newcomers) newcomer->lost = candidates[newcomer->places.front()].name;
+  }
+}
+
 // Databases that should be one group.
 struct WantedSet {
   std::string_view name;
@@ -47,14 +95,20 @@ std::vector<WantedSet> FindWantedSets(std::span<const GroupCandidate> candidates
                                       const std::vector<FoundGroup>& groups) {
   // A join waits for all the primaries that it concerns, or each would cause a new record in all the others.
   std::map<std::string_view, bool> blocked;
-  for (const GroupCandidate& each : candidates) {
-    if (each.primary) blocked[each.wanted] |= !each.settled || !each.may_move;
+  const auto may_change = [&](const FoundGroup& group, const GroupCandidate& each) {
+    return each.settled && group.complete && group.lost.empty();
+  };
+  for (const FoundGroup& group : groups) {
+    for (const std::size_t place : group.places) {
+      const GroupCandidate& each = candidates[place];
+      if (each.primary) blocked[each.wanted] |= !may_change(group, each) || !each.may_move;
+    }
   }
   std::map<std::tuple<std::string_view, std::size_t, std::uint64_t>, WantedSet> sets;
   for (const FoundGroup& group : groups) {
     for (const std::size_t place : group.places) {
       const GroupCandidate& each = candidates[place];
-      if (!each.settled) continue;
+      if (!may_change(group, each)) continue;
       const bool stays = each.wanted.empty() || blocked[each.wanted];
       WantedSet& set = stays ? sets[{"", 0, group.id}] : sets[{each.wanted, each.arbiter, 0}];
       set.name = stays ? std::string_view(group.grouping.name) : each.wanted;
@@ -93,7 +147,8 @@ void AddToGrouping(Grouping& grouping, std::string_view name, std::uint64_t data
   if (names.size() > Grouping::kNamesKept) names.pop_back();
 }
 
-std::vector<FoundGroup> FindGroups(std::span<const GroupCandidate> candidates, Sabotage sabotage) {
+std::vector<FoundGroup> FindGroups(std::span<const GroupCandidate> candidates,
+                                   std::span<const Absentee> absentees, Sabotage sabotage) {
   std::map<std::uint64_t, FoundGroup> by_id;
   for (std::size_t place = 0; place < candidates.size(); ++place) {
     const GroupCandidate& each = candidates[place];
@@ -113,6 +168,8 @@ std::vector<FoundGroup> FindGroups(std::span<const GroupCandidate> candidates, S
     group.whole = group.whole || sabotage == Sabotage::kNoGroups;
     groups.push_back(std::move(group));
   }
+  for (FoundGroup& group : groups) group.complete = IsComplete(group, candidates, absentees);
+  MarkLosses(groups, candidates, absentees);
   return groups;
 }
 

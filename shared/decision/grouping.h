@@ -21,15 +21,24 @@ struct GroupCandidate {
   bool may_move = false;  // It can go to another group without a pause in its writes.
 };
 
+// A database that the node is to serve, and whose log is not open or does not exist.
+struct Absentee {
+  std::string_view name, wanted;
+  bool empty = false;  // It is known to have no log.
+};
+
 struct FoundGroup {
   std::uint64_t id = 0;
   Grouping grouping;                // The latest of its databases'.
-  bool whole = false;               // As in GroupView.
+  bool whole = false;               // This and the last two are as in GroupView.
   std::vector<std::size_t> places;  // Of its databases among the candidates.
+  bool complete = true;
+  std::string lost;
 };
 
 // `candidates` are in the order of their ids, and so are each group's.
-std::vector<FoundGroup> FindGroups(std::span<const GroupCandidate> candidates, Sabotage sabotage);
+std::vector<FoundGroup> FindGroups(std::span<const GroupCandidate> candidates,
+                                   std::span<const Absentee> absentees, Sabotage sabotage);
 
 // What each candidate should log, if anything. The candidates are all of the node's databases that have a
 // log, and `groups` is what FindGroups made of them.

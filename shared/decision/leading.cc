@@ -227,7 +227,7 @@ void Core::KeepRecord(Decision& decision) {
 }
 
 bool Core::CanLead() const {
-  return leads_ && working_ && view_.whole && original_.empty() &&
+  return leads_ && working_ && view_.whole && view_.lost.empty() && original_.empty() &&
          std::ranges::all_of(tenures_, [](const auto& entry) { return entry.second.alarm.empty(); });
 }
 
@@ -240,7 +240,7 @@ BootTime Core::LeadUntil(const DatabaseView& database, const Tenure& tenure) con
   const BootTime furthest = now_ + SafePartOf(options_.ttl);
   if (options_.elects && Broken(Sabotage::kNoFencing) && tenure.confirmed) return furthest;
   if (!leads_ || opening_ != 0 || !tenure.alarm.empty() || !original_.empty() || !database.working ||
-      MissesEtcd(database.wishes, options_.elects, database.membership()))
+      !view_.lost.empty() || MissesEtcd(database.wishes, options_.elects, database.membership()))
     return {};
   if (!options_.elects) return tenure.confirmed ? BootTime::max() : BootTime();
   // With no word from etcd and no standby to vouch for it, it may be a stranger to the cluster.
@@ -262,7 +262,7 @@ unsigned Core::MinInSync(const DatabaseView& database) const {
 Claim::Gate Core::GateFor(const DatabaseView& database, const Tenure& tenure) const {
   using enum Claim::Gate;
   const Claim& claim = tenure.claim;
-  if (claim.contested) return kRefuse;
+  if (claim.contested || !view_.lost.empty()) return kRefuse;
   if (now_ >= claim.until && (options_.elects || database.membership().elects)) {
     const bool unrelated = arbiter_.state() && arbiter_.state()->unrelated;
     const bool settling =
@@ -347,11 +347,13 @@ bool Core::Settled() const {
     if (tenure == nullptr || tenure->claim.contested) return false;
     if (!options_.elects) return now_ < tenure->claim.until;
     // A new database first puts its name in etcd, by a record of its own.
-    return Certain() && (tenure->confirmed || database.membership().group.id != 0);
+    return Certain() && (tenure->confirmed || view_.grouping.id != 0);
   });
 }
 
 bool Core::MayMove() const {
+  // The pause belongs to this group's record, and would be left behind.
+  if (arbiter_.state() && arbiter_.state()->paused) return false;
   return !options_.elects || std::ranges::all_of(view_.databases, [&](const DatabaseView& database) {
     const Tenure* const tenure = FindTenure(database);
     return tenure != nullptr && std::ranges::all_of(tenure->standbys, [&](const Member& member) {

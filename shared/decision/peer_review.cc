@@ -153,7 +153,7 @@ bool Core::Vouches(const Member& member, const DatabaseView& database, BootTime 
   const Copy* const copy = answer->Find(database.id());
   if (copy == nullptr) {
     const Copy* const other = Replacement(*answer, database, view_.databases.size() == 1);
-    return other != nullptr && answer->group_id != options_.group_id;
+    return other != nullptr && (other->database_id == 0 || answer->group_id != options_.group_id);
   }
   // A closed log may hold more than its checkpoint says.
   if (!copy->has_log() && copy->incarnation == member.incarnation) return false;

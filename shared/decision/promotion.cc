@@ -26,6 +26,7 @@ std::string Heading(const GroupView& view, const DatabaseView& database) {
 
 void Core::BeginPromotion(BootTime now, PromotionRequest request) {
   promotion_ = {.request = request, .started = now, .openings_before = openings_, .since = now, .moved = now};
+  promotion_->epoch_before = std::max(epoch_, arbiter_.record() != nullptr ? arbiter_.record()->epoch() : 0);
 }
 
 void Core::Enter(Stage stage) {
@@ -149,6 +150,9 @@ void Core::AskAround(Decision& decision) {
                                       answer->name),
                           "stop this one")});
     }
+    // It is halfway through opening its epoch, and can step down once that is done.
+    if (!leads_ && copy->primary && answer->standing && now_ < promotion.since + kStepPatience)
+      return contacts_.Poll(now_, address, kHurry, decision);
     promotion.latest_epoch = std::max(promotion.latest_epoch, answer->epoch());
     named = named || (copy->successor == options_.name && answer->epoch() >= epoch_);
     if (!copy->primary || answer->epoch() < (promotion.primary ? promotion.primary->epoch() : epoch_))
@@ -180,7 +184,9 @@ void Core::CheckWithPrimary(Decision& decision) {
       return !each.working || each.source != name || (copy != nullptr && copy->epoch > each.copy.epoch);
     });
     if (astray != nullptr) {
-      if (now_ < promotion.moved + kStepPatience && now_ < promotion.since + kLongPatience) return;
+      // The progress of the others says nothing of this one.
+      const BootTime moved = astray->busy || astray->source == name ? promotion.moved : promotion.since;
+      if (now_ < moved + kStepPatience && now_ < promotion.since + kLongPatience) return;
       return SwitchoverFailed(
           decision, {Fault::kFailed, Heading(view_, *astray) + "this node is not following " + name},
           astray->id());
@@ -274,7 +280,13 @@ void Core::WatchRival(Decision& decision) {
   PollMembers(Pace(), decision);
   const auto moved_on = [&](const PeerReport* answer) { return answer->epoch() > promotion_->latest_epoch; };
   if (std::ranges::any_of(Answers(), moved_on)) return Enter(Stage::kAskingAround);
-  if (now_ >= promotion_->since + 1s) Enter(Stage::kFetching);
+  // Of two that force at once, the one that was handed over to goes on, or else the first by name.
+  const std::string& successor = view_.databases.front().copy.successor;
+  const auto is_opening = [&](const PeerReport* answer) {
+    return answer->standing && !named_ && (answer->name == successor || answer->name < options_.name);
+  };
+  const Duration patience = std::ranges::any_of(Answers(), is_opening) ? kLongPatience : 1s;
+  if (now_ >= promotion_->since + patience) Enter(Stage::kFetching);
 }
 
 // The roles turn to whoever is further on by themselves.
@@ -317,6 +329,14 @@ void Core::DropDelay(Decision& decision) {
 }
 
 void Core::Force(Decision& decision) {
+  if (const LeaderRecord* const record = arbiter_.record();
+      record != nullptr && record->leader != options_.name && record->epoch() > promotion_->epoch_before) {
+    return EndPromotion(
+        decision, {.error = Error(Fault::kRefused,
+                                  fmt::format("etcd has given epoch {} to {} meanwhile", record->epoch(),
+                                              record->leader),
+                                  "if that node is lost too, and cannot be taking writes, run this again")});
+  }
   if (!options_.elects && opening_ == 0 && now_ == promotion_->since) {
     // A successor that does not answer may have opened the next epoch.
     std::uint32_t latest = 0;
@@ -368,7 +388,10 @@ void Core::Conclude(Decision& decision) {
 
   // Another promotion may follow this one at once.
   if (leads_ && !Writable()) {
-    if (now_ < promotion.since + kLongPatience) return;
+    const auto is_contested = [](const auto& entry) { return !entry.second.alarm.empty(); };
+    if (now_ <
+        promotion.since + (std::ranges::any_of(tenures_, is_contested) ? kStepPatience : kLongPatience))
+      return;
     return EndPromotion(decision,
                         {.lines = promotion.lines,
                          .error = Error(Fault::kFailed, "this node is the primary, but takes no writes yet"),

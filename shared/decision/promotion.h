@@ -30,6 +30,7 @@ struct Promotion {
   PromotionRequest request;
   BootTime started{};
   std::uint32_t openings_before = 0;
+  std::uint32_t epoch_before = 0;  // The latest that this node knew of when the operator decided.
 
   Stage stage = Stage::kGettingReady;
   BootTime since{};  // When the stage began.

@@ -27,7 +27,14 @@ Obstacle Core::FindObstacle() const {
 std::string Core::Silent(BootTime since) const {
   std::vector<std::string> names;
   for (const Member& member : others_) {
-    if (contacts_.AnswerOf(member, since) == nullptr) names.push_back(member.name);
+    const PeerReport* const answer = contacts_.AnswerOf(member, since);
+    const auto is_there = [&](const DatabaseView& each) { return answer->Find(each.id()) != nullptr; };
+    if (answer == nullptr) {
+      names.push_back(member.name);
+    } else if (const auto lacking = std::ranges::find_if_not(view_.databases, is_there);
+               lacking != view_.databases.end()) {
+      names.push_back(fmt::format("{} (which does not serve {})", member.name, lacking->copy.name));
+    }
   }
   return names.empty() ? "its members" : fmt::to_string(fmt::join(names, ", "));
 }
@@ -39,8 +46,11 @@ std::string Core::Explain(Obstacle obstacle) const {
     case Obstacle::kRecordLost:
       return fmt::format(
           "etcd has no current record of this database, and a new one is waiting for {}; start every member "
-          "with --etcd, or `redoubt forget` one that is gone",
-          Silent(arbiter_.lost_since().value_or(now_)));
+          "with --etcd; if one is gone for good, {}",
+          Silent(arbiter_.lost_since().value_or(now_)),
+          leads_ ? "`redoubt forget` it"
+                 : "`redoubt forget` it on the primary or, if it was the primary, run `redoubt promote "
+                   "--force` on a standby");
     case Obstacle::kNotWorking:
       return "it is starting, seeding, rewinding or has failed";
     case Obstacle::kNotWhole:
@@ -53,8 +63,7 @@ std::string Core::Explain(Obstacle obstacle) const {
       return "it is a delayed standby";
     case Obstacle::kNotInSync:
       return "it is not in the in-sync set, so it may lack acknowledged commits; it joins once it has caught "
-             "up "
-             "with a primary";
+             "up with a primary";
     case Obstacle::kOutOfTouch:
       return fmt::format(
           "this node has been out of touch, so it cannot tell that etcd's record is the latest, and waits "
@@ -96,25 +105,33 @@ std::string Core::MissingEtcd() const {
   };
   if (std::ranges::none_of(view_.databases, misses)) return {};
   return "this cluster uses etcd, so this node cannot lead without it; restart it with --etcd or, to end "
-         "automatic "
-         "failover, restart every member with --no-etcd, standbys first";
+         "automatic failover, restart every member with --no-etcd, standbys first";
 }
 
 std::string Core::MissingDatabases() const {
+  if (!view_.lost.empty()) {
+    return fmt::format(
+        "{0} belongs to a group, but this node has lost its data; make sure that a node which has it is the "
+        "primary, and start {0} here empty, with `follow`; if its data is given up, take {0} out of the "
+        "configuration on every node before you serve it anew",
+        view_.lost);
+  }
   const Grouping& group = view_.grouping;
   const auto is_current = [&](const DatabaseView& each) {
     return each.membership().group.generation == group.generation;
   };
+  const auto current = static_cast<std::uint64_t>(std::ranges::count_if(view_.databases, is_current));
   return fmt::format(
-      "the databases {}{} change their primary together, and this node has {} of those {}; serve them all "
-      "here, "
-      "or give each its own `group` on the primary",
+      "the databases {}{} change their primary together, and this node {}; serve them all here, or give each "
+      "its own `group` on the primary",
       fmt::join(group.databases, ", "), group.size > group.databases.size() ? " and others" : "",
-      std::ranges::count_if(view_.databases, is_current), group.size);
+      current < group.size ? fmt::format("has {} of those {}", current, group.size)
+                           : "has others in their place");
 }
 
 std::string Core::ClaimProblem(const DatabaseView& database, const Tenure& tenure) const {
   if (!tenure.alarm.empty()) return tenure.alarm;
+  if (!view_.lost.empty()) return MissingDatabases();
   if (!leads_ && handing_.successor.empty() && opening_ == 0) {
     return "this node is the primary of only some databases of their group, so it takes no writes; start the "
            "node that has taken over the rest, or run `redoubt promote --force` here";
@@ -144,8 +161,8 @@ std::string Core::ClaimProblem(const DatabaseView& database, const Tenure& tenur
   if (tenure.claim.in_sync.size() >= MinInSync(database)) return {};
   return fmt::format(
       "guarded writes are refused, since {} standbys are in sync and --min-in-sync is {}; start a standby "
-      "or, to "
-      "go on without, restart this node with --min-in-sync {}",
+      "or, to go on without, `redoubt forget` those that are down and restart this node with --min-in-sync "
+      "{}, which holds until you choose again",
       tenure.claim.in_sync.size(), MinInSync(database), tenure.claim.in_sync.size());
 }
 
@@ -179,8 +196,7 @@ Standing Core::StandingOf(std::uint64_t database_id) const {
              !database->wishes.min_in_sync) {
     standing.lesser_problem =
         "a failover would leave this pair read-only, since a commit needs two disks; add a third node or, on "
-        "the "
-        "primary, choose --min-in-sync 1 to accept that, or --min-in-sync 0 to go on alone";
+        "the primary, choose --min-in-sync 1 to accept that, or --min-in-sync 0 to go on alone";
   }
   for (const Member& member : others_) {
     const Contacts::Contact* const contact = contacts_.At(member.address);

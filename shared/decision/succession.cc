@@ -144,8 +144,10 @@ void Core::SucceedByElection(Decision& decision) {
   const std::optional<LeaderRecord> next = Candidacy(decision);
   if (!next) {
     // Whatever swap it had made can no longer succeed.
+    // A record that is behind the other nodes has been restored, so that swap is gone too.
     if (arbiter_.state() && arbiter_.proposed() == nullptr &&
-        (record == nullptr || record->version >= pledge_.version))
+        (record == nullptr || record->version >= pledge_.version ||
+         std::ranges::any_of(later_, [&](const Later& later) { return later.epoch > record->epoch(); })))
       SetPledge({0, pledge_.epoch});
     return;
   }

@@ -62,8 +62,9 @@ struct GroupView {
   Grouping grouping;                    // The latest that their logs have.
   bool whole = true;                    // They are all that it holds, and all say so.
   bool complete = true;                 // No database of this node is still unknown, and might belong here.
-  std::vector<std::string> contacts;    // Where else a member may be.
-  bool arbiter_is_full = false;         // It answers, but refuses changes.
+  std::string lost;  // A database of the group that this node serves, but empty or made anew.
+  std::vector<std::string> contacts;  // Where else a member may be.
+  bool arbiter_is_full = false;       // It answers, but refuses changes.
 };
 
 }  // namespace redoubt

@@ -16,21 +16,22 @@ class Groups : public testing::Test {
     Grouping logged;
     std::string wanted;
     bool primary = true, may_move = true;
+    int remade = 0;
   };
 
   std::vector<GroupCandidate> Candidates() const {
     std::vector<GroupCandidate> candidates;
     candidates.reserve(databases_.size());
     for (const auto& [name, each] : databases_)
-      candidates.push_back({name, 1ULL << (name[0] - 'a'), &each.logged, each.wanted, 0, each.primary,
-                            each.primary, each.may_move});
+      candidates.push_back({name, 1ULL << (name[0] - 'a' + 26 * each.remade), &each.logged, each.wanted, 0,
+                            each.primary, each.primary, each.may_move});
     return candidates;
   }
 
   // Logs at most `most` records. Returns how many it did.
   int Log(int most = 100) {
     const std::vector<GroupCandidate> candidates = Candidates();
-    const auto plan = PlanGroups(candidates, FindGroups(candidates, Sabotage::kNone));
+    const auto plan = PlanGroups(candidates, FindGroups(candidates, absentees_, Sabotage::kNone));
     int logged = 0;
     for (std::size_t place = 0; place < plan.size() && logged < most; ++place) {
       if (!plan[place]) continue;
@@ -40,14 +41,14 @@ class Groups : public testing::Test {
     return logged;
   }
 
-  // Such as "ab c?", where the mark is for a group that is not whole.
+  // Such as "ab c?", where ? marks a group that is not whole, and ! one that has lost a database.
   std::string Found() const {
     const std::vector<GroupCandidate> candidates = Candidates();
     std::set<std::string> groups;
-    for (const FoundGroup& group : FindGroups(candidates, Sabotage::kNone)) {
+    for (const FoundGroup& group : FindGroups(candidates, absentees_, Sabotage::kNone)) {
       std::string names;
       for (const std::size_t place : group.places) names += candidates[place].name;
-      groups.insert(group.whole ? names : names + "?");
+      groups.insert(names + (!group.lost.empty() ? "!" : group.whole ? "" : "?"));
     }
     std::string text;
     for (const std::string& group : groups) text += (text.empty() ? "" : " ") + group;
@@ -56,6 +57,7 @@ class Groups : public testing::Test {
 
   std::map<std::string, Database> databases_{
       {"a", {.wanted = "g"}}, {"b", {.wanted = "g"}}, {"c", {.wanted = "g"}}};
+  std::vector<Absentee> absentees_;
 };
 
 TEST_F(Groups, AJoinThatIsInterruptedGoesOnWithTheSameRecord) {
@@ -93,8 +95,38 @@ TEST_F(Groups, OneThatIsLeftOutNeverHasAnOldId) {
   databases_["c"] = left;
   EXPECT_EQ(Found(), "ab c");
   std::set<std::uint64_t> ids{2, 4};  // What b and c had on their own.
-  for (const FoundGroup& group : FindGroups(Candidates(), Sabotage::kNone))
+  for (const FoundGroup& group : FindGroups(Candidates(), absentees_, Sabotage::kNone))
     EXPECT_TRUE(ids.insert(group.id).second);
+}
+
+TEST_F(Groups, OneThatIsEmptyOrMadeAnewIsLostAndNotRemoved) {
+  Log();
+  databases_["c"] = {.wanted = "g", .remade = 1};
+  EXPECT_EQ(Found(), "ab! c!");
+  EXPECT_EQ(Log(), 0);
+  databases_.erase("c");
+  absentees_ = {{"c", "g", true}};
+  EXPECT_EQ(Found(), "ab!");
+  EXPECT_EQ(Log(), 0);
+  absentees_.clear();
+  EXPECT_EQ(Log(), 2);
+}
+
+TEST_F(Groups, ALossIsSeenBeyondTheNamesThatAreKept) {
+  for (char name = 'd'; name <= 'z'; ++name) databases_[{name}] = {.wanted = "g"};
+  Log(1);
+  EXPECT_EQ(Found().find('!'), std::string::npos);
+  Log();
+  databases_["z"] = {.wanted = "g", .remade = 1};
+  EXPECT_EQ(Found(), "abcdefghijklmnopqrstuvwxy! z!");
+  EXPECT_EQ(Log(), 0);
+}
+
+TEST_F(Groups, OneThatIsNotOpenHoldsUpOnlyItsOwnGroup) {
+  absentees_ = {{"d", "g"}};
+  EXPECT_EQ(Log(), 0);
+  absentees_ = {{"d", "other"}};
+  EXPECT_EQ(Log(), 3);
 }
 
 TEST(LeaderRecordText, KeepsEverySeat) {

@@ -228,7 +228,10 @@ class Schedule {
         (&node == &LatestPrimary() && world_.mode != Mode::kEtcd))
       return "nothing";
     ++world_.wiped;
-    return node.Wipe(), "disk wiped";
+    if (world_.databases > 1 && timeline_.Chance(50))
+      return node.Wipe(timeline_.Pick(world_.databases)), "one database wiped";
+    for (int database = 0; database < world_.databases; ++database) node.Wipe(database);
+    return "disk wiped";
   }
 
   const char* RunClone(Node& original) {
@@ -266,12 +269,16 @@ class Schedule {
   // switchover.
   bool FollowRunbook() {
     if (!forced_ && world_.grouped && (world_.wiped == 0 || world_.mode == Mode::kEtcd)) return false;
-    const auto right = std::ranges::find_if(world_.nodes, [&](const auto& node) {
-      return (world_.mode == Mode::kAsync || HasAllCommits(*node)) && !node->delayed();
-    });
-    if (right == world_.nodes.end()) return false;
-    story_ += "the operator chose " + (*right)->name() + '\n';
-    (*right)->Promote(true);
+    Node* right = nullptr;
+    for (const auto& node : world_.nodes) {
+      const bool fit = (world_.mode == Mode::kAsync || HasAllCommits(*node)) && !node->delayed() &&
+                       ForAllDatabases([&](int database) { return node->log(database) != nullptr; });
+      // A standby of two rivals may have some of the databases of each.
+      if (fit && (right == nullptr || (node->primary(0) && !right->primary(0)))) right = node.get();
+    }
+    if (right == nullptr) return false;
+    story_ += "the operator chose " + right->name() + '\n';
+    right->Promote(true);
     return true;
   }
 

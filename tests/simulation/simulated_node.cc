@@ -23,7 +23,8 @@ Node::Node(World& world, int host, unsigned priority, const Wishes& wishes)
       clock_rate_(960 + world.timeline.Pick(81)),
       clock_start_(1min + world.timeline.UpTo(24h)),
       working_(world.databases, true) {
-  Wipe();
+  disks_.resize(world_.databases);
+  for (int database = 0; database < world_.databases; ++database) Wipe(database);
 }
 
 std::unique_ptr<Node> Node::Clone() const {
@@ -42,10 +43,9 @@ void Node::Start() {
   Tick();
 }
 
-void Node::Wipe() {
+void Node::Wipe(int database) {
   Kill();
-  disks_.assign(world_.databases, {});
-  for (Disk& disk : disks_) disk.incarnation = ++world_.serial;
+  disks_[database] = {.incarnation = ++world_.serial};
 }
 
 void Node::SetWorking(int database, bool working) {
@@ -82,6 +82,8 @@ void Node::Tell(int host, std::function<void(Node&)> message) {
 
 void Node::Regroup() {
   std::vector<GroupCandidate> candidates;
+  std::vector<Absentee> absentees;
+  const std::string_view wanted = world_.databases > 1 ? "app" : "";
   std::vector<int> databases;
   FoundGroup unseeded{.whole = true};
   const std::vector<SharedGroup> before =
@@ -89,6 +91,7 @@ void Node::Regroup() {
   for (int database = 0; database < world_.databases; ++database) {
     if (log(database) == nullptr) {
       unseeded.places.push_back(database);
+      absentees.push_back({kNames[database], wanted, true});
       continue;
     }
     const bool known = !before.empty();
@@ -96,12 +99,12 @@ void Node::Regroup() {
     candidates.push_back({.name = kNames[database],
                           .database_id = IdOf(database),
                           .logged = &log(database)->lineage->membership.group,
-                          .wanted = world_.databases > 1 ? "app" : "",
+                          .wanted = wanted,
                           .primary = primary(database),
                           .settled = known && before[database]->settled,
                           .may_move = known && before[database]->may_move});
   }
-  std::vector<FoundGroup> groups = FindGroups(candidates, world_.sabotage);
+  std::vector<FoundGroup> groups = FindGroups(candidates, absentees, world_.sabotage);
   std::vector<std::optional<Grouping>> plan = PlanGroups(candidates, groups);
   for (std::size_t place = 0; place < plan.size(); ++place)
     process_->roles[databases[place]].regroup = std::move(plan[place]);
@@ -138,7 +141,7 @@ void Node::StepAfter(const SharedGroup& group, Duration delay) {
 
 void Node::Step(const SharedGroup& group) {
   group->due = Duration::max();
-  GroupView view{.grouping = group->found.grouping, .whole = group->found.whole};
+  GroupView view{.grouping = group->found.grouping, .whole = group->found.whole, .lost = group->found.lost};
   view.databases.reserve(group->found.places.size());
   for (const std::size_t database : group->found.places)
     view.databases.push_back(View(static_cast<int>(database)));
@@ -148,7 +151,7 @@ void Node::Step(const SharedGroup& group) {
   for (std::size_t i = 0; i < decision.databases.size(); ++i)
     Obey(static_cast<int>(group->found.places[i]), decision.databases[i]);
   world_.CheckClaims();
-  if (decision.promotion_outcome) process_->forcing = false;
+  if (decision.promotion_outcome) group->forcing = false;
   if (decision.request) AskEtcd(group, *decision.request);
   const SharedReport report =
       decision.polls.empty() ? nullptr : std::make_shared<PeerReport>(core.MakeReport());
@@ -253,10 +256,17 @@ SharedReport Node::Examined(const SharedReport& report) const {
 }
 
 void Node::Promote(bool force) {
-  if (!awake() || process_->forcing) return;
-  process_->group_of[0]->core.BeginPromotion(Clock(), {.force = force});
-  process_->forcing = force;
-  Notify(0);
+  if (!awake() || forcing()) return;
+  for (const auto& [id, group] : process_->groups) {
+    group->core.BeginPromotion(Clock(), {.force = force});
+    group->forcing = force;
+    StepAfter(group, {});
+  }
+}
+
+bool Node::forcing() const {
+  return running() &&
+         std::ranges::any_of(process_->groups, [](const auto& each) { return each.second->forcing; });
 }
 
 void Node::Forget(const std::string& name) {

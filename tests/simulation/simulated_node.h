@@ -56,21 +56,21 @@ class Node {
   void Kill() { process_.reset(); }
   // A standby tells its primary first.
   void Stop();
-  // Kills it, and empties its disk.
-  void Wipe();
+  // Kills it, and empties that database's disk.
+  void Wipe(int database);
   // Its clock and its guard go on.
   void Freeze(Duration length) { thaws_at_ = world_.timeline.now() + length; }
   void SetWorking(int database, bool working);
   // A client commits, if the guard lets it.
   void Write(int database);
 
-  // The operator's commands, on the group of the first database.
+  // The operator's commands, on all its groups.
   void Promote(bool force);
   void Forget(const std::string& name);
 
   bool running() const { return process_ != nullptr; }
   bool awake() const { return running() && thaws_at_ <= world_.timeline.now(); }
-  bool forcing() const { return running() && process_->forcing; }
+  bool forcing() const;
   bool primary(int database) const;
   bool AllowsWrites(int database) const;
   // It leads, or is about to, as far as it knows.
@@ -114,14 +114,14 @@ class Node {
     Core core;
     FoundGroup found;
     Duration due = Duration::max();  // Of its next step.
-    bool settled = false, may_move = false;
+    bool settled = false, may_move = false, forcing = false;
   };
   // What a kill loses.
   struct Process {
     std::vector<Role> roles;
     std::map<std::uint64_t, std::shared_ptr<Group>> groups;
     std::vector<std::shared_ptr<Group>> group_of;
-    bool forcing = false, leaving = false;
+    bool leaving = false;
   };
   using SharedGroup = std::shared_ptr<Group>;
 

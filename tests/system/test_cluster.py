@@ -170,6 +170,25 @@ def test_a_real_move_needs_one_command(cluster):
     assert not standby.events("reseed")
 
 
+def test_a_move_that_left_the_wal_behind_erases_nothing(cluster):
+    primary, standby = sync_pair(cluster)
+    primary.stop()
+    before_the_wal = primary.db.read_bytes()
+    wait_in_sync(primary.start(), standby)
+    writer = cluster.bank_writer(primary, guarded=True, count=5)
+    writer.finish()
+    primary.kill()
+    primary.db = shutil.copytree(primary.db.parent, cluster.folder / "new", ignore=shutil.ignore_patterns(
+        "*-wal", "*-shm")) / "app.db"
+    primary.db.write_bytes(before_the_wal)
+    cluster.redoubt("adopt", primary.db)
+    assert "restore --in-place" in primary.refusal()
+    assert writer.acknowledged() <= bank.tokens(standby.db)
+    cluster.redoubt("restore", "--in-place", primary.db)
+    wait_in_sync(primary.start(), standby)
+    assert writer.acknowledged() <= bank.tokens(primary.db)
+
+
 @pytest.mark.parametrize("loss", ["killed", "frozen"])
 def test_a_standby_that_was_out_of_touch_doubts_a_restored_etcd(cluster, loss):
     etcd = Etcd(cluster)

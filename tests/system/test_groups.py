@@ -1,8 +1,10 @@
 """Databases that one application needs on one node change their primary together."""
 
 import json
+import shutil
 import signal
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -210,3 +212,91 @@ def test_a_pair_of_the_first_release_under_etcd_becomes_a_group(cluster):
     a.kill()
     b.wait_all(lambda status: status["writable"], "to take over")
     assert [bank.tokens(b.path(name)) for name in "xy"] == [{"in x"}, {"in y"}]
+
+
+def lose(node, database):
+    node.kill()
+    shutil.rmtree(f"{node.path(database)}-redoubt")
+    for path in node.db.parent.glob(f"{database}.db*"):
+        path.unlink()
+
+
+@pytest.mark.parametrize("mode", ["etcd", "plain"])
+def test_a_database_that_is_made_anew_does_not_replace_the_lost_one(cluster, mode):
+    settings = etcd_settings(Etcd(cluster), min_in_sync=0) if mode == "etcd" else {}
+    a, b = group_of_nodes(cluster, "ab", "xy", group="shop", **settings)
+    bank.transfer(a.path("y"), "kept")
+    b.cli("wait", "--database", "y")
+    lose(a, "y")
+    a.databases["y"] = {"create": True}
+    a.start().wait_all(lambda status: not status["writable"] and not status["healthy"], "to take no writes")
+    wait_until(lambda: "has lost its data" in a.statuses()["x"]["problem"], "the loss to be named")
+    if mode == "plain":
+        b.cli("promote", "--force", "--database", "x")
+    b.wait_all(lambda status: status["writable"], "to take over")
+    assert not a.statuses()["y"]["writable"]
+
+    lose(a, "y")
+    a.databases["y"] = {"follow": b.address}
+    settle_group(b, a.start())
+    assert "kept" in bank.tokens(a.path("y"))
+
+
+def test_a_group_that_has_not_formed_is_unhealthy(cluster):
+    a = group_node(cluster, "a", "xy")
+    a.path("z").write_text("not a database")
+    a.databases = {name: {"group": "shop"} for name in "xyz"}
+    a.start()
+    wait_until(lambda: "once z runs" in a.statuses().get("x", {}).get("problem", ""), "z to be named")
+    a.databases["z"] = {"group": "other"}
+    a.reload()
+    wait_until(lambda: (status := a.statuses()["x"])["healthy"] and status["group"]["databases"] == 2,
+               "x and y to be joined, though z does not run")
+
+
+def test_a_pause_is_not_lost_by_a_split(cluster):
+    a, b = group_of_nodes(cluster, "ab", "xy", group="shop", **etcd_settings(Etcd(cluster), min_in_sync=0))
+    a.cli("failover", "pause", "--database", "x")
+    a.wait_all(lambda status: status["election"]["paused"], "to see the pause")
+    a.databases = {"x": {"group": "one"}, "y": {"group": "two"}}
+    a.reload()
+    wait_until(lambda: "reloaded the configuration" in a.log(), "the reload")
+    for status in a.wait_grouped("primary").values():
+        assert status["election"]["paused"]
+    a.cli("failover", "resume", "--database", "x")
+    a.wait_all(lambda status: status["group"]["name"] != "shop" and status["healthy"], "to be split")
+
+
+def test_an_application_whose_groups_are_on_different_nodes_is_reported(cluster):
+    nodes = [group_node(cluster, "a", "xy", exec="sleep 1000")]
+    nodes.append(group_node(cluster, "b", "xy", exec="sleep 1000", follow=nodes[0].address))
+    for node in nodes:
+        node.databases = {"x": {"group": "one"}, "y": {"group": "two"}}
+        node.start().wait_all(lambda status: status["healthy"], "to run")
+    nodes[1].cli("promote", "--database", "y")
+    for node in nodes:
+        node.wait_all(lambda status: "promote --all" in status["problem"], "to say that nothing runs")
+    nodes[1].cli("promote", "--all")
+    for node in nodes:
+        node.wait_all(lambda status: status["healthy"], "to be healthy")
+
+
+@pytest.mark.parametrize("trouble", ["restart", "reload"])
+def test_an_application_ends_with_the_lease_whatever_else_goes_on(cluster, trouble):
+    """It ignores SIGTERM, and its time to stop is longer than the lease."""
+    etcd, pids = Etcd(cluster), cluster.folder / "pids"
+    script = f"trap '' TERM; echo $$ >>'{pids}'; while :; do sleep 0.1; done"
+    a, b = group_of_nodes(cluster, "ab", "x", exec=script, **etcd_settings(etcd, min_in_sync=0))
+    b.wait_all(lambda status: status["election"]["may_lead"], "to be able to take over")
+    first = int(wait_until(lambda: pids.exists() and pids.read_text().strip(), "the application"))
+    if trouble == "restart":
+        a.process.signal(signal.SIGUSR1)
+        wait_until(lambda: "stopping the application" in a.log(), "the restart to begin")
+        a.path("x").unlink()
+    else:
+        a.settings["etcd_ca"] = str(cluster.folder / "mistyped.crt")
+        a.reload()
+    wait_until(lambda: len(pids.read_text().split()) > 1, "the other node's application")
+    assert not Path(f"/proc/{first}").exists()
+    for node in (a, b):
+        node.kill()
