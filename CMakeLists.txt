@@ -32,14 +32,15 @@ redoubt_folder(shared/sqlite USES shared/fs PUBLIC SQLite::SQLite3 PRIVATE absl:
 redoubt_folder(shared/log USES shared/sqlite PRIVATE absl::strings)
 redoubt_folder(shared/snapshot USES shared/log)
 redoubt_folder(shared/store USES shared/snapshot)
-redoubt_folder(shared/shipping USES shared/store shared/rpc)
+redoubt_folder(shared/monitor USES shared/log PUBLIC redoubt_proto)
+redoubt_folder(shared/shipping USES shared/store shared/rpc shared/monitor)
 redoubt_folder(shared/upkeep USES shared/shipping PRIVATE absl::strings)
 redoubt_folder(shared/decision USES shared/store)
 redoubt_folder(shared/cluster USES shared/decision shared/shipping
                PRIVATE absl::strings absl::cleanup nlohmann_json::nlohmann_json)
 redoubt_folder(shared/role USES shared/decision shared/upkeep)
 
-redoubt_folder(applier/redo USES shared/store)
+redoubt_folder(applier/redo USES shared/store shared/monitor)
 redoubt_folder(applier/rows USES shared/log PRIVATE absl::strings absl::cleanup)
 redoubt_folder(applier/history USES applier/rows shared/store)
 redoubt_folder(applier/changes USES applier/history shared/rpc)
@@ -49,7 +50,7 @@ redoubt_folder(applier/serving USES applier/audit applier/changes shared/upkeep)
 
 add_subdirectory(primary/guard)
 set_target_properties(redoubt_guard PROPERTIES WITHOUT_TSAN ON)  # It is loaded into uninstrumented programs.
-redoubt_folder(primary/capture USES shared/store PRIVATE absl::cleanup)
+redoubt_folder(primary/capture USES shared/store shared/monitor PRIVATE absl::cleanup)
 redoubt_folder(primary/sync USES primary/capture primary/guard shared/shipping)
 redoubt_folder(primary/recovery USES primary/sync applier/redo applier/rows shared/role)
 redoubt_folder(primary/role USES primary/recovery)
@@ -61,8 +62,9 @@ redoubt_folder(daemon/config USES applier/audit shared/cluster shared/upkeep PRI
 redoubt_folder(daemon/application USES daemon/config)
 redoubt_folder(daemon/supervisor USES daemon/config applier/serving primary/role replica/standby replica/tables)
 redoubt_folder(daemon/dashboard)
-redoubt_folder(daemon/monitoring USES daemon/dashboard daemon/supervisor
-               PRIVATE absl::strings PkgConfig::httplib prometheus-cpp::core)
+redoubt_folder(daemon/http USES daemon/config PRIVATE Boost::headers Boost::url)
+redoubt_folder(daemon/monitoring USES daemon/dashboard daemon/http daemon/supervisor
+               PRIVATE absl::strings prometheus-cpp::core)
 redoubt_folder(daemon/process USES daemon/application daemon/monitoring PRIVATE PkgConfig::systemd)
 redoubt_folder(daemon/offline USES daemon/application primary/recovery replica/standby
                PRIVATE absl::strings nlohmann_json::nlohmann_json)

@@ -20,6 +20,7 @@ Applier::Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit
       delay_(options.delay),
       singly_until_(options.singly_until),
       checksums_(options.checksums),
+      on_shown_(std::move(options.on_shown)),
       pool_(publisher, options.workers, Direction::kRedo),
       reader_(log_->folder(), shown.lsa),
       state_{.commit = shown, .position = shown.lsa},
@@ -91,6 +92,7 @@ bool Applier::ApplyBatch() {
   const Instant deadline = Now() + kBatchTimeMax;
   Commit last = state_.commit;
   std::uint64_t commits = 0;
+  std::vector<TimedCommit> shown;
   bool more = false;
   while (!more) {
     const Commit* const commit = NextDue(limit);
@@ -104,12 +106,14 @@ bool Applier::ApplyBatch() {
     Dispatch(*commit, last);
     more = std::exchange(last, *commit).lsa <= singly_until_;
     ++commits;
+    shown.push_back({last.lsa, last.time});
     more = more || pool_.Full() || (commits % 64 == 0 && Now() > deadline);
   }
   if (commits > 0) {
     pool_.Publish(last.page_count);
     publisher_.OfferReadMark();
     last_batch_ = Now();
+    on_shown_(shown);
   }
   {
     const std::lock_guard lock(state_mutex_);

@@ -3,6 +3,7 @@
 #include "applier/redo/redo_pool.h"
 #include "applier/redo/wal_trimmer.h"
 #include "shared/log/transaction_reader.h"
+#include "shared/monitor/lag_meter.h"
 #include "shared/snapshot/scan.h"
 #include "shared/sqlite/wal_publisher.h"
 
@@ -16,6 +17,7 @@ struct ApplierOptions {
   // Commits that begin by here are shown one by one, so that one which fails takes no other with it.
   Lsa singly_until;
   PageChecksums* checksums = nullptr;  // Kept current, if given.
+  std::function<void(std::span<const TimedCommit>)> on_shown = [](auto) {};
 };
 
 struct AppliedState {
@@ -67,6 +69,7 @@ class Applier : public LiveDatabase {
   std::atomic<Duration> delay_;
   const Lsa singly_until_;
   PageChecksums* const checksums_;
+  const std::function<void(std::span<const TimedCommit>)> on_shown_;
   std::atomic<bool> stopping_ = false, urgent_ = false;
 
   std::mutex database_mutex_;  // Held for each batch.

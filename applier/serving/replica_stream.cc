@@ -14,6 +14,7 @@ class ReplicaStream final : public ChangeStream {
       : ChangeStream(source, call, (request.for_audit() ? kAuditHold : kReplicaHold) + request.node(),
                      request.address()),
         writer_([this] { SendBatch(false); }) {
+    echo_.Hear(request.clock());
     CheckPeerText(request.node(), request.address());
     if (!IsCurrentCursor(request.cursor())) {
       throw Error(Fault::kRefused,
@@ -44,6 +45,7 @@ class ReplicaStream final : public ChangeStream {
   std::optional<Lsa> ReadAcknowledgement() override {
     v1::ReplicateRequest request;
     if (!call_->TryRead(request)) return std::nullopt;
+    echo_.Hear(request.clock());
     if (!request.leaving()) return Lsa{request.acknowledge()};
     source_.store.ReleaseHold(hold());
     throw Error(Fault::kCancelled, "the replica has turned to another node");
@@ -57,8 +59,8 @@ class ReplicaStream final : public ChangeStream {
   void SendSignOfLife() override { SendBatch(false); }
 
   void SendBatch(bool between_commits) {
-    const LogState state = feed_->log()->flushed();
     const Freshness freshness = source_.freshness();
+    const LogState state = feed_->log()->flushed();
     v1::ReplicaBatch batch;
     batch.set_commits(writer_.Take());
     for (const std::string& report : feed_->TakeReports()) batch.add_notes(report);
@@ -71,13 +73,18 @@ class ReplicaStream final : public ChangeStream {
     batch.set_epoch(state.lineage->Position(sent_to_).epoch);
     batch.set_read_to(sent_to_.byte);
     batch.set_end(state.end.lsa.byte);
-    batch.set_now((WallNow() + freshness.clock_offset).time_since_epoch().count());
-    batch.set_silence(freshness.silence.count());
-    batch.set_unsent_since(feed_->waiting_since().value_or(WallTime()).time_since_epoch().count());
+    PutStamp(freshness, echo_, batch);
+    // A commit that it has not read yet was made after the last one that it has.
+    const WallTime unread_since = state.commit.lsa > feed_->read_to() ? last_caught_up_ : WallTime();
+    const WallTime unsent_since = feed_->waiting_since().value_or(unread_since);
+    batch.set_unsent_since(unsent_since.time_since_epoch().count());
+    last_caught_up_ = unsent_since != WallTime() ? unsent_since : WallNow() + freshness.clock_offset;
     Write(batch);
   }
 
   CommitStreamWriter writer_;
+  ClockEcho echo_;
+  WallTime last_caught_up_ = WallNow() + source_.freshness().clock_offset;
   Lsa sent_to_;
   std::shared_ptr<const Lineage> sent_lineage_;
 };

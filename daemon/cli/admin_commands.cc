@@ -7,6 +7,7 @@
 
 #include "daemon/cli/client.h"
 #include "daemon/cli/command.h"
+#include "daemon/monitoring/checks.h"
 #include "daemon/monitoring/status.h"
 #include "shared/base/outcome.h"
 #include "shared/base/text.h"
@@ -34,18 +35,32 @@ v1::NodeStatus AskStatus(Client& client) {
   }
 }
 
+int CheckStatus(Client& client) {
+  auto request = client.Addressed<v1::StatusRequest>();
+  request.set_brief(true);
+  const Objection objection = CheckAll(client.channel().Ask(method::kStatus, request, 10s), CheckHealthy);
+  PrintResult(objection.value_or("ok\n"));
+  return objection ? 1 : 0;
+}
+
 Command StatusCommand() {
   struct State : Client {
-    bool json = false, watch = false;
+    bool json = false, watch = false, check = false;
   };
   const auto state = std::make_shared<State>();
   return {"status",
           "Show roles, positions, lag and problems",
-          {"redoubt status", "redoubt status --node db2:7420 --watch", "redoubt status --json"},
+          {"redoubt status", "redoubt status --node db2:7420 --watch", "redoubt status --json",
+           "redoubt status --check"},
           Parameters{parameter::Flag("--json", "Print JSON", state->json),
-                     parameter::Flag("--watch", "Print it again every second", state->watch)} +
+                     parameter::Flag("--watch", "Print it again every second", state->watch),
+                     parameter::Flag("--check", "Print only the problems, and exit with 1 if there are any",
+                                     state->check)} +
               state->parameters(),
           [state] {
+            if (state->check && (state->watch || state->json))
+              throw Error(Fault::kUsage, "--check goes with neither --watch nor --json");
+            if (state->check) return CheckStatus(*state);
             if (state->watch) WatchStatus(*state, state->json);
             const v1::NodeStatus status = AskStatus(*state);
             PrintResult(state->json ? ToJson(status) : StatusTable(status));

@@ -1,3 +1,4 @@
+// One database on all of its nodes. An empty `database` means the first.
 #pragma once
 
 #include "daemon/supervisor/node.h"
@@ -5,8 +6,7 @@
 
 namespace redoubt {
 
-// Asks every node that can be found from this one, through upstreams, members and followers. A silent node
-// costs about a second. An empty `database` means the first.
 v1::ClusterStatus GatherClusterStatus(const Node& node, const std::string& database);
+v1::ClusterHistory GatherHistory(const Node& node, const std::string& database, WallTime from, WallTime to);
 
 }  // namespace redoubt

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "shared/base/units.h"
+#include "shared/monitor/lag_counts.h"
 
 namespace redoubt {
 namespace {
@@ -26,16 +27,31 @@ class Sampler {
 
   // By Prometheus's convention, the names of counters end in _total.
   void operator()(const std::string& name, double value, const char* help) const {
-    const auto type =
-        name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
+    using enum prometheus::MetricType;
+    prometheus::ClientMetric& sample = Add(name, name.ends_with("_total") ? Counter : Gauge, help);
+    sample.counter.value = sample.gauge.value = value;
+  }
+
+  void operator()(const std::string& name, const v1::CommitLag& lag, const char* help) const {
+    auto& histogram = Add(name, prometheus::MetricType::Histogram, help).histogram;
+    histogram.sample_count = static_cast<std::uint64_t>(lag.commits());
+    histogram.sample_sum = lag.sum_seconds();
+    for (int at = 0; at < lag.buckets_size(); ++at) {
+      histogram.bucket.push_back({static_cast<std::uint64_t>(lag.buckets(at)),
+                                  Seconds(LagCounts::BoundOf(LagCounts::kExported.at(at)))});
+    }
+  }
+
+ private:
+  prometheus::ClientMetric& Add(const std::string& name, prometheus::MetricType type,
+                                const char* help) const {
     prometheus::MetricFamily& family = families_[name];
     if (family.metric.empty()) family = {"redoubt_" + name, help, type, {}};
     prometheus::ClientMetric& sample = family.metric.emplace_back();
     sample.label = labels_;
-    sample.counter.value = sample.gauge.value = value;
+    return sample;
   }
 
- private:
   MetricFamilies& families_;
   std::vector<prometheus::ClientMetric::Label> labels_;
 };
@@ -52,6 +68,7 @@ void SampleFollower(const Sampler& add, const v1::FollowerStatus& follower) {
     add.With("stage", name)("follower_stage_lag_seconds", seconds, "The follower's lag in time, by stage.");
     add.With("stage", name)("follower_stage_lag_bytes", bytes, "The follower's lag in log, by stage.");
   };
+  stage("capture", follower.lag().capture_seconds(), 0);
   stage("shipping", follower.lag().shipping_seconds(), follower.lag().shipping_bytes());
   stage("applying", follower.lag().applying_seconds(), follower.lag().applying_bytes());
 }
@@ -60,13 +77,18 @@ void SampleStorage(const Sampler& add, const v1::StorageStatus& storage) {
   for (const auto& [kind, bytes] : {std::pair{"database", storage.database_bytes()},
                                     {"wal", storage.wal_bytes()},
                                     {"log", storage.log_bytes()},
-                                    {"snapshots", storage.snapshot_bytes()}}) {
+                                    {"snapshots", storage.snapshot_bytes()},
+                                    {"history", storage.history_bytes()},
+                                    {"other", storage.other_bytes()}}) {
     add.With("kind", kind)("storage_bytes", bytes, "Disk in use.");
   }
   add("log_archives", storage.archives(), "Sealed files of the log.");
   add("snapshots", storage.snapshots(), "Snapshots kept.");
+  add("window_shortened", storage.window_shortened(), "Whether less can be restored than --retain asks for.");
+  // A node that has not opened its data directory knows nothing of that disk.
+  if (storage.free_bytes() > 0 || !storage.restorable_from().empty())
+    add("storage_free_bytes", storage.free_bytes(), "Free space on the data directory's disk.");
   if (storage.restorable_from().empty()) return;
-  add("storage_free_bytes", storage.free_bytes(), "Free space on the data directory's disk.");
   add("restorable_from_timestamp_seconds", Since1970(storage.restorable_from()),
       "The earliest restorable moment.");
   if (storage.restorable_to().empty()) return;
@@ -107,7 +129,10 @@ void SampleDatabase(const Sampler& add, const v1::DatabaseStatus& database) {
   }
   add("epoch", database.epoch(), "Rises with each promotion.");
   add("replication_lag_seconds", database.lag_seconds(),
-      "Age of the oldest commit not yet visible here; out of contact, the time since the last.");
+      "Age of the oldest commit that may not be visible here or, on a primary, is not captured.");
+  for (const v1::CommitLag& lag : database.commit_lag())
+    add.With("stage", lag.stage())("commit_lag_seconds", lag,
+                                   "The lag of each commit, by stage and in total.");
   add("replication_lag_bytes", database.lag_bytes(), "Log not yet applied here.");
   add("replication_delay_seconds", database.delay_seconds(), "The lag asked for with --delay.");
   if (database.role() != "primary")
@@ -145,8 +170,17 @@ std::string MetricsText(const v1::NodeStatus& status) {
     add("certificate_expiry_timestamp_seconds", Since1970(status.certificate_expires()),
         "When this node's certificate, or its authority's, expires.");
   }
+  std::map<std::pair<std::string, std::string>, bool> leads;
   for (const v1::DatabaseStatus& database : status.databases()) {
     SampleDatabase(add.With("database", database.name()), database);
+    if (!database.has_group()) continue;
+    bool& all = leads.try_emplace({database.group().name(), database.group().id()}, true).first->second;
+    all = all && database.writable();
+  }
+  for (const auto& [group, all] : leads) {
+    add.With("group", group.first)
+        .With("group_id", group.second)("group_leader", all,
+                                        "Whether this node takes writes in all of the group.");
   }
   std::vector<prometheus::MetricFamily> ordered;
   ordered.reserve(families.size());

@@ -32,7 +32,7 @@ std::string Aligned(const std::vector<TableRow>& rows) {
 
 std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
 
-std::string SecondsText(double seconds) { return FormatDuration(Duration(std::llround(seconds * 1e6))); }
+std::string SecondsText(double seconds) { return FormatDuration(FromSeconds(seconds)); }
 
 template <typename Status>
 std::string LagText(const Status& status) {
@@ -40,16 +40,22 @@ std::string LagText(const Status& status) {
                      FormatSize(std::llround(status.lag_bytes())));
 }
 
+std::string CaptureLagText(const v1::DatabaseStatus& primary) {
+  return primary.lag_seconds() < 1 ? "-" : SecondsText(primary.lag_seconds()) + " uncaptured";
+}
+
 void AddTableRows(const v1::DatabaseStatus& database, std::vector<TableRow>& rows) {
   rows.push_back({database.name(), OrDash(database.role()), OrDash(database.state()),
                   std::to_string(database.epoch()), OrDash(database.flushed_lsa()),
-                  OrDash(database.applied_lsa()), database.role() == "primary" ? "-" : LagText(database),
+                  OrDash(database.applied_lsa()),
+                  database.role() == "primary" ? CaptureLagText(database) : LagText(database),
                   database.healthy() ? "ok" : "PROBLEM"});
   for (const v1::FollowerStatus& follower : database.followers()) {
     const char* state = !follower.connected() ? "disconnected" : follower.in_sync() ? "in sync" : "connected";
+    const bool in_order =
+        (follower.connected() || follower.role() == "consumer") && follower.problem().empty();
     rows.push_back({"  -> " + follower.node(), follower.role(), state, "", OrDash(follower.flushed_lsa()),
-                    OrDash(follower.applied_lsa()), LagText(follower),
-                    follower.connected() && follower.problem().empty() ? "ok" : "PROBLEM"});
+                    OrDash(follower.applied_lsa()), LagText(follower), in_order ? "ok" : "PROBLEM"});
   }
 }
 
@@ -80,7 +86,8 @@ std::vector<std::string> Remarks(const v1::DatabaseStatus& database, bool detail
   const v1::TableApplyStatus& apply = database.table_apply();
   for (const auto* texts : {&apply.withheld(), &apply.left_behind(), &apply.left_out()})
     remarks.insert(remarks.end(), texts->begin(), texts->end());
-  if (database.has_election()) AddElectionRemarks(database.election(), detailed, remarks);
+  if (database.has_election() && database.epoch() != 0)
+    AddElectionRemarks(database.election(), detailed, remarks);
   if (!detailed) return remarks;
 
   if (database.has_table_apply()) {
@@ -91,6 +98,16 @@ std::vector<std::string> Remarks(const v1::DatabaseStatus& database, bool detail
                     apply.commits(), apply.failures()));
   }
 
+  if (!database.commit_lag().empty()) {
+    const v1::CommitLag& lag =
+        database.commit_lag(database.role() == "primary" ? 0 : database.commit_lag_size() - 1);
+    if (lag.recent_commits() > 0) {
+      remarks.push_back(
+          fmt::format("in the last minute, a commit took {} to be {} here, and 99% took at most {}",
+                      SecondsText(lag.median_seconds()), lag.stage() == "total" ? "shown" : "captured",
+                      SecondsText(lag.p99_seconds())));
+    }
+  }
   if (!database.upstream().empty()) {
     remarks.push_back(fmt::format(
         "follows {}{}", database.upstream(),

@@ -9,7 +9,7 @@
 
 #include <malloc.h>
 #include "daemon/application/application.h"
-#include "daemon/monitoring/http_server.h"
+#include "daemon/monitoring/pages.h"
 #include "daemon/supervisor/first_start.h"
 #include "daemon/supervisor/node.h"
 #include "shared/base/version.h"
@@ -45,7 +45,8 @@ class Daemon {
         reconfigurable_(reconfigurable),
         keys_(options_.keys, std::ranges::any_of(options.databases, StartsNewPrimary)),
         node_(options_, keys_),
-        http_(options_.http.empty() ? nullptr : std::make_unique<HttpServer>(options_.http, node_)),
+        http_(options_.http.empty() ? nullptr
+                                    : std::make_unique<HttpListener>(options_.http, MonitoringPages(node_))),
         application_(
             options_.application, node_.context().name, [this](int status) { RequestExit(status); },
             [this](const std::string& name) { return node_.RefusesWrites(name); }) {
@@ -159,7 +160,7 @@ class Daemon {
   std::map<std::string, DatabaseOptions> served_;
   NodeKeys keys_;
   Node node_;
-  std::unique_ptr<HttpServer> http_;
+  std::unique_ptr<HttpListener> http_;
   Application application_;
 };
 

@@ -4,12 +4,13 @@
 
 #include <latch>
 
-#include "daemon/supervisor/status_text.h"
 #include "daemon/supervisor/supervisor.h"
 #include "redoubt/v1/admin.pb.h"
 #include "redoubt/v1/election.pb.h"
 #include "replica/tables/table_replica_node.h"
+#include "shared/base/poll.h"
 #include "shared/base/version.h"
+#include "shared/rpc/message_text.h"
 
 namespace redoubt {
 namespace {
@@ -39,7 +40,8 @@ class Node::PeerChannel : public Channel {
 
 Node::Node(const NodeOptions& options, const NodeKeys& keys)
     : keys_(keys),
-      server_(Server::Listen(options.listen, keys_.keyring(), std::bind_front(&Node::Route, this))) {
+      server_(Server::Listen(options.listen, keys_.keyring(), std::bind_front(&Node::Route, this))),
+      sampler_([this] { TakeSamples(); }, [](const Error& error) { Say(Level::kError, {}, error.what()); }) {
   HostAndPort address = HostAndPort::Parse(options.listen);
   address.port = server_->port();
   if (address.wildcard()) address.host = HostName();
@@ -48,6 +50,7 @@ Node::Node(const NodeOptions& options, const NodeKeys& keys)
                   : address.port == kDefaultPort ? HostName()
                                                  : fmt::format("{}:{}", HostName(), address.port);
   context_.connect = std::bind_front(&Node::Connect, this);
+  sampler_.WakeAfter(UntilNextSecond());
 }
 
 Node::~Node() = default;
@@ -140,22 +143,47 @@ v1::NodeStatus Node::Status(const v1::StatusRequest& request) const {
   status.set_address(context_.address);
   status.set_version(kVersion);
   status.set_certificate_expires(keys_.keyring()->Get()->validity.ExpiryText());
-  const std::string key_problem = keys_.Problem();
-  for (const auto& [name, database] : chosen) {
+  for (const auto& database : chosen) {
     v1::DatabaseStatus& described = *status.add_databases();
-    described.set_name(name);
-    database->Describe(described);
-    if (!key_problem.empty()) {
-      described.set_problem(described.problem().empty() ? key_problem
-                                                        : key_problem + "; also, " + described.problem());
-      described.set_healthy(false);
-    }
+    Describe(database, request.brief(), described);
     auto& events = *described.mutable_events();
     const int surplus = events.size() - kEventsInAll / static_cast<int>(chosen.size());
     if (surplus > 0) events.DeleteSubrange(0, surplus);
   }
-  Normalize(status);
+  MendText(status);
   return status;
+}
+
+void Node::Describe(const Databases::value_type& database, bool brief, v1::DatabaseStatus& status) const {
+  status.set_name(database.first);
+  database.second->Describe(brief, status);
+  if (const std::string problem = keys_.Problem(); !problem.empty()) {
+    status.set_problem(status.problem().empty() ? problem : problem + "; also, " + status.problem());
+    status.set_healthy(false);
+  }
+  // Readers of the JSON find these whatever the role.
+  status.mutable_lag();
+  status.mutable_storage();
+}
+
+std::shared_ptr<ServedDatabase> Node::Database(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  CheckOpen();
+  return Find(name, false).second;
+}
+
+// A database's own turns may be held up by long work, which is just when its samples matter.
+void Node::TakeSamples() {
+  std::unique_lock lock(mutex_);
+  const Databases databases = open_ ? databases_ : Databases();
+  lock.unlock();
+  v1::DatabaseStatus status;
+  for (const auto& database : databases) {
+    status.Clear();
+    Describe(database, true, status);
+    database.second->journal().Observe(status);
+  }
+  sampler_.WakeAfter(UntilNextSecond());
 }
 
 Router<> Node::Routes() {

@@ -31,11 +31,15 @@ class Node {
 
   // Throws Fault::kUsage for a database that is not served.
   v1::NodeStatus Status(const v1::StatusRequest& request) const;
+  // Likewise. An empty name means the only one.
+  std::shared_ptr<ServedDatabase> Database(const std::string& name) const;
 
  private:
   class PeerChannel;
   using Databases = std::map<std::string, std::shared_ptr<ServedDatabase>>;
 
+  void Describe(const Databases::value_type& database, bool brief, v1::DatabaseStatus& status) const;
+  void TakeSamples();
   Router<> Routes();
   void Route(const std::string& path, const std::shared_ptr<Call>& call);
   std::shared_ptr<Channel> Connect(const std::string& address);
@@ -54,6 +58,7 @@ class Node {
   Databases databases_;
   std::map<std::string, std::shared_ptr<Channel>> channels_;
   std::unique_ptr<Server> server_;
+  Task sampler_;
 };
 
 }  // namespace redoubt

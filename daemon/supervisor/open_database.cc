@@ -13,6 +13,7 @@ OpenDatabase::OpenDatabase(const DatabaseOptions& options, const NodeContext& no
       news_(std::move(news)),
       disk_(options.data_dir, WalPath(options.path)),
       store_(disk_, options.data_dir, SegmentBytesFor(options, disk_.Measure())),
+      binding_(journal, disk_, options.data_dir),
       suspicions_(options.verify_every),
       neighbours_(node, options.name, options.follow, store_,
                   {news_, wake_, [this](const Error&) { suspicions_.Raise(); }}),

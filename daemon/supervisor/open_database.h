@@ -3,6 +3,7 @@
 #include "applier/serving/change_service.h"
 #include "applier/serving/local_audit.h"
 #include "daemon/config/options.h"
+#include "shared/role/describe.h"
 #include "shared/role/role.h"
 
 namespace redoubt {
@@ -28,7 +29,7 @@ class OpenDatabase {
   RoleContext ContextForRole(std::shared_ptr<Cancellation> cancellation, ErrorHandler fail);
 
   // The parts of a status that are the same in every role: the log, members, followers and storage.
-  void Describe(const Peer& self, v1::DatabaseStatus& status);
+  void Describe(const Peer& self, bool brief, v1::DatabaseStatus& status);
 
  private:
   void DescribeFollowers(const Peer& self, v1::DatabaseStatus& status);
@@ -39,6 +40,8 @@ class OpenDatabase {
   const Instant started_ = Now();
   SparingDisk disk_;
   Store store_;
+  const Journal::Binding binding_;
+  const CommitAges commit_ages_{store_};
   Suspicions suspicions_;
   Neighbours neighbours_;
   ChangeService changes_;

@@ -1,28 +1,13 @@
 // The parts of a status that are the same in every role.
-#include <filesystem>
-
 #include "daemon/supervisor/open_database.h"
 #include "redoubt/v1/admin.pb.h"
-#include "shared/role/describe.h"
 
 namespace redoubt {
 namespace {
 
-double FileBytes(const Path& path) {
-  std::error_code missing;
-  const std::uintmax_t bytes = std::filesystem::file_size(path, missing);
-  return missing ? 0 : static_cast<double>(bytes);
-}
-
-void DescribeStorage(const Store& store, const Path& database, const LogState& state,
-                     v1::StorageStatus& storage) {
+void DescribeWindow(const Store& store, const LogState& state, v1::StorageStatus& storage) {
   const DataFolder& folder = store.folder();
-  storage.set_database_bytes(FileBytes(database));
-  storage.set_wal_bytes(FileBytes(WalPath(database)));
-  std::error_code unknown;
-  const std::uintmax_t free = std::filesystem::space(folder.path, unknown).available;
-  storage.set_free_bytes(unknown ? 0 : static_cast<double>(free));
-
+  storage.set_window_shortened(store.ages().shortening().cause != Shortening::kNone);
   const std::vector<Lsa> segments = folder.log().Segments();
   if (segments.empty()) return;
   storage.set_archives(segments.size() - 1);
@@ -41,8 +26,8 @@ void DescribeStorage(const Store& store, const Path& database, const LogState& s
   }
 }
 
-void DescribeFollower(const Store& store, WallTime now, const LogState& state, const Follower& follower,
-                      const char* role, v1::DatabaseStatus& status) {
+void DescribeFollower(const CommitAges& ages, const Freshness& own, const LogState& state,
+                      const Follower& follower, const char* role, v1::DatabaseStatus& status) {
   v1::FollowerStatus& described = *status.add_followers();
   described.set_node(follower.name);
   described.set_role(role);
@@ -53,39 +38,56 @@ void DescribeFollower(const Store& store, WallTime now, const LogState& state, c
   const Lsa applied = follower.applied == Lsa() ? follower.flushed : follower.applied;
   described.set_flushed_lsa(ToString(state.lineage->Position(follower.flushed)));
   if (follower.applied != Lsa()) described.set_applied_lsa(ToString(state.lineage->Position(applied)));
-  DescribeLag({.unshipped_since = WaitingSince(store, state, follower.flushed, now),
-               .unapplied_since =
-                   applied == follower.flushed ? std::nullopt : WaitingSince(store, state, applied, now),
+  const WallTime now = WallNow() + own.clock_offset;
+  // It lacks what this node lacks. A consumer that has left with every commit is not behind.
+  const bool is_missed = !follower.connected() && std::string_view(role) != "consumer";
+  const Duration unshipped = std::max({ages.After(state, follower.flushed, now), own.arrears.behind,
+                                       is_missed ? Now() - follower.heard : 0us});
+  DescribeLag({.uncaptured = own.arrears.uncaptured,
+               .unshipped = unshipped,
+               .unapplied = ages.After(state, applied, now),
                .unshipped_bytes = BytesBetween(follower.flushed, state.end.lsa),
-               .unapplied_bytes = BytesBetween(applied, follower.flushed),
-               .silence = follower.connected() ? Duration() : Now() - follower.heard},
-              now, described);
+               .unapplied_bytes = BytesBetween(applied, follower.flushed)},
+              described);
+}
+
+// Until a member connects, its hold keeps the whole log. But one that was a primary wrote its own epoch.
+Lsa LeastThatItHas(const Lineage& lineage, const std::string& name, Lsa hold) {
+  for (std::size_t next = 1; next < lineage.epochs.size(); ++next) {
+    if (lineage.epochs[next - 1].primary == name) hold = std::max(hold, lineage.epochs[next].start);
+  }
+  return hold;
 }
 
 }  // namespace
 
 void OpenDatabase::DescribeFollowers(const Peer& self, v1::DatabaseStatus& status) {
   status.set_decode_seconds(Seconds(changes_.cache().decode_time()));
+  // No standby can have missed this node before its epoch began.
+  const Instant epoch_seen = Now() - store_.ages().Of({self.lineage().current().start.byte + 1});
   std::map<std::string, Follower> all;  // By the name of its hold.
   for (const auto& [name, lsa] : store_.control().holds) {
     const Member* const member = self.lineage().membership.Find(name);
-    all[name] = {
-        .name = name, .address = member != nullptr ? member->address : "", .heard = started_, .flushed = lsa};
+    all[name] = {.name = name,
+                 .address = member != nullptr ? member->address : "",
+                 .heard = std::max(started_, epoch_seen),
+                 .flushed = LeastThatItHas(self.lineage(), name, lsa)};
   }
   for (const Follower& follower : neighbours_.followers().List()) all[follower.name] = follower;
   for (const Follower& reader : changes_.List()) all[reader.name] = reader;
+  const Freshness freshness = all.empty() ? Freshness() : neighbours_.freshness();
   for (auto& [hold, follower] : all) {
     const HoldOwner owner = OwnerOfHold(hold);
     follower.name = owner.name;
     if (owner.role != nullptr)
-      DescribeFollower(store_, WallNow() + neighbours_.freshness().clock_offset, self.log, follower,
-                       owner.role, status);
+      DescribeFollower(commit_ages_, freshness, self.log, follower, owner.role, status);
   }
 }
 
-void OpenDatabase::Describe(const Peer& self, v1::DatabaseStatus& status) {
+void OpenDatabase::Describe(const Peer& self, bool brief, v1::DatabaseStatus& status) {
   const Lineage& lineage = self.lineage();
   status.set_epoch(lineage.current().number);
+  status.set_primary(lineage.current().primary);
   status.set_sync(lineage.membership.sync);
   status.set_shipped_bytes(neighbours_.followers().shipped_bytes());
   for (const Member& member : lineage.membership.members) {
@@ -98,7 +100,8 @@ void OpenDatabase::Describe(const Peer& self, v1::DatabaseStatus& status) {
   for (const std::string& name : store_.fs().List(diverged)) {
     if (!name.ends_with(PendingFile::kSuffix)) status.add_diverged(diverged / name);
   }
-  DescribeStorage(store_, options_.path, self.log, *status.mutable_storage());
+  DescribeDisk(options_.path, options_.data_dir, brief, *status.mutable_storage());
+  if (!brief) DescribeWindow(store_, self.log, *status.mutable_storage());
   if (!self.has_log()) return;
   status.set_flushed_lsa(ToString(self.log.position()));
   DescribeFollowers(self, status);

@@ -36,7 +36,9 @@ class Supervisor : public ServedDatabase {
 
   // supervisor_calls.cc: answering peers and commands.
   std::string OwnProblem() const override;
-  void DescribeOwn(v1::DatabaseStatus& status) override;
+  void DescribeOwn(bool brief, v1::DatabaseStatus& status) override;
+  Outcome<EpochLsa> Head(Duration patience) override;
+  std::string ObstacleToShowing(EpochLsa target) override;
   void Dispatch(const AdmittedCall& admitted) override;
   std::string NotReady() const;
   std::shared_ptr<Role> RequireRole() const;

@@ -20,17 +20,35 @@ std::string Supervisor::OwnProblem() const {
   return problem.empty() ? lesser_problem : problem;
 }
 
-void Supervisor::DescribeOwn(v1::DatabaseStatus& status) {
+void Supervisor::DescribeOwn(bool brief, v1::DatabaseStatus& status) {
   const auto open = open_.Get();
   if (!open) return;
   const Peer self = open->neighbours().Self();
   if (has_run_) status.set_role(self.is_primary ? "primary" : "standby");
   if (has_run_) status.set_state(self.is_primary ? "active" : "standby");
-  // Whatever keeps a standby from running also keeps it out of contact.
-  if (!self.is_primary) status.set_lag_seconds(Seconds(open->neighbours().freshness().silence + kFreshFor));
-  open->Describe(self, status);
-  if (const auto role = role_.Get()) role->Describe(status);
+  open->Describe(self, brief, status);
+  if (const auto role = role_.Get()) {
+    role->Describe(status);
+  } else {
+    // It neither follows nor captures, so it may lack whatever was committed since it last did.
+    const Duration unknown = open->neighbours().freshness().silence + kFreshFor;
+    DescribeLag({.uncaptured = self.is_primary ? unknown : 0us, .unshipped = unknown}, status);
+    status.set_lag_at_most_seconds(status.lag_seconds());
+  }
   coordinator_.Describe(options_.name, status);
+}
+
+Outcome<EpochLsa> Supervisor::Head(Duration patience) {
+  const std::shared_ptr<Role> role = role_.Get();
+  return role ? role->Head(0, patience) : Outcome<EpochLsa>{.obstacle = NotReady()};
+}
+
+std::string Supervisor::ObstacleToShowing(EpochLsa target) {
+  const std::shared_ptr<OpenDatabase> open = open_.Get();
+  const std::shared_ptr<Role> role = role_.Get();
+  if (!open || !role) return NotReady();
+  const std::string own = redoubt::ObstacleToShowing(open->store(), *role, target);
+  return own.empty() && open->audit() != nullptr ? open->audit()->ObstacleToHaving(target) : own;
 }
 
 std::string Supervisor::NotReady() const { return fmt::format("{} is not ready: {}", node_.name, Problem()); }
@@ -80,7 +98,7 @@ void Supervisor::RoutePeers(Router<OpenDatabase>& router) {
   router.Answer(method::kHead, [this](OpenDatabase& open, const v1::HeadRequest& request) {
     if (request.database_id() != open.store().control().database_id || request.hops() > kMembersMax)
       throw Error(Fault::kUnreachable, fmt::format("{} leads to no primary of this database", node_.name));
-    const Outcome<EpochLsa> head = RequireRole()->Head(request.hops() + 1);
+    const Outcome<EpochLsa> head = RequireRole()->Head(request.hops() + 1, kSilenceMax);
     if (!head.value) throw Error(Fault::kUnreachable, head.obstacle);
     v1::HeadReply reply;
     reply.set_epoch(head.value->epoch);
@@ -90,18 +108,6 @@ void Supervisor::RoutePeers(Router<OpenDatabase>& router) {
 }
 
 void Supervisor::RouteCommands(Router<OpenDatabase>& router) {
-  router.Run(method::kWait, [this](OpenDatabase& open, const v1::WaitRequest& request, Call& call) {
-    const auto head = [&] {
-      const std::shared_ptr<Role> role = role_.Get();
-      return role ? role->Head(0) : Outcome<EpochLsa>{.obstacle = NotReady()};
-    };
-    const auto obstacle = [&](EpochLsa target) {
-      const std::shared_ptr<Role> role = role_.Get();
-      const std::string own = role ? ObstacleToShowing(open.store(), *role, target) : NotReady();
-      return own.empty() && open.audit() != nullptr ? open.audit()->ObstacleToHaving(target) : own;
-    };
-    ServeWait(request, call, {head, obstacle});
-  });
   router.Run(method::kVerify, [this](OpenDatabase& open, const v1::VerifyRequest&, Call& call) {
     const std::shared_ptr<Role> role = RequireRole();
     ServeVerify(open.ContextForRole(cancellation_.Get(), [this](const Error& error) { Fail(error); }).upkeep,

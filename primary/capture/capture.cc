@@ -22,11 +22,12 @@ constexpr Duration kShortTransaction = 2ms, kLongTransactionPollMax = 10ms;
 }  // namespace
 
 Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_ptr<CommitLogger> logger,
-                 const FileTrust& trust, ErrorHandler on_error)
+                 const FileTrust& trust, LagMeter& lags, ErrorHandler on_error)
     : database_(database),
       log_(std::move(log)),
       trust_(trust),
       on_error_(std::move(on_error)),
+      sightings_(database.index(), lags),
       logger_(std::move(logger)),
       repose_(database, *log_, trust),
       flusher_(
@@ -67,12 +68,15 @@ void Capture::SetFence(WalPublisher& publisher, bool fenced) {
 
 void Capture::Start(WalTail tail) {
   tail_.emplace(std::move(tail));
+  logger_->TimeBy(sightings_);
   last_beat_ = last_commit_time_ = Now();
   repose_.Tend(*tail_, false);
   task_.Wake();
 }
 
-void Capture::FlushLog() { log_->Flush(&database_.wal()); }
+void Capture::FlushLog() {
+  log_->Flush(&database_.wal(), [this](Lsa end) { sightings_.NoteShippable(end); });
+}
 
 // A failure may leave half a transaction behind, so the first one is final, whoever meets it.
 void Capture::Guarded(const Callback& work) {
@@ -104,6 +108,7 @@ bool Capture::CaptureSlice() { return CaptureUpTo(observer_ != nullptr ? UINT64_
 
 bool Capture::CaptureUpTo(std::uint64_t enough_bytes) {
   if (observer_ != nullptr) observer_->BeforeCapture();
+  sightings_.BeginPass();
   const WalIndexHeader header = database_.ReadHeader();
   if (header.last_frame != tail_->position().frame || Now() >= next_file_check_) CheckIfTouched();
   const std::uint64_t commits = tail_->Advance(
@@ -115,7 +120,9 @@ bool Capture::CaptureUpTo(std::uint64_t enough_bytes) {
     last_commit_time_ = Now();
   }
   if (observer_ != nullptr) observer_->AfterCapture(logger_->last_commit().lsa, commits);
-  return tail_->position().frame == header.last_frame;
+  const bool whole = tail_->position().frame == header.last_frame;
+  sightings_.EndPass(tail_->position(), whole);
+  return whole;
 }
 
 // A commit that was made on top of other content must not be logged, whichever pages it changed.

@@ -25,7 +25,7 @@ class CaptureObserver {
 class Capture : public LiveDatabase {
  public:
   Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_ptr<CommitLogger> logger,
-          const FileTrust& trust, ErrorHandler on_error);
+          const FileTrust& trust, LagMeter& lags, ErrorHandler on_error);
   ~Capture() override;
 
   // The log's last commit must be the database at `tail`, which has its checksums.
@@ -47,6 +47,9 @@ class Capture : public LiveDatabase {
   void SetFence(WalPublisher& publisher, bool fenced);
 
   std::uint64_t logged_commits() const { return logger_->commits(); }
+  Lsa logged_to() const { return logger_->logged_to(); }
+  // The age of the oldest commit that followers cannot have yet.
+  Duration Backlog() { return sightings_.Backlog(); }
   // Ends all capture, and gives the place of the last commit logged. The database file still stays as it is.
   WalTail* Halt();
 
@@ -77,6 +80,8 @@ class Capture : public LiveDatabase {
   std::atomic<std::uint64_t> commits_ = 0;
   std::atomic<int> callers_waiting_ = 0;
   std::atomic<bool> halting_ = false;
+
+  Sightings sightings_;
 
   std::mutex mutex_;
   std::unique_ptr<CommitLogger> logger_;

@@ -19,7 +19,12 @@ CommitLogger::CommitLogger(Log& log, std::string node, std::string address)
   last_ = state.commit;
 }
 
-WallTime CommitLogger::NextTime() { return time_ = NextLogTime(time_, WallNow()); }
+WallTime CommitLogger::NextTime(const WalPosition* end) {
+  const WallTime clock = sightings_ == nullptr ? WallNow()
+                         : end != nullptr      ? sightings_->TimeOf(*end)
+                                               : sightings_->TimeOfGap();
+  return time_ = NextLogTime(time_, clock);
+}
 
 void CommitLogger::LogTransaction(Transition& transition, CommitKind kind, const Progress& progress) {
   const std::uint32_t page_size = transition.after.page_size();
@@ -34,24 +39,25 @@ void CommitLogger::LogTransaction(Transition& transition, CommitKind kind, const
     changed = true;
     checksum ^= PutPageChange(payload, page, *before, *after);
     if (payload.size() < kPageRecordBytes) continue;
-    log_.Append(RecordType::kPageChange, payload);
+    logged_to_ = log_.Append(RecordType::kPageChange, payload);
     payload.clear();
     if (progress) progress("logging changed pages", at * page_size, transition.pages.size() * page_size);
   }
   if (!changed) return;
   if (!payload.empty()) log_.Append(RecordType::kPageChange, payload);
-  LogCommit(kind, page_size, transition.end, checksum);
+  LogCommit(kind, page_size, transition.end, checksum, NextTime(&transition.end));
+  if (sightings_ != nullptr) sightings_->NoteLogged(last_.lsa);
 }
 
 void CommitLogger::LogRebase(std::uint32_t page_size, const WalPosition& position, std::uint64_t checksum) {
-  LogCommit(CommitKind::kRebased, page_size, position, checksum);
+  LogCommit(CommitKind::kRebased, page_size, position, checksum, NextTime());
 }
 
 void CommitLogger::LogCommit(CommitKind kind, std::uint32_t page_size, const WalPosition& position,
-                             std::uint64_t checksum) {
+                             std::uint64_t checksum, WallTime time) {
   Commit commit{.epoch = epoch_,
                 .kind = kind,
-                .time = NextTime(),
+                .time = time,
                 .page_size = page_size,
                 .page_count = position.page_count,
                 .checksum = checksum,
@@ -72,7 +78,7 @@ void CommitLogger::SealSegment() {
   log_.Seal();
   LogCommit(CommitKind::kCaptured, last_.page_size,
             {.salts = last_.wal_salts, .frame = last_.wal_frame, .page_count = last_.page_count},
-            last_.checksum);
+            last_.checksum, NextTime());
 }
 
 void CommitLogger::OpenEpoch(std::uint32_t number, std::uint64_t id) {

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "primary/capture/wal_tail.h"
+#include "primary/capture/sightings.h"
 #include "shared/base/progress.h"
 #include "shared/log/log.h"
 
@@ -12,6 +12,9 @@ namespace redoubt {
 class CommitLogger {
  public:
   CommitLogger(Log& log, std::string node, std::string address);
+
+  // From now on, records have the times that these tell, and not that of their logging.
+  void TimeBy(Sightings& sightings) { sightings_ = &sightings; }
 
   // Logs nothing if no byte changed.
   void LogTransaction(Transition& transition, CommitKind kind, const Progress& progress = {});
@@ -29,11 +32,13 @@ class CommitLogger {
 
   // Thread-safe.
   std::uint64_t commits() const { return commits_; }
+  Lsa logged_to() const { return logged_to_; }  // It also moves inside a transaction.
 
  private:
-  WallTime NextTime();
+  // For a captured commit, `end` is its place in the -wal.
+  WallTime NextTime(const WalPosition* end = nullptr);
   void LogCommit(CommitKind kind, std::uint32_t page_size, const WalPosition& position,
-                 std::uint64_t checksum);
+                 std::uint64_t checksum, WallTime time);
 
   Log& log_;
   const std::string node_, address_;
@@ -41,7 +46,9 @@ class CommitLogger {
   std::uint64_t epoch_id_;
   WallTime time_;
   Commit last_;
+  Sightings* sightings_ = nullptr;
   std::atomic<std::uint64_t> commits_ = 0;
+  std::atomic<Lsa> logged_to_{};
 };
 
 }  // namespace redoubt

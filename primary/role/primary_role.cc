@@ -10,12 +10,14 @@
 #include "shared/base/crash_point.h"
 #include "shared/base/logging.h"
 #include "shared/base/poll.h"
+#include "shared/role/describe.h"
 #include "shared/sqlite/wal_publisher.h"
 
 namespace redoubt {
 namespace {
 
 constexpr Duration kTransactionPatience = 30s, kShippingPatience = 3s, kUnguardedRemembered = 5min;
+constexpr Duration kBacklogTolerated = 15s;
 
 }  // namespace
 
@@ -27,7 +29,7 @@ PrimaryRole::PrimaryRole(const RoleContext& context, const PrimaryOptions& optio
       gatekeeper_(MakeAcknowledger(options), log_->flushed().lineage->current().id),
       capture_(database_, log_,
                std::make_unique<CommitLogger>(*log_, neighbours_.node().name, neighbours_.node().address),
-               work_.trust(), context.upkeep.fail) {
+               work_.trust(), work_.journal.lags(), context.upkeep.fail) {
   capture_.Start(RecoverPrimary(work_, neighbours_, file_, capture_));
   const bool fenced = capture_.IsFenced();
   if (!fenced) capture_.Observe(gatekeeper_.acknowledger());
@@ -38,6 +40,10 @@ PrimaryRole::PrimaryRole(const RoleContext& context, const PrimaryOptions& optio
       [this] {
         if (Leads()) capture_.Write([](CommitLogger& logger) { logger.SealSegment(); });
       });
+  arrears_ = neighbours_.TellArrearsBy([this] {
+    const Duration backlog = capture_.Backlog();
+    return Arrears{backlog, backlog};
+  });
 }
 
 // Without --sync, it switches the guard off.
@@ -52,6 +58,7 @@ std::unique_ptr<Acknowledger> PrimaryRole::MakeAcknowledger(const PrimaryOptions
 }
 
 HeldFile PrimaryRole::End() {
+  arrears_.reset();
   upkeep_.reset();
   if (WalTail* const tail = capture_.Halt()) file_.held().checksums = tail->TakeChecksums();
   return file_.Release();
@@ -151,12 +158,18 @@ Ending PrimaryRole::Retire(const std::function<void(CommitLogger&)>& last_record
 void PrimaryRole::Watch() {
   const std::string reader = work_.journal.NoteLongReader(long_reader_.Look(database_));
   std::string concern = SecondNameProblem(database_.file());
-  const Lsa flushed = log_->flushed().end.lsa;
-  if (std::exchange(last_flush_, flushed) != flushed) commits_at_last_flush_ = capture_.logged_commits();
-  if (commits_stall_.Stalled(flushed, capture_.logged_commits() != commits_at_last_flush_, 15s) ||
-      beats_stall_.Stalled(flushed, true, 90s)) {
+  const Lsa moved_to = std::max(log_->flushed().end.lsa, capture_.logged_to());
+  const Duration backlog = capture_.Backlog();
+  if (commits_stall_.Stalled(moved_to, backlog > Duration(), kBacklogTolerated) ||
+      beats_stall_.Stalled(moved_to, true, 90s)) {
     concern = fmt::format("the log has stopped growing; check the disks under {} and {}",
                           work_.options.path.native(), work_.options.data_dir.native());
+  } else if (backlog > kBacklogTolerated) {
+    concern = fmt::format(
+        "capture is {:.0f} s behind the application, so its latest commits are on this node alone; it "
+        "catches "
+        "up once the application writes less",
+        Seconds(backlog));
   }
   concern_.Exchange(concern.empty() ? reader : concern);
 }
@@ -201,7 +214,7 @@ void PrimaryRole::Show(DatabaseView& view) const {
   view.writer = writer_.Get();
 }
 
-Outcome<EpochLsa> PrimaryRole::Head(std::uint32_t /*hops*/) {
+Outcome<EpochLsa> PrimaryRole::Head(std::uint32_t /*hops*/, Duration /*patience*/) {
   const Claim claim = gatekeeper_.claim();
   if (claim.contested) return {.obstacle = "another node's data may be the right one; see `redoubt status`"};
   if (!claim.has_asked_around) return {.obstacle = "the primary is still calling its standbys"};
@@ -218,13 +231,14 @@ std::string PrimaryRole::Problem() const {
   if (acknowledger == nullptr || Now() >= acknowledger->last_unguarded_commit() + kUnguardedRemembered)
     return {};
   return "in the last 5 minutes a connection without the guard has committed, which --sync does not cover; "
-         "run "
-         "every writer under --exec or `redoubt run`, or load the guard into it";
+         "run every writer under --exec or `redoubt run`, or load the guard into it";
 }
 
 void PrimaryRole::Describe(v1::DatabaseStatus& status) const {
   const Acknowledger* const acknowledger = gatekeeper_.acknowledger();
   status.set_writable(Leads());
+  DescribeLag({.uncaptured = neighbours_.freshness().arrears.uncaptured}, status);
+  status.set_lag_at_most_seconds(status.lag_seconds());
   status.set_applied_lsa(status.flushed_lsa());
   status.set_min_unapplied_lsa(status.flushed_lsa());
   status.set_commits(capture_.logged_commits());

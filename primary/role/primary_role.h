@@ -30,7 +30,7 @@ class PrimaryRole : public Role {
   std::string Problem() const override;
   void Describe(v1::DatabaseStatus& status) const override;
   LiveDatabase* database() override { return &capture_; }
-  Outcome<EpochLsa> Head(std::uint32_t hops) override;
+  Outcome<EpochLsa> Head(std::uint32_t hops, Duration patience) override;
   Lsa Applied() const override { return log_->flushed().end.lsa; }
   std::string MissingFile() const override { return database_.MissingFile(); }
 
@@ -60,9 +60,8 @@ class PrimaryRole : public Role {
   Guarded<std::optional<int>> writer_;
   LongReaderWatch long_reader_;
   StallWatch commits_stall_, beats_stall_;
-  std::uint64_t commits_at_last_flush_ = 0;
-  Lsa last_flush_;
   Guarded<std::string> concern_;
+  std::unique_ptr<Neighbours::ArrearsSource> arrears_;
 };
 
 // Commits that are made through another hard link go to another -wal. Empty if there is no such link.

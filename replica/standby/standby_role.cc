@@ -8,7 +8,6 @@
 #include "shared/base/crash_point.h"
 #include "shared/base/outcome.h"
 #include "shared/base/poll.h"
-#include "shared/role/describe.h"
 #include "shared/upkeep/inspection.h"
 
 namespace redoubt {
@@ -30,9 +29,14 @@ StandbyRole::StandbyRole(const RoleContext& context, const StandbyOptions& optio
   log_ = work_.store.log();
   reseed_ = start.reseed;
   if (start.shown) StartApplying(*start.shown);
+  arrears_ = neighbours_.TellArrearsBy([this] {
+    const Currency::Missing missing = Unreceived(upstream_.state());
+    return Arrears{missing.likely, missing.uncaptured};
+  });
 }
 
 HeldFile StandbyRole::End() {
+  arrears_.reset();
   upstream_.Drop();
   upkeep_.reset();
   if (applier_) {
@@ -48,13 +52,16 @@ void StandbyRole::StartApplying(const Commit& shown) {
     redo_error_.Exchange(error);
     context_.wake();
   };
+  const auto on_shown = [this](std::span<const TimedCommit> commits) {
+    work_.journal.lags().NoteShown(commits, WallNow() + clock_offset_.load());
+  };
   // With these at hand, a promotion need not read the database.
   if (!AreChecksumsOf(shown, held_.checksums))
     held_.checksums = work_.store.folder().ChecksumsAt(shown, work_.progress());
   applier_ = std::make_unique<Applier>(log_, *publisher_, shown,
                                        ApplierOptions{work_.options.redo_workers, options_.delay, on_error,
                                                       std::bind_front(&Ages::Of, &work_.store.ages()),
-                                                      redo_failures_.read_to, &held_.checksums});
+                                                      redo_failures_.read_to, &held_.checksums, on_shown});
   applies_ = applier_->OnApply([this] { upstream_.Nudge(); });
   upkeep_.emplace(
       context_.upkeep, *applier_, log_, [this] { return applier_->state().commit; }, &held_.database->wal());
@@ -94,7 +101,7 @@ std::optional<Ending> StandbyRole::Tend(const Orders& orders, Duration& again) {
 
   const Upstream::State upstream = upstream_.state();
   if (upstream.connected) {
-    neighbours_.NoteFresh(upstream.news.heard + kFreshFor - upstream.silence * 2, upstream.news.clock_offset);
+    neighbours_.NoteFresh(upstream.news.heard + kFreshFor - upstream.silence * 2, upstream.clock_offset());
     if (redoubt::Leads(*upstream.peer, *state.lineage)) LetMembersGo(state);
   }
   TellGroup(state, upstream);
@@ -212,17 +219,19 @@ std::optional<Ending> StandbyRole::TurnTo(const Sighting& upstream) {
                     .seeded = applier_ != nullptr,
                     .applied = [this] { return Applied(); },
                     .flushed =
-                        [this, lineage = state.lineage](Lsa upstream_end, bool in_a_hurry) mutable {
+                        [this, lineage = state.lineage](const UpstreamNews& news, bool in_a_hurry) mutable {
+                          clock_offset_ = news.currency.clock_offset();
                           const auto now = log_->flushed().lineage;
                           const bool changed = std::exchange(lineage, now) != now;
                           if (changed) context_.news();
                           if (changed || !applier_) context_.wake();
                           if (!applier_) return;
-                          applier_->Expect(upstream_end);
+                          applier_->Expect(news.end);
                           in_a_hurry ? applier_->ApplySoon() : applier_->ApplyHere();
                         },
                     .on_news = context_.wake,
-                    .ages = &work_.store.ages()});
+                    .ages = &work_.store.ages(),
+                    .lags = &work_.journal.lags()});
   return std::nullopt;
 }
 
@@ -344,11 +353,11 @@ bool StandbyRole::Finish() {
   return true;
 }
 
-Outcome<EpochLsa> StandbyRole::Head(std::uint32_t hops) {
+Outcome<EpochLsa> StandbyRole::Head(std::uint32_t hops, Duration patience) {
   const Upstream::State upstream = upstream_.state();
   if (!upstream.connected) return {.obstacle = Problem()};
   return AskForHead(*neighbours_.node().connect(upstream.address), work_.options.name,
-                    work_.store.control().database_id, hops);
+                    work_.store.control().database_id, hops, patience);
 }
 
 std::string StandbyRole::Problem() const {
@@ -358,27 +367,36 @@ std::string StandbyRole::Problem() const {
   return problem.empty() && !applier_ ? "this copy is being seeded; wait for it" : problem;
 }
 
+Currency::Missing StandbyRole::Unreceived(const Upstream::State& upstream) const {
+  const Store::Summary own = work_.store.Summarize();
+  const bool lacking = !upstream.connected || upstream.news.last_commit > own.log.end.lsa;
+  Currency::Missing missing = upstream.news.currency.Judge(lacking, Now());
+  // Until it hears from a source, only its log tells how current it is.
+  if (upstream.news.heard == Instant::min() && own.log.time != WallTime()) {
+    const WallTime now = WallNow();
+    missing.likely = now - TrueTime(work_.store, own.log.end.lsa, own.log.time, now);
+  }
+  missing.likely = std::max(missing.likely, upstream.silence);
+  missing.at_most = std::max(missing.at_most, missing.likely);
+  return missing;
+}
+
 void StandbyRole::Describe(v1::DatabaseStatus& status) const {
   const Upstream::State upstream = upstream_.state();
   status.set_upstream(upstream.address.empty() ? neighbours_.follow() : upstream.address);
   status.set_connected(upstream.connected);
   status.set_delay_seconds(Seconds(options_.delay));
-  status.set_lag_seconds(Seconds(upstream.silence));
-  if (!log_) return;
-
+  const Currency::Missing missing = Unreceived(upstream);
   const AppliedState applied = applier_ ? applier_->state() : AppliedState();
-  const LogState state = log_->flushed();
-  const WallTime now = WallNow() + upstream.news.clock_offset;
-  // The first commit that has not arrived was made after the last record that has.
-  const bool unshipped = upstream.news.last_commit > state.end.lsa && state.time != WallTime();
-  const Backlog backlog{
-      .unshipped_since =
-          unshipped ? std::optional(TrueTime(work_.store, state.end.lsa, state.time, now)) : std::nullopt,
-      .unapplied_since = WaitingSince(work_.store, state, applied.commit.lsa, now),
-      .unshipped_bytes = BytesBetween(state.end.lsa, upstream.news.end),
-      .unapplied_bytes = applier_ ? BytesBetween(applied.position, state.end.lsa) : 0,
-      .silence = upstream.silence};
-  DescribeLag(backlog, now, status);
+  const LogState state = log_ ? log_->flushed() : LogState();
+  DescribeLag(
+      {.uncaptured = missing.uncaptured,
+       .unshipped = missing.likely,
+       .unapplied = commit_ages_.After(state, applied.commit.lsa, WallNow() + upstream.clock_offset()),
+       .unshipped_bytes = BytesBetween(state.end.lsa, upstream.news.end),
+       .unapplied_bytes = applier_ ? BytesBetween(applied.position, state.end.lsa) : 0},
+      status);
+  status.set_lag_at_most_seconds(std::max(status.lag_seconds(), Seconds(missing.at_most)));
   if (!applier_) return;
 
   status.set_applied_lsa(ToString(state.lineage->Position(applied.position)));

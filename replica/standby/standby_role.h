@@ -3,6 +3,7 @@
 #include "applier/redo/applier.h"
 #include "replica/standby/standby_recovery.h"
 #include "replica/standby/upstream.h"
+#include "shared/role/describe.h"
 #include "shared/role/role.h"
 #include "shared/upkeep/upkeep.h"
 
@@ -35,7 +36,7 @@ class StandbyRole : public Role {
   std::string Problem() const override;
   void Describe(v1::DatabaseStatus& status) const override;
   LiveDatabase* database() override { return applier_.get(); }
-  Outcome<EpochLsa> Head(std::uint32_t hops) override;
+  Outcome<EpochLsa> Head(std::uint32_t hops, Duration patience) override;
   Lsa Applied() const override { return applier_ ? applier_->state().position : Lsa(); }
   std::string MissingFile() const override { return applier_ ? held_.database->MissingFile() : ""; }
 
@@ -55,6 +56,7 @@ class StandbyRole : public Role {
   void TellGroup(const LogState& state, const Upstream::State& upstream);
   void LetMembersGo(const LogState& state);
   void WatchProgress(const LogState& state);
+  Currency::Missing Unreceived(const Upstream::State& upstream) const;
 
   const RoleContext context_;
   const Workspace& work_ = context_.upkeep.work;
@@ -63,6 +65,7 @@ class StandbyRole : public Role {
   RedoFailures& redo_failures_;
   HeldFile held_;
   std::shared_ptr<Log> log_;  // Null until the node is seeded.
+  std::atomic<Duration> clock_offset_{};
   std::optional<WalPublisher> publisher_;
   Guarded<std::optional<Error>> redo_error_;
   std::unique_ptr<Applier> applier_;  // Null until the database is installed.
@@ -80,6 +83,8 @@ class StandbyRole : public Role {
   Instant stream_damaged_since_ = Instant::max();
   StallWatch stall_;
   Guarded<std::string> concern_;
+  const CommitAges commit_ages_{work_.store};
+  std::unique_ptr<Neighbours::ArrearsSource> arrears_;
 };
 
 }  // namespace redoubt

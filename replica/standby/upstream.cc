@@ -124,6 +124,7 @@ void Upstream::ExplainAbsence(const Peer& self, const std::vector<std::string>& 
 }
 
 void Upstream::Follow(const Sighting& upstream, std::shared_ptr<Log> log, LogReceiver::Options options) {
+  options.currency = state().news.currency;
   auto receiver = std::make_unique<LogReceiver>(*neighbours_.node().connect(upstream.address), std::move(log),
                                                 std::move(options));
   link_.Update([&](Link& link) {
@@ -167,8 +168,8 @@ Upstream::State Upstream::state() const {
     const bool heard = state.news.heard != Instant::min();
     state.connected = heard && !link.receiver->error() && Now() - state.news.heard < kSilenceMax;
     if (!heard) state.news = link.last_news;
-    state.silence =
-        state.news.silence + (state.connected ? Duration() : Now() - std::max(state.news.heard, started_));
+    state.silence = state.news.currency.silence() +
+                    (state.connected ? Duration() : Now() - std::max(state.news.heard, started_));
     if (heard && !link.receiver->error()) link.problem.clear();
 
     if (!link.problem.empty()) {

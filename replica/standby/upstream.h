@@ -20,6 +20,8 @@ class Upstream {
     bool connected = false;
     Duration silence{};  // Since the last news that came from a primary.
     std::string problem;
+
+    Duration clock_offset() const { return news.currency.clock_offset(); }
   };
 
   // Unless `may_cascade`, it follows a standby only to find the primary.

@@ -26,6 +26,10 @@ class ChangeReceiver::Watcher final : public CommitSink {
       owner_.shared_.Exchange(owner_.state_);
     }
     owner_.unstored_ = true;
+    if (owner_.options_.lags != nullptr && commit.kind < CommitMark::kCopy) {
+      owner_.unshown_.push_back({commit.position.lsa, commit.time});
+      owner_.options_.lags->NoteArrival(commit.position.lsa, {}, owner_.arrived_);
+    }
     owner_.copied_ = owner_.copied_ || commit.kind >= CommitMark::kCopy;
     if (commit.kind == CommitMark::kRewound) {
       owner_.Warn(
@@ -76,7 +80,6 @@ ChangeReceiver::State ChangeReceiver::state() const {
     state.problem = fmt::format("{} has gone silent, or is preparing a copy", state.source);
   }
   if (!state.connected) state.silence += quiet;
-  if (!state.oldest_unapplied) state.oldest_unapplied = state.oldest_unsent;
   if (state.problem.empty() && state.silence > 1s) {
     state.problem =
         fmt::format("{} is not keeping up with the database; see its `redoubt status`", state.source);
@@ -179,6 +182,8 @@ void ChangeReceiver::Connect() {
   reader_ = {};
   read_to_ = {};
   unstored_ = copied_ = false;
+  unshown_.clear();
+  state_.currency.Reconnect();
 
   ChangeCursor& cursor = target_.cursor();
   filter_unchecked_ = cursor.database_id == 0 || cursor.filter != options_.filter;
@@ -211,6 +216,7 @@ void ChangeReceiver::Connect() {
 
   if (!stays_with_source_) state_.source = sources_.Next(options_.follow, cursor.members);
   stays_with_source_ = true;
+  request.set_clock(Now().time_since_epoch().count());
   call_ = options_.connect(state_.source)->Start(method::kReplicate, request);
   call_->OnEvent(task_.Waker());
 }
@@ -225,12 +231,16 @@ void ChangeReceiver::Receive(const v1::ReplicaBatch& batch) {
     target_.SetFileMode(batch.file_mode());
   }
   for (const std::string& note : batch.notes()) Warn(note);
-  state_.oldest_unsent =
-      batch.unsent_since() == 0 ? std::nullopt : std::optional(WallTime(Duration(batch.unsent_since())));
+  Currency& currency = state_.currency;
+  currency.NoteStamp(Currency::Stamp::Of(batch), Now(), WallNow());
+  state_.source_has_more = batch.unsent_since() != 0;
+  state_.source_has_more ? currency.NoteCompleteTo(WallTime(Duration(batch.unsent_since())), Now(), WallNow())
+                         : currency.NoteCaughtUp();
+  if (!batch.commits().empty()) currency.NoteCommitArrived(Now());
+  arrived_ = WallNow() + currency.clock_offset();
   state_.connected = true;
   state_.end = {batch.end()};
-  state_.silence = Duration(batch.silence());
-  state_.clock_offset = WallTime(Duration(batch.now())) - WallNow();
+  state_.silence = currency.silence();
   if (state_.applied.lsa == Lsa()) state_.problem = "the tables are being copied; wait for it";
   Watcher watcher(*this);
   reader_.Feed(batch.commits(), watcher);
@@ -249,9 +259,12 @@ void ChangeReceiver::Store() {
     last_store_ = Now();
     unstored_ = filter_unchecked_ = awaits_review_ = false;
     state_.applied = target_.cursor().position;
-    v1::ReplicateRequest acknowledgement;
-    acknowledgement.set_acknowledge(state_.applied.lsa.byte);
-    if (!call_->Ended() && call_->CanWrite()) call_->Write(acknowledgement);
+    if (options_.lags != nullptr)
+      options_.lags->NoteShown(unshown_, WallNow() + state_.currency.clock_offset());
+    unshown_.clear();
+    Acknowledge();
+  } else if (Now() - last_acknowledgement_ >= kSilenceMax && target_.cursor().position.lsa != Lsa()) {
+    Acknowledge();  // The source's echo of our clock drifts.
   }
   if (read_to_.lsa == Lsa() && !copied_) return;
   if (read_to_.lsa > state_.applied.lsa) state_.applied = read_to_;
@@ -260,6 +273,14 @@ void ChangeReceiver::Store() {
   if (!copied_) return;
   shared_.Exchange(state_);
   for (ReloadRequest& reload : std::exchange(reloading_, {})) reload.done.set_value();
+}
+
+void ChangeReceiver::Acknowledge() {
+  v1::ReplicateRequest acknowledgement;
+  acknowledgement.set_acknowledge(target_.cursor().position.lsa.byte);
+  acknowledgement.set_clock(Now().time_since_epoch().count());
+  if (!call_->Ended() && call_->CanWrite()) call_->Write(acknowledgement);
+  last_acknowledgement_ = Now();
 }
 
 void ChangeReceiver::Disconnect(const Error& error, bool own_fault) {

@@ -5,8 +5,10 @@
 #include "applier/rows/commit_stream.h"
 #include "applier/rows/cursor.h"
 #include "shared/base/guarded.h"
+#include "shared/monitor/lag_meter.h"
 #include "shared/shipping/peer_directory.h"
 #include "shared/shipping/source_choice.h"
+#include "shared/shipping/stamp.h"
 
 namespace redoubt {
 
@@ -28,6 +30,7 @@ class ChangeReceiver {
     Duration pace{};                               // The least time between two flushes.
     std::function<void(const std::string&)> note;  // Of what the operator should know. May be null.
     ErrorHandler refused;                          // The filter, new or changed, does not fit the source.
+    LagMeter* lags = nullptr;
   };
 
   // What the filter keeps from the target.
@@ -44,10 +47,11 @@ class ChangeReceiver {
     EpochLsa applied;  // No commit before this is missing.
     Lsa end;
     std::optional<WallTime> oldest_unapplied;
-    std::optional<WallTime> oldest_unsent;
+    Currency currency;
+    bool source_has_more = false;
     std::shared_ptr<const KeptBack> kept_back = std::make_shared<KeptBack>();
     Instant heard;
-    Duration silence{}, clock_offset{};
+    Duration silence{};
   };
 
   ChangeReceiver(ChangeTarget& target, Options options);
@@ -72,6 +76,7 @@ class ChangeReceiver {
   void Connect();
   void Receive(const v1::ReplicaBatch& batch);
   void Store();
+  void Acknowledge();
   void Disconnect(const Error& error, bool own_fault);
 
   ChangeTarget& target_;
@@ -90,7 +95,9 @@ class ChangeReceiver {
   bool awaits_review_ = false;  // The cursor's filter is not the one under which its tables were made.
   SourceRota sources_;
   bool stays_with_source_ = false;
-  Instant retry_at_, connected_at_, last_message_, last_store_, next_probe_;
+  Instant retry_at_, connected_at_, last_message_, last_store_, last_acknowledgement_, next_probe_;
+  std::vector<TimedCommit> unshown_;
+  WallTime arrived_;  // The last batch, by the primary's clock.
 
   Task task_;
 };

@@ -27,6 +27,7 @@ struct OpenReplica {
     FileSystem& fs = RealFileSystem();
     fs.MakeFolder(options.data_dir);
     WriteFileAtomically(fs, TableReplicaMark(options.data_dir), "");
+    binding.emplace(journal, fs, options.data_dir);
     if (!options.audit.folder.empty()) audit.emplace(fs, options.audit, options.name);
 
     ChangeReceiver::Options receiving{
@@ -35,11 +36,13 @@ struct OpenReplica {
     receiving.refused = refused;
     receiving.note = [&journal](const std::string& text) { journal.Note("tables", text); };
     receiving.outdated = [this] { return tables.TablesToReload(); };
+    receiving.lags = &journal.lags();
     receiver.emplace(tables, receiving);
     if (!audit) return;
     receiving.for_audit = true;
     receiving.pace = 50ms;
     receiving.note = nullptr;
+    receiving.lags = nullptr;
     receiving.outdated = nullptr;
     receiving.refused = [](const Error&) {};  // The same filter is refused once.
     audit_receiver.emplace(*audit, receiving);
@@ -47,6 +50,7 @@ struct OpenReplica {
   ~OpenReplica() { tables.Interrupt(); }
 
   TableApplier tables;
+  std::optional<Journal::Binding> binding;
   std::optional<AuditLog> audit;
   std::optional<ChangeReceiver> receiver, audit_receiver;
 };
@@ -68,7 +72,7 @@ class TableReplicaNode : public ServedDatabase {
   }
 
  private:
-  void DescribeOwn(v1::DatabaseStatus& status) override {
+  void DescribeOwn(bool brief, v1::DatabaseStatus& status) override {
     constexpr std::size_t kTablesNamed = 100;
     const auto open = open_.Get();
     if (!open) return;
@@ -84,13 +88,22 @@ class TableReplicaNode : public ServedDatabase {
            {status.mutable_flushed_lsa(), status.mutable_applied_lsa(), status.mutable_min_unapplied_lsa()})
         *lsa = ToString(state.applied);
     }
-    DescribeLag({.unapplied_since = state.oldest_unapplied,
-                 .unapplied_bytes = BytesBetween(state.applied.lsa, state.end),
-                 .silence = state.silence},
-                WallNow() + state.clock_offset, status);
+    // While it is applying, it is not listening, and what it is applying is older than all the rest.
+    const WallTime now = WallNow() + state.currency.clock_offset();
+    const Currency::Missing missing = state.currency.Judge(state.source_has_more || !state.connected, Now());
+    const Duration unapplied = state.oldest_unapplied ? std::max(now - *state.oldest_unapplied, 1us) : 0us;
+    const Duration unreceived = std::max(missing.likely, state.silence);
+    DescribeLag({.uncaptured = missing.uncaptured,
+                 .unshipped = state.connected && state.oldest_unapplied ? 0us : unreceived,
+                 .unapplied = unapplied,
+                 .unapplied_bytes = BytesBetween(state.applied.lsa, state.end)},
+                status);
+    status.set_lag_at_most_seconds(std::max(status.lag_seconds(), Seconds(missing.at_most)));
 
     const ApplyInfo info = open->tables.info();
     status.set_commits(info.commits);
+    DescribeDisk(options_.path, options_.data_dir, brief, *status.mutable_storage());
+    if (brief) return;
     v1::TableApplyStatus& apply = *status.mutable_table_apply();
     apply.set_inserts(info.inserts);
     apply.set_updates(info.updates);
@@ -120,10 +133,6 @@ class TableReplicaNode : public ServedDatabase {
 
   Router<> Routes() {
     Router<> router;
-    router.Run(method::kWait, [this](const v1::WaitRequest& request, Call& call) {
-      ServeWait(request, call,
-                {[this] { return Head(); }, [this](EpochLsa target) { return ObstacleToShowing(target); }});
-    });
     router.Run(method::kReload,
                [this](const v1::ReloadRequest& request, Call& call) { Reload(request.table(), call); });
     router.Run(method::kVerify, [this](const v1::VerifyRequest&, Call& call) { Verify(call); });
@@ -173,15 +182,15 @@ class TableReplicaNode : public ServedDatabase {
     throw Error(Fault::kUnreachable, Problem());
   }
 
-  Outcome<EpochLsa> Head() const {
+  Outcome<EpochLsa> Head(Duration patience) override {
     const auto open = open_.Get();
     if (!open) return {.obstacle = Problem()};
     const ChangeReceiver::State state = open->receiver->state();
     if (!state.connected) return {.obstacle = state.problem};
-    return AskForHead(*node_.connect(state.source), options_.name, state.database_id, 0);
+    return AskForHead(*node_.connect(state.source), options_.name, state.database_id, 0, patience);
   }
 
-  std::string ObstacleToShowing(EpochLsa target) const {
+  std::string ObstacleToShowing(EpochLsa target) override {
     const auto open = open_.Get();
     if (!open) return Problem();
     if (const std::string problem = open->tables.MissingFile(); !problem.empty())

@@ -30,5 +30,8 @@ using WallTime = std::chrono::sys_time<Duration>;
 inline WallTime WallNow() { return std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now()); }
 
 inline double Seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+inline Duration FromSeconds(double seconds) {
+  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+}
 
 }  // namespace redoubt

@@ -21,7 +21,10 @@ enum class Lane {
   kConsumers,    // Public change streams.
   kUpkeep,       // Snapshots and inspections.
   kControl,      // Roles, recovery, elections and the application.
-  kCalls,        // Calls that are answered at once: most of the peers', status and HTTP.
+  kCalls,        // Calls that are answered at once: most of the peers', and status.
+  kHttpChecks,   // Health checks that are answered at once.
+  kHttpPages,    // Whatever else HTTP asks for.
+  kHttpWaits,    // Health checks that may wait for a commit, or for the primary's word.
   kSeeds,        // Sending snapshots and old log.
   kCommands,     // Calls that change something, or ask another node.
   kWaits,        // Calls that may last as long as their caller likes.
@@ -32,19 +35,24 @@ constexpr std::size_t ThreadsMax(Lane lane) {
   switch (lane) {
     case Lane::kPrompt:
       return 8;
+    case Lane::kHttpChecks:
+    case Lane::kHttpPages:
+      return 16;
     case Lane::kUpkeep:
     case Lane::kSeeds:
       return 64;
+    case Lane::kHttpWaits:
+      return 96;
     case Lane::kDisk:
       return 120;
     case Lane::kRows:
     case Lane::kConsumers:
     case Lane::kCalls:
     case Lane::kCommands:
+    case Lane::kStopping:
       return 128;
     case Lane::kReplication:
     case Lane::kWaits:
-    case Lane::kStopping:
       return 256;
     case Lane::kControl:
       return 512;

@@ -195,7 +195,7 @@ void Log::WriteBuffer() {
   if (buffer_.capacity() > kPreallocationBytes / 8) buffer_.shrink_to_fit();
 }
 
-void Log::Flush(File* companion) {
+void Log::Flush(File* companion, const std::function<void(Lsa)>& on_flushed) {
   {
     const std::lock_guard one_at_a_time(flush_mutex_);
     LogState target;
@@ -205,7 +205,8 @@ void Log::Flush(File* companion) {
       target = appended_;
       file = active_;
     });
-    if (target.end == flushed().end) return;
+    const Lsa end = target.end.lsa;
+    if (target.end == flushed().end) return on_flushed ? on_flushed(end) : void();
     try {
       if (companion != nullptr) companion->StartSync();
       file->Sync();
@@ -214,9 +215,11 @@ void Log::Flush(File* companion) {
     } catch (const Error& error) {
       Locked([&] { throw Error(error); });
     }
-    const std::lock_guard lock(flushed_mutex_);
+    std::unique_lock lock(flushed_mutex_);
     if (closed_) throw Error(*closed_);
     flushed_ = std::move(target);
+    lock.unlock();
+    if (on_flushed) on_flushed(end);
   }
   flushes_.Notify();
 }

@@ -24,7 +24,8 @@ class Log {
   // invalid it throws Fault::kDamaged and appends nothing.
   void AppendCopied(Lsa from, std::string_view bytes);
   // Makes all that was appended durable, together with `companion`, and only then tells the subscribers.
-  void Flush(File* companion = nullptr);
+  // `on_flushed` hears of the new end just before them.
+  void Flush(File* companion = nullptr, const std::function<void(Lsa)>& on_flushed = {});
   // If the active segment's file has been deleted, writes it again and throws.
   void CheckActiveSegment();
   // Makes every later call throw Fault::kUnreachable, and tells the subscribers.

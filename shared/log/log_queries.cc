@@ -1,5 +1,7 @@
 #include "shared/log/log_queries.h"
 
+#include <algorithm>
+
 namespace redoubt {
 
 bool LogContains(const LogFolder& folder, LogPoint end, LogPoint point) {
@@ -13,14 +15,20 @@ bool LogContains(const LogFolder& folder, LogPoint end, LogPoint point) {
 }
 
 std::optional<Commit> CommitAfter(const LogFolder& folder, const LogState& flushed, Lsa lsa) {
-  constexpr std::uint64_t kSearchBytes = 2 * kMiB;
   if (lsa >= flushed.commit.lsa) return std::nullopt;
   try {
     const std::vector<Lsa> segments = folder.Segments();
     if (segments.empty()) return flushed.commit;
-    LogReader reader(folder, std::max(lsa, segments.front()));
-    const Lsa limit = std::min(flushed.end.lsa, Lsa{reader.position().lsa.byte + kSearchBytes});
-    for (PackedRecord record; reader.TryNext(limit, record);) {
+    // A large transaction fills segments, whose first records still name an earlier commit.
+    Lsa from = std::max(lsa, segments.front());
+    const auto later = std::ranges::upper_bound(segments, from);
+    const auto is_inside = [&](Lsa segment) {
+      return segment < flushed.commit.lsa && StateAtSegment(folder, segment).commit.lsa <= lsa;
+    };
+    if (later != segments.end() && is_inside(*later))
+      from = *std::prev(std::partition_point(later, segments.end(), is_inside));
+    LogReader reader(folder, from);
+    for (PackedRecord record; reader.TryNext(flushed.end.lsa, record);) {
       if (record.type() == RecordType::kCommit) return DecodeCommit(Unpack(record));
     }
   } catch (const Error&) {

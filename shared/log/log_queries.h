@@ -8,8 +8,8 @@ namespace redoubt {
 // Whether the log, flushed up to `end`, passes through `point`. Throws Fault::kNotKept if it starts later.
 bool LogContains(const LogFolder& folder, LogPoint end, LogPoint point);
 
-// The first commit after `lsa`, or nothing if there is none. It reads only a little: if that does not tell,
-// it gives the last commit.
+// The first commit after `lsa`, or nothing if there is none. It reads one segment at most. If that is
+// damaged, it gives the last commit.
 std::optional<Commit> CommitAfter(const LogFolder& folder, const LogState& flushed, Lsa lsa);
 
 // What the log had said before the segment that starts at `segment`.

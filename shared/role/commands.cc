@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "redoubt/v1/admin.pb.h"
-#include "shared/base/poll.h"
 #include "shared/base/text.h"
 #include "shared/upkeep/inspection.h"
 
@@ -20,27 +19,6 @@ void TellProgress(Call& call, const std::string& text) {
   report.set_text(EscapeInvalid(text));
   report.set_is_progress(true);
   call.Write(report);
-}
-
-void ServeWait(const v1::WaitRequest& asked, Call& call, const Waiting& waiting) {
-  const Duration timeout(asked.timeout_microseconds());
-  std::optional<EpochLsa> target;
-  if (!asked.lsa().empty()) target = ParseLsa(asked.lsa());
-
-  std::string obstacle;
-  const bool done = PollUntil(timeout, [&] {
-    if (call.Ended()) throw Error(Fault::kCancelled, "the wait was interrupted");
-    if (!target) {
-      const Outcome<EpochLsa> head = waiting.head();
-      target = head.value;
-      obstacle = head.obstacle;
-    }
-    if (target) obstacle = waiting.obstacle(*target);
-    return target && obstacle.empty();
-  });
-  if (!done)
-    throw Error(Fault::kFailed, fmt::format("timed out after {}: {}", FormatDuration(timeout), obstacle));
-  Tell(call, ToString(*target));
 }
 
 std::string NotShownYet(EpochLsa target) {

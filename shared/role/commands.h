@@ -11,14 +11,8 @@ namespace redoubt {
 void Tell(Call& call, const std::string& text);
 void TellProgress(Call& call, const std::string& text);
 
-struct Waiting {
-  std::function<Outcome<EpochLsa>()> head;
-  std::function<std::string(EpochLsa)> obstacle;  // Empty once the node shows all up to there.
-};
-void ServeWait(const v1::WaitRequest& asked, Call& call, const Waiting& waiting);
-
 std::string NotShownYet(EpochLsa target);
-// As Waiting::obstacle, for the role's readers. Throws if they never will see it.
+// Empty once the role's readers see all up to there. Throws if they never will see it.
 std::string ObstacleToShowing(const Store& store, const Role& role, EpochLsa target);
 
 void ServeVerify(const Upkeep::Context& context, Role& role, Call& call);

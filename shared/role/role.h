@@ -57,7 +57,7 @@ class Role {
   // Null while the node has no database that follows its log.
   virtual LiveDatabase* database() = 0;
   // The end of the primary's log, with all that is committed by now.
-  virtual Outcome<EpochLsa> Head(std::uint32_t hops) = 0;
+  virtual Outcome<EpochLsa> Head(std::uint32_t hops, Duration patience) = 0;
   // No commit before this is hidden from the database's readers.
   virtual Lsa Applied() const = 0;
   // Says so if the database, its -wal or its -shm has lost its name, which the next turn acts on.

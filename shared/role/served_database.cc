@@ -2,6 +2,8 @@
 
 #include "redoubt/v1/admin.pb.h"
 #include "shared/base/poll.h"
+#include "shared/role/commands.h"
+#include "shared/rpc/message_text.h"
 
 namespace redoubt {
 namespace {
@@ -37,7 +39,6 @@ void ServedDatabase::TakeTurn() {
   }
   AfterTurn();
   last_turn_ = Now();
-  journal_.LogIfLasting(Problem());
   task_.WakeAfter(std::min(again, UntilNextSecond()));
 }
 
@@ -66,14 +67,17 @@ std::string ServedDatabase::Problem() const {
   return problem.empty() ? OwnProblem() : problem;
 }
 
-void ServedDatabase::Describe(v1::DatabaseStatus& status) {
-  status.set_path(path_);
-  journal_.Describe(status);
+void ServedDatabase::Describe(bool brief, v1::DatabaseStatus& status) {
+  if (!brief) {
+    status.set_path(path_);
+    journal_.Describe(status);
+  }
+  status.set_activity(journal_.meter().Line());
   std::string problem = Problem();
   if (problem.empty() && status.activity().empty() && Now() - last_turn_.load() > 45s)
     problem = "the daemon has stopped making progress on this database; check its disks";
   try {
-    DescribeOwn(status);
+    DescribeOwn(brief, status);
   } catch (const Error& error) {
     if (problem.empty()) problem = error.what();
   }
@@ -83,7 +87,45 @@ void ServedDatabase::Describe(v1::DatabaseStatus& status) {
 
 void ServedDatabase::Serve(const AdmittedCall& admitted) {
   const Subscription interrupt = stopping_.OnCancel([call = admitted.call] { call->Cancel(); });
-  Dispatch(admitted);
+  if (!common_router_.Serve(admitted)) Dispatch(admitted);
+}
+
+Router<> ServedDatabase::CommonRoutes() {
+  Router<> router;
+  router.Answer(method::kHistory, [this](const v1::HistoryRequest& request) {
+    v1::NodeHistory history;
+    journal_.Recall(request, history);
+    MendText(history);
+    return history;
+  });
+  router.Run(method::kWait, [this](const v1::WaitRequest& request, Call& call) {
+    const Duration timeout(request.timeout_microseconds());
+    const auto target = request.lsa().empty() ? std::nullopt : std::optional(ParseLsa(request.lsa()));
+    const Outcome<EpochLsa> reached = Await(target, timeout, [&] { return call.Ended(); });
+    if (!reached.value)
+      throw Error(Fault::kFailed,
+                  fmt::format("timed out after {}: {}", FormatDuration(timeout), reached.obstacle));
+    Tell(call, ToString(*reached.value));
+  });
+  return router;
+}
+
+Outcome<EpochLsa> ServedDatabase::Await(std::optional<EpochLsa> target, Duration timeout,
+                                        const std::function<bool()>& interrupted) {
+  const Instant start = Now();
+  std::string obstacle;
+  const bool done = PollUntil(timeout, [&] {
+    stopping_.ThrowIfCancelled();
+    if (interrupted()) throw Error(Fault::kCancelled, "the wait was interrupted");
+    if (!target) {
+      const Outcome<EpochLsa> head = Head(std::max<Duration>(timeout - (Now() - start), 1ms));
+      target = head.value;
+      obstacle = head.obstacle;
+    }
+    if (target) obstacle = ObstacleToShowing(*target);
+    return target && obstacle.empty();
+  });
+  return done ? Outcome<EpochLsa>{target} : Outcome<EpochLsa>{.obstacle = obstacle};
 }
 
 }  // namespace redoubt

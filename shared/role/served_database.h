@@ -5,6 +5,7 @@
 #include <string>
 
 #include "shared/base/cancellation.h"
+#include "shared/base/outcome.h"
 #include "shared/fs/file_system.h"
 #include "shared/rpc/router.h"
 #include "shared/shipping/node_context.h"
@@ -36,7 +37,12 @@ class ServedDatabase {
   // Returns at once. Stop must follow before the object goes.
   void Start() { task_.Wake(); }
   // Never waits for the database's work.
-  void Describe(v1::DatabaseStatus& status);
+  void Describe(bool brief, v1::DatabaseStatus& status);
+  Journal& journal() { return journal_; }
+  // Waits until its readers see `target` or, with none, all that the primary has committed by now. It gives
+  // up once `interrupted`.
+  Outcome<EpochLsa> Await(std::optional<EpochLsa> target, Duration timeout,
+                          const std::function<bool()>& interrupted);
   // Serves a call that names this database, as a Server::Handler does.
   void Serve(const AdmittedCall& admitted);
   // Whether redoubt is the cause if a write fails now.
@@ -66,7 +72,11 @@ class ServedDatabase {
   // These are for any thread.
 
   virtual std::string OwnProblem() const = 0;
-  virtual void DescribeOwn(v1::DatabaseStatus& status) = 0;
+  virtual void DescribeOwn(bool brief, v1::DatabaseStatus& status) = 0;
+  // The end of the primary's log, with all that is committed by now.
+  virtual Outcome<EpochLsa> Head(Duration patience) = 0;
+  // Empty once its readers see all up to there. Throws if they never will.
+  virtual std::string ObstacleToShowing(EpochLsa target) = 0;
   virtual void Dispatch(const AdmittedCall& admitted) = 0;
   std::string Problem() const;
   Waker waker() const { return task_.Waker(); }
@@ -79,10 +89,12 @@ class ServedDatabase {
 
  private:
   void TakeTurn();
+  Router<> CommonRoutes();
   // Returns the pause before the next attempt.
   Duration NoteFailure(const Error& error, Duration attempt);
 
   const Path path_;
+  const Router<> common_router_ = CommonRoutes();
   std::atomic<Instant> last_turn_ = Now();
   Instant retry_at_, sound_since_ = Instant::max();
   Duration backoff_{};

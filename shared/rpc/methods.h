@@ -17,7 +17,9 @@ class Greeting;
 class GroupReport;
 class HeadReply;
 class HeadRequest;
+class HistoryRequest;
 class LogChunk;
+class NodeHistory;
 class NodeStatus;
 class PromoteRequest;
 class ReloadRequest;
@@ -59,6 +61,7 @@ using namespace v1;
 
 // clang-format off
 inline constexpr Method<StatusRequest, NodeStatus>      kStatus   {"/redoubt.v1.Admin/Status",         kMonitor};
+inline constexpr Method<HistoryRequest, NodeHistory>    kHistory  {"/redoubt.v1.Admin/History",        kMonitor};
 inline constexpr Method<WaitRequest, Report>            kWait     {"/redoubt.v1.Admin/Wait",           kOperator};
 inline constexpr Method<VerifyRequest, Report>          kVerify   {"/redoubt.v1.Admin/Verify",         kOperator};
 inline constexpr Method<PromoteRequest, Report>         kPromote  {"/redoubt.v1.Admin/Promote",        kOperator};
@@ -75,9 +78,9 @@ inline constexpr Method<FetchLogRequest, LogChunk>      kFetchLog {"/redoubt.v1.
 inline constexpr Method<GroupReport, GroupReport>       kExchange {"/redoubt.v1.Election/Exchange",    kMember};
 // clang-format on
 
-inline constexpr std::tuple kAll{kStatus, kWait,     kVerify,  kPromote,   kForget,
-                                 kReload, kFailover, kChanges, kReplicate, kHead,
-                                 kGreet,  kSeed,     kFollow,  kFetchLog,  kExchange};
+inline constexpr std::tuple kAll{kStatus, kHistory,  kWait,     kVerify,    kPromote, kForget,
+                                 kReload, kFailover, kChanges,  kReplicate, kHead,    kGreet,
+                                 kSeed,   kFollow,   kFetchLog, kExchange};
 
 }  // namespace method
 }  // namespace redoubt

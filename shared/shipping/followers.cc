@@ -83,13 +83,13 @@ void Followers::ServeFollow(const v1::FollowMessage& hello, const std::shared_pt
       entries_[name] = {follower, follower.seeded ? nullptr : std::move(pin)};
     }
     auto sender = std::make_unique<LogSender>(
-        log, from, call,
+        log, hello, call,
         LogSender::Hooks{
             hooks_.freshness,
             NonBlocking<const Acknowledgement&>(std::bind_front(&Followers::Acknowledged, this, name)),
             [this, name](Lsa lsa) { store_.Hold(name, lsa); },
             [this](std::uint64_t bytes) { shipped_bytes_ += bytes; },
-            [this, name](const Error& error) { Ended(name, error); }, &store_.ages()});
+            [this, name](const Error& error) { Ended(name, error); }, &store_.ages(), own_name_});
     const std::lock_guard lock(mutex_);
     entries_[name].sender = std::move(sender);
   } catch (const Error& error) {

@@ -42,6 +42,10 @@ LogReceiver::LogReceiver(Channel& upstream, std::shared_ptr<Log> log, Options op
   hello.set_seeded(options_.seeded);
   hello.set_flushed(acknowledged_flush_.byte);
   hello.set_applied(acknowledged_apply_.byte);
+  hello.set_clock(Now().time_since_epoch().count());
+  last_commit_ = state.commit.lsa;
+  news_.currency = options_.currency;
+  news_.currency.Reconnect();
   call_ = upstream.Start(method::kFollow, hello);
   call_->OnEvent(task_.Waker());
 }
@@ -75,46 +79,63 @@ void LogReceiver::Step() {
   std::optional<Error> failure;
   try {
     for (v1::LogChunk chunk; received < kFlushAfterBytes && call_->TryRead(chunk);) {
-      news.heard = last_message_ = Now();
-      if (chunk.has_keep_alive()) {
-        const auto& keep_alive = chunk.keep_alive();
-        news.end = {keep_alive.end()};
-        news.last_commit = {keep_alive.last_commit()};
-        news.last_commit_time = WallTime(Duration(keep_alive.last_commit_time()));
-        news.clock_offset = WallTime(Duration(keep_alive.now())) - WallNow();
-        news.silence = Duration(keep_alive.silence());
-        owes_answer_ = true;
-      }
-      if (chunk.records().empty()) continue;
-      log_->AppendCopied({chunk.from()}, chunk.records());
-      for (const v1::LogChunk::Age& age : chunk.ages()) {
-        const Lsa lsa{std::min(age.lsa(), chunk.from() + chunk.records().size())};
-        options_.ages->Learn({lsa, Duration(std::min(age.microseconds(), kAgeMicrosecondsMax))});
-      }
+      Take(chunk, news);
       received += chunk.records().size();
     }
   } catch (const Error& error) {
     failure = error;  // What came before it is good, and may be the last that the primary ever sent.
   }
   if (received > 0) log_->Flush();
+  const LogState state = log_->flushed();
+  if (news.heard != Instant::min()) {
+    if (state.end.lsa >= news.last_commit) news.currency.NoteCaughtUp();
+    if ((received > 0 || first_contact) && state.time != WallTime())
+      news.currency.NoteCompleteTo(state.time, Now(), WallNow());
+    if (state.commit.lsa > std::exchange(last_commit_, state.commit.lsa))
+      news.currency.NoteCommitArrived(Now());
+  }
   {
     const std::lock_guard lock(mutex_);
     news_ = news;
   }
-  const bool awaited = log_->flushed().lineage->membership.sync;
+  const bool awaited = state.lineage->membership.sync;
   try {
     if (!failure) Acknowledge(awaited);
   } catch (const Error&) {
     task_.Wake();  // The call has ended, and the next read tells why.
   }
-  if (received > 0)
-    options_.flushed(news.end, awaited || received >= 16 * kKiB || news.end > log_->flushed().end.lsa);
+  if (received > 0) options_.flushed(news, awaited || received >= 16 * kKiB || news.end > state.end.lsa);
   if (failure) throw Error(*failure);
 
   if (first_contact && news.heard != Instant::min()) options_.on_news();
   if (call_->ReadsDone()) throw Error(Fault::kUnreachable, "it ended the stream");
   if (Now() - last_message_ >= kReconnectAfter) throw Error(Fault::kUnreachable, "it has gone silent");
   received >= kFlushAfterBytes ? task_.Wake() : task_.WakeAfter(kReconnectAfter);
+}
+
+void LogReceiver::Take(const v1::LogChunk& chunk, UpstreamNews& news) {
+  news.heard = last_message_ = Now();
+  if (chunk.has_keep_alive()) {
+    const auto& keep_alive = chunk.keep_alive();
+    news.end = {keep_alive.end()};
+    news.last_commit = {keep_alive.last_commit()};
+    news.currency.NoteStamp(Currency::Stamp::Of(keep_alive), Now(), WallNow());
+    owes_answer_ = true;
+  }
+  if (chunk.records().empty()) return;
+  const WallTime arrived = WallNow() + news.currency.clock_offset();
+  const Lsa end{chunk.from() + chunk.records().size()};
+  log_->AppendCopied({chunk.from()}, chunk.records());
+  for (const v1::LogChunk::Age& age : chunk.ages()) {
+    options_.ages->Learn(
+        {std::min(Lsa{age.lsa()}, end), Duration(std::min(age.microseconds(), kAgeMicrosecondsMax))});
+  }
+  Lsa noted;
+  for (const v1::LogChunk::Capture& capture : chunk.captures()) {
+    noted = std::min(Lsa{capture.lsa()}, end);
+    options_.lags->NoteArrival(noted, WallTime(Duration(capture.time())), arrived);
+  }
+  if (noted != end) options_.lags->NoteArrival(end, {}, arrived);
 }
 
 void LogReceiver::Acknowledge(bool awaited) {
@@ -131,6 +152,7 @@ void LogReceiver::Acknowledge(bool awaited) {
   message.set_flushed(flushed.byte);
   message.set_applied(applied.byte);
   message.set_leaving(leaving);
+  message.set_clock(Now().time_since_epoch().count());
   call_->Write(message);
   last_acknowledgement_ = Now();
   acknowledged_flush_ = flushed;

@@ -3,8 +3,10 @@
 #include <atomic>
 
 #include "shared/log/log.h"
+#include "shared/monitor/lag_meter.h"
 #include "shared/rpc/rpc.h"
 #include "shared/shipping/peer.h"
+#include "shared/shipping/stamp.h"
 #include "shared/store/ages.h"
 
 namespace redoubt {
@@ -13,9 +15,7 @@ namespace redoubt {
 struct UpstreamNews {
   Instant heard = Instant::min();
   Lsa end, last_commit;
-  WallTime last_commit_time;
-  Duration clock_offset{};  // The primary's clock minus ours.
-  Duration silence{};       // Its own, at that time.
+  Currency currency;
 };
 
 // Copies another node's log into ours, checks and flushes it, and acknowledges it. Thread-safe.
@@ -25,9 +25,11 @@ class LogReceiver {
     Peer self;
     bool delayed = false, seeded = false;
     std::function<Lsa()> applied;
-    std::function<void(Lsa upstream_end, bool in_a_hurry)> flushed;  // In a hurry, it must not block.
-    Waker on_news;                                                   // It has connected, or ended.
+    std::function<void(const UpstreamNews&, bool in_a_hurry)> flushed;  // In a hurry, it must not block.
+    Waker on_news;                                                      // It has connected, or ended.
     Ages* ages = nullptr;
+    LagMeter* lags = nullptr;
+    Currency currency;  // As the last stream left it.
   };
 
   LogReceiver(Channel& upstream, std::shared_ptr<Log> log, Options options);
@@ -43,6 +45,7 @@ class LogReceiver {
 
  private:
   void Step();
+  void Take(const v1::LogChunk& chunk, UpstreamNews& news);
   void Acknowledge(bool awaited);
 
   const std::shared_ptr<Log> log_;
@@ -51,7 +54,7 @@ class LogReceiver {
   std::atomic<bool> leaving_ = false;
 
   Instant last_message_, last_acknowledgement_;
-  Lsa acknowledged_flush_, acknowledged_apply_;
+  Lsa acknowledged_flush_, acknowledged_apply_, last_commit_;
   bool owes_answer_ = false, said_leaving_ = false;
 
   mutable std::mutex mutex_;

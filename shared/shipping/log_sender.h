@@ -1,18 +1,16 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
+
 #include "shared/base/guarded.h"
+#include "shared/monitor/lag_meter.h"
 #include "shared/rpc/rpc.h"
+#include "shared/shipping/stamp.h"
 #include "shared/store/ages.h"
 #include "shared/store/store.h"
 
 namespace redoubt {
-
-// How fresh this node's own log is.
-struct Freshness {
-  Duration silence{};       // Since it last knew itself to be following the database.
-  Duration clock_offset{};  // The primary's clock minus ours.
-};
 
 struct Acknowledgement {
   Lsa flushed, applied;
@@ -30,15 +28,20 @@ class LogSender {
     std::function<void(std::uint64_t bytes)> sent;
     ErrorHandler ended;
     const Ages* ages = nullptr;
+    std::string own_name;
   };
 
-  LogSender(std::shared_ptr<Log> log, Lsa from, std::shared_ptr<Call> call, Hooks hooks);
+  LogSender(std::shared_ptr<Log> log, const v1::FollowMessage& hello, std::shared_ptr<Call> call,
+            Hooks hooks);
   ~LogSender();
 
  private:
   void Step();
   void ReadAcknowledgements();
   bool WindowIsOpen() const;
+  void NoteGrowth(const LogState& state);
+  void AddRecords(Lsa limit, v1::LogChunk& chunk);
+  void AddKeepAlive(const LogState& state, v1::LogChunk& chunk);
 
   const std::shared_ptr<Log> log_;
   const std::shared_ptr<Call> call_;
@@ -46,6 +49,10 @@ class LogSender {
   std::optional<LogReader> reader_;
   std::atomic<Lsa> acknowledged_, sent_;
   Guarded<std::optional<Error>> read_error_;
+  ClockEcho echo_;
+  std::deque<TimedCommit> captures_;  // When the unsent log grew to each place.
+  Lsa grown_to_;
+  bool greeted_ = false, told_arrears_ = false;
   Instant next_keep_alive_, next_hold_;
   Subscription flushes_;
   Task task_;

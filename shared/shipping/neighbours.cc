@@ -43,6 +43,20 @@ std::vector<std::string> Neighbours::KnownAddresses() const {
 void Neighbours::NoteFresh(Instant until, Duration clock_offset) {
   fresh_until_ = until;
   clock_offset_ = clock_offset;
+  store_.ages().NoteClock(WallNow() + clock_offset);
+}
+
+std::unique_ptr<Neighbours::ArrearsSource> Neighbours::TellArrearsBy(std::function<Arrears()> arrears) {
+  arrears_.Exchange(std::move(arrears));
+  return std::make_unique<ArrearsSource>(*this);
+}
+
+Freshness Neighbours::freshness() const {
+  const Duration silence = std::max(Now() - fresh_until_.load(), Duration());
+  // Between two roles nothing is known.
+  return {silence, clock_offset_, arrears_.Update([&](const std::function<Arrears()>& arrears) {
+            return arrears ? arrears() : Arrears{silence + 1s};
+          })};
 }
 
 }  // namespace redoubt

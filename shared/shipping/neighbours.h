@@ -31,7 +31,10 @@ class Neighbours {
 
   // What followers are told of how current this node's log is.
   void NoteFresh(Instant until, Duration clock_offset);
-  Freshness freshness() const { return {std::max(Now() - fresh_until_.load(), Duration()), clock_offset_}; }
+  // While the result lives, `arrears` tells what this node's log lacks.
+  class ArrearsSource;
+  [[nodiscard]] std::unique_ptr<ArrearsSource> TellArrearsBy(std::function<Arrears()> arrears);
+  Freshness freshness() const;
 
  private:
   const NodeContext& node_;
@@ -40,8 +43,20 @@ class Neighbours {
   Guarded<std::string> lead_;
   std::atomic<Instant> fresh_until_ = Now();
   std::atomic<Duration> clock_offset_{};
+  mutable Guarded<std::function<Arrears()>> arrears_;
   Followers followers_;
   PeerDirectory peers_;
+};
+
+class Neighbours::ArrearsSource {
+ public:
+  explicit ArrearsSource(Neighbours& neighbours) : neighbours_(neighbours) {}
+  ArrearsSource(const ArrearsSource&) = delete;
+  ArrearsSource& operator=(const ArrearsSource&) = delete;
+  ~ArrearsSource() { neighbours_.arrears_.Exchange(nullptr); }
+
+ private:
+  Neighbours& neighbours_;
 };
 
 }  // namespace redoubt

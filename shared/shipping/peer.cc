@@ -38,14 +38,14 @@ void CheckPeerText(const std::string& name, const std::string& address) {
 }
 
 Outcome<EpochLsa> AskForHead(Channel& channel, const std::string& database, std::uint64_t database_id,
-                             std::uint32_t hops) {
+                             std::uint32_t hops, Duration patience) {
   v1::HeadRequest request;
   request.set_database(database);
   request.set_database_id(database_id);
   request.set_hops(hops);
   v1::HeadReply reply;
   try {
-    reply = channel.Ask(method::kHead, request, kSilenceMax);
+    reply = channel.Ask(method::kHead, request, std::min(patience, kSilenceMax));
   } catch (const Error& error) {
     return {.obstacle = error.what()};  // Whatever ails it may pass.
   }

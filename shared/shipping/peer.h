@@ -31,7 +31,7 @@ void CheckPeerText(const std::string& name, const std::string& address);
 
 // Asks a node for the end of the primary's log. `hops` counts the nodes that have passed the question on.
 Outcome<EpochLsa> AskForHead(Channel& channel, const std::string& database, std::uint64_t database_id,
-                             std::uint32_t hops);
+                             std::uint32_t hops, Duration patience);
 
 // How another node's history stands to ours.
 enum class Kinship {

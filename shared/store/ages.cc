@@ -169,11 +169,19 @@ std::vector<AgedLsa> Ages::Between(Lsa from, Lsa to) const {
   return ages;
 }
 
+void Ages::NoteClock(WallTime now) {
+  const Duration lead = now.time_since_epoch() - Now().time_since_epoch();
+  const std::lock_guard lock(mutex_);
+  if (std::chrono::abs(lead - std::exchange(clock_lead_, lead)) > 1s) clock_steady_since_ = Now();
+}
+
+// A commit that was captured late is older than the log before it.
 Duration Ages::Checked(Lsa lsa, Duration claimed) const {
   const Duration least = Of(lsa), slack = 2s + least / 32;
   const std::lock_guard lock(mutex_);
   const std::optional<Duration> before = timeline_.Before(lsa);
-  const bool too_old = before && claimed > Uptime() - *before + uncounted_ + slack;
+  const bool too_old =
+      before && claimed > Now() - clock_steady_since_ && claimed > Uptime() - *before + uncounted_ + slack;
   return too_old ? least : std::max(claimed, least);
 }
 

@@ -58,7 +58,10 @@ class Ages {
   Duration Of(Lsa lsa) const;
   // The same for a stretch of the log, leaving out what is brand new.
   std::vector<AgedLsa> Between(Lsa from, Lsa to) const;
-  // `claimed`, which comes from times of day and is finer, unless it cannot be true of `lsa`.
+  // Call it often, with the primary's time of day.
+  void NoteClock(WallTime now);
+  // `claimed`, which comes from times of day and is finer, unless that clock was set and it cannot be true of
+  // `lsa`.
   Duration Checked(Lsa lsa, Duration claimed) const;
   Upheavals upheavals() const;
 
@@ -87,7 +90,9 @@ class Ages {
   Upheavals upheavals_;
   Shortening shortening_;
   Duration delay_{};
-  Duration uncounted_{};  // What the time of day says that a reboot took, beyond what is sure.
+  Duration uncounted_{};   // What the time of day says that a reboot took, beyond what is sure.
+  Duration clock_lead_{};  // Of the primary's time of day over our monotonic clock.
+  Instant clock_steady_since_ = Now();
   std::size_t thin_at_ = 0;
   Instant next_save_ = Instant::min();
 };

@@ -56,14 +56,15 @@ class Shipping : public testing::Test {
       receiver_.emplace(*channel_, copy_,
                         LogReceiver::Options{.self = {.name = "standby"},
                                              .applied = [this] { return applied_.load(); },
-                                             .flushed = [](Lsa, bool) {},
-                                             .ages = &copy_ages_});
+                                             .flushed = [](const UpstreamNews&, bool) {},
+                                             .ages = &copy_ages_,
+                                             .lags = &lags_});
     });
   }
 
   void StartSender(const std::shared_ptr<Call>& call) {
     const auto note = [this](const Acknowledgement& latest) { acknowledged_.Exchange(latest); };
-    sender_.emplace(source_, Lsa{hello_.flushed()}, call,
+    sender_.emplace(source_, hello_, call,
                     LogSender::Hooks{.freshness = [] { return Freshness{.silence = 7s}; },
                                      .acknowledged = NonBlocking<const Acknowledgement&>(note),
                                      .needs_log_from = [this](Lsa lsa) { held_ = lsa; },
@@ -103,6 +104,7 @@ class Shipping : public testing::Test {
   ModelDatabase database_{*source_, 1};
   Ages source_ages_{RealFileSystem(), folder_ / "source-ages"},
       copy_ages_{RealFileSystem(), folder_ / "ages"};
+  LagMeter lags_;
   std::atomic<Lsa> applied_, held_;
   Guarded<Acknowledgement> acknowledged_;
   Guarded<std::optional<Error>> sender_error_;
@@ -126,7 +128,7 @@ TEST_F(Shipping, ABacklogAndLaterCommitsArriveAsTheSameLog) {
   EXPECT_EQ(copy_->flushed().commit.checksum, database_.states.back().first.checksum);
   EXPECT_GT(copy_->folder().Segments().size(), 1);
   EXPECT_EQ(copy_->folder().Segments(), source_->folder().Segments());
-  EXPECT_EQ(receiver_->news().silence, 7s);
+  EXPECT_EQ(receiver_->news().currency.silence(), 7s);
 }
 
 TEST_F(Shipping, ProgressAndLeavingAreReported) {
