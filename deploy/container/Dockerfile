@@ -21,5 +21,5 @@ USER 1000:1000
 ENV XDG_CONFIG_HOME=/etc
 WORKDIR /data
 EXPOSE 7420 7421
-HEALTHCHECK --interval=5s CMD ["redoubt", "status"]
+HEALTHCHECK --interval=5s CMD ["redoubt", "status", "--check"]
 ENTRYPOINT ["redoubt"]

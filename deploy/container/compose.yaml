@@ -26,6 +26,7 @@ services:
     command: serve app.db --listen 0.0.0.0:7420 --http 0.0.0.0:7421 --follow a:7420
     volumes: ["b:/data", "key:/etc/redoubt:ro"]
     ports: ["127.0.0.1:7422:7421"]
-    depends_on: {a: {condition: service_healthy}}
+    # Not "healthy": a primary that restarts is not, until it has heard from its standby.
+    depends_on: [a]
 
 volumes: {a: {}, b: {}, key: {}}

@@ -12,7 +12,13 @@ groups:
         for: 30s
         labels: {severity: critical}
         annotations:
-          summary: "No node takes writes for {{ $labels.database }}. Start the primary, or promote a standby."
+          summary: "No node takes writes for {{ $labels.database }}. Any node's dashboard says why, and what to run."
+      - alert: RedoubtGroupWithoutLeader
+        expr: max by (job, group, group_id) (redoubt_group_leader) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "No node takes writes in all of the group {{ $labels.group }}. Any node's dashboard says why, and what to run."
       - alert: RedoubtSplitBrain
         expr: sum by (job, database) (redoubt_writable) > 1
         for: 30s
@@ -24,25 +30,30 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.database }} on {{ $labels.instance }} has a problem. `redoubt status` names it and its remedy."
+          summary: "{{ $labels.database }} on {{ $labels.instance }} has a problem. Its dashboard names it and its remedy."
       - alert: RedoubtLagging
         expr: redoubt_replication_lag_seconds - redoubt_replication_delay_seconds > 30
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.database }} on {{ $labels.instance }} is over 30 s behind. Its dashboard shows whether in shipping or applying."
+          summary: "{{ $labels.database }} on {{ $labels.instance }} is over 30 s behind. Its dashboard shows whether in capture, shipping or applying."
       - alert: RedoubtFollowerLost
         expr: redoubt_follower_connected{role!="consumer"} == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Log of {{ $labels.database }} is piling up for {{ $labels.follower }}. Start it, or `redoubt forget` it."
+          summary: "Log of {{ $labels.database }} is piling up for {{ $labels.follower }}. Start it, or forget it as the dashboard on {{ $labels.instance }} says."
       - alert: RedoubtDiskLow
         expr: redoubt_storage_free_bytes < ignoring (kind) redoubt_storage_bytes{kind="database"} + 2 ^ 30
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has little room for a snapshot of {{ $labels.database }}. Free space, or lower `retain`."
+      - alert: RedoubtWindowShortened
+        expr: redoubt_window_shortened == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} can restore less of {{ $labels.database }} than `retain` asks for. Free space, or raise `max_log_size`."
       - alert: RedoubtUnguardedCommits
         expr: increase(redoubt_unguarded_commits_total[10m]) > 0
         labels: {severity: warning}
@@ -74,4 +85,4 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "No standby could take over {{ $labels.database }}. `redoubt status` on each says why."
+          summary: "No standby could take over {{ $labels.database }}. Any node's dashboard says why."

@@ -19,6 +19,9 @@ tests:
       - {series: 'redoubt_diverged_folders{instance="a"}', values: 0x20}
       - {series: 'redoubt_certificate_expiry_timestamp_seconds{instance="a"}', values: 1300000x20}
       - {series: 'redoubt_etcd_certificate_expiry_timestamp_seconds{instance="a",database="app"}', values: 1300000x20}
+      - {series: 'redoubt_window_shortened{instance="a"}', values: 0x20}
+      - {series: 'redoubt_group_leader{instance="a",group="shop"}', values: 1x13 0x6}
+      - {series: 'redoubt_group_leader{instance="b",group="shop"}', values: 0x14 1x5}
       - {series: 'redoubt_etcd_reachable{instance="a"}', values: 1x20}
       - {series: 'redoubt_may_lead{instance="a",database="app"}', values: 1x20}
       - {series: 'redoubt_may_lead{instance="b",database="app"}', values: 1x20}
@@ -42,6 +45,9 @@ tests:
       - {series: 'redoubt_diverged_folders{database="app"}', values: 1x20}
       - {series: 'redoubt_certificate_expiry_timestamp_seconds{instance="a"}', values: 1200000x20}
       - {series: 'redoubt_etcd_certificate_expiry_timestamp_seconds{database="app"}', values: 1200000x20}
+      - {series: 'redoubt_window_shortened{database="app"}', values: 1x20}
+      - {series: 'redoubt_group_leader{instance="a",group="shop"}', values: 0x20}
+      - {series: 'redoubt_group_leader{instance="b",group="shop"}', values: 0x20}
       - {series: 'redoubt_etcd_reachable{database="app"}', values: 0x20}
       - {series: 'redoubt_may_lead{instance="a",database="app"}', values: 1x20}
       - {series: 'redoubt_may_lead{instance="b",database="app"}', values: 0x20}
@@ -51,6 +57,8 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="RedoubtDown"}'}
           - {value: 1, labels: '{alertname="RedoubtNoPrimary",database="none"}'}
+          - {value: 1, labels: '{alertname="RedoubtGroupWithoutLeader"}'}
+          - {value: 1, labels: '{alertname="RedoubtWindowShortened",database="app"}'}
           - {value: 1, labels: '{alertname="RedoubtSplitBrain",database="two"}'}
           - {value: 1, labels: '{alertname="RedoubtUnhealthy",database="app"}'}
           - {value: 1, labels: '{alertname="RedoubtLagging",database="app"}'}

@@ -44,6 +44,7 @@ void ArbiterSession::Send(BootTime now, const GroupView& view, Duration read_eve
 bool ArbiterSession::OnReply(BootTime now, const std::optional<ArbiterReply>& reply) {
   const ArbiterRequest::Kind kind = std::exchange(pending_, std::nullopt)->kind;
   reachable_ = reply.has_value();
+  has_tried_ = true;
   // A swap that fails is not tried again at once, since nothing may have changed.
   if (!reply ||
       (kind == ArbiterRequest::Kind::kSwap && !reply->swapped && reply->state.stored == state_->stored))

@@ -28,6 +28,7 @@ class ArbiterSession {
   // The record of a swap that is under way.
   const LeaderRecord* proposed() const;
   std::optional<BootTime> lost_since() const { return lost_since_; }
+  bool has_tried() const { return has_tried_; }
   bool reachable() const { return reachable_; }
   std::uint64_t version() const { return version_; }
   BootTime read_at() const { return read_at_; }
@@ -47,7 +48,7 @@ class ArbiterSession {
   std::vector<std::pair<std::uint64_t, std::uint32_t>> epoch_floors_;
 
   std::optional<ArbiterState> state_;
-  bool reachable_ = false;
+  bool has_tried_ = false, reachable_ = false;
   BootTime read_at_ = BootTime::min();
   std::optional<BootTime> lost_since_;
   std::uint64_t version_ = 0;

@@ -163,6 +163,7 @@ class Core {
   void Promote(Decision& decision);
   void Enter(Promotion::Stage stage);
   void GetReady(Decision& decision);
+  bool HasAllToPromote() const;
   void AskAround(Decision& decision);
   void CheckWithPrimary(Decision& decision);
   void CatchUp(Decision& decision);

@@ -245,8 +245,9 @@ BootTime Core::LeadUntil(const DatabaseView& database, const Tenure& tenure) con
   if (!options_.elects) return tenure.confirmed ? BootTime::max() : BootTime();
   // With no word from etcd and no standby to vouch for it, it may be a stranger to the cluster.
   const bool unrelated = arbiter_.state() && arbiter_.state()->unrelated;
-  if (!tenure.confirmed && (tenure.tracker.InSync().empty() || unrelated || !original_known_ ||
-                            SomeMemberIsFedByAnother(tenure.since)))
+  // It asks etcd first, since a standby may promise before it has heard of a forced promotion.
+  if (!tenure.confirmed && (!arbiter_.has_tried() || tenure.tracker.InSync().empty() || unrelated ||
+                            !original_known_ || SomeMemberIsFedByAnother(tenure.since)))
     return {};
   const bool leased = tenure.confirmed && arbiter_.holds_key();
   return std::min(furthest, std::max(leased ? arbiter_.renewed() + SafePartOf(options_.ttl) : BootTime(),
@@ -340,7 +341,8 @@ bool Core::Writable() const {
 }
 
 bool Core::Settled() const {
-  if (!leads_ || !working_ || opening_ != 0 || promotion_ || !handing_.successor.empty() || Deposed())
+  const bool promoting = promotion_ && promotion_->stage != Promotion::Stage::kConcluding;
+  if (!leads_ || !working_ || opening_ != 0 || promoting || !handing_.successor.empty() || Deposed())
     return false;
   return std::ranges::all_of(view_.databases, [&](const DatabaseView& database) {
     const Tenure* const tenure = FindTenure(database);

@@ -9,6 +9,7 @@ namespace {
 
 constexpr Duration kStepPatience = 5s, kLongPatience = 40s;
 constexpr int kCatchUpRoundsMax = 5;
+constexpr const char* kPartialRemedy = "if the rest are given up, run `redoubt promote --force --partial`";
 
 using Stage = Promotion::Stage;
 
@@ -26,7 +27,9 @@ std::string Heading(const GroupView& view, const DatabaseView& database) {
 
 void Core::BeginPromotion(BootTime now, PromotionRequest request) {
   promotion_ = {.request = request, .started = now, .openings_before = openings_, .since = now, .moved = now};
-  promotion_->epoch_before = std::max(epoch_, arbiter_.record() != nullptr ? arbiter_.record()->epoch() : 0);
+  std::uint32_t& known = promotion_->epoch_before;
+  known = std::max(epoch_, arbiter_.record() != nullptr ? arbiter_.record()->epoch() : 0);
+  for (const Later& later : later_) known = std::max(known, later.epoch);
 }
 
 void Core::Enter(Stage stage) {
@@ -97,11 +100,19 @@ void Core::GetReady(Decision& decision) {
     if (waited < 1s) return;
     return refuse("this node is already the primary, but takes no writes", {}, view_.databases.front().id());
   }
-  if (!view_.whole && !(request.force && request.partial && view_.complete)) {
+  if (!HasAllToPromote()) {
     if (waited < 1s || (!view_.complete && waited < kStepPatience)) return;
-    return refuse(MissingDatabases(), "if the rest are given up, run `redoubt promote --force --partial`");
+    return refuse(MissingDatabases(), kPartialRemedy);
   }
   Enter(Stage::kAskingAround);
+}
+
+bool Core::HasAllToPromote() const {
+  // It may have them all, though a change to the group has reached only some.
+  std::uint64_t digest = 0;
+  for (const DatabaseView& database : view_.databases) digest ^= database.id();
+  const auto [force, partial] = promotion_->request;
+  return view_.whole || (force && (partial || digest == view_.grouping.digest) && view_.complete);
 }
 
 std::vector<const PeerReport*> Core::Answers() const {
@@ -264,6 +275,17 @@ void Core::AwaitTakeover(Decision& decision) {
 
 void Core::SwitchoverFailed(Decision& decision, const Error& error, std::uint64_t culprit) {
   if (!promotion_->request.force) return EndPromotion(decision, {.error = error, .culprit = culprit});
+  // The operator took it that no node leads, and did not know of this one.
+  if (const SharedReport& primary = promotion_->primary;
+      primary && primary->leads() && primary->epoch() > promotion_->epoch_before) {
+    return EndPromotion(
+        decision,
+        {.error =
+             Error(Fault::kRefused,
+                   fmt::format("{} leads epoch {}, which is news to this node, and a switchover failed ({})",
+                               primary->name, primary->epoch(), error.what()),
+                   "if it cannot be taking writes, run this again")});
+  }
   if (promotion_->primary)
     decision.promotion_progress.push_back(fmt::format("a switchover failed: {}", error.what()));
   // Another promotion may be under way. Its winner can step down, and need not be deposed.
@@ -285,7 +307,7 @@ void Core::WatchRival(Decision& decision) {
   const auto is_opening = [&](const PeerReport* answer) {
     return answer->standing && !named_ && (answer->name == successor || answer->name < options_.name);
   };
-  const Duration patience = std::ranges::any_of(Answers(), is_opening) ? kLongPatience : 1s;
+  const Duration patience = std::ranges::any_of(Answers(), is_opening) ? 2 * kStepPatience : 1s;
   if (now_ >= promotion_->since + patience) Enter(Stage::kFetching);
 }
 
@@ -329,6 +351,9 @@ void Core::DropDelay(Decision& decision) {
 }
 
 void Core::Force(Decision& decision) {
+  // The log that it has fetched may have put the database in a group.
+  if (opening_ == 0 && !won_ && !HasAllToPromote())
+    return EndPromotion(decision, {.error = Error(Fault::kRefused, MissingDatabases(), kPartialRemedy)});
   if (const LeaderRecord* const record = arbiter_.record();
       record != nullptr && record->leader != options_.name && record->epoch() > promotion_->epoch_before) {
     return EndPromotion(

@@ -159,7 +159,10 @@ class Node:
         return next((entry for entry in self.status()["followers"] if entry["node"] == name), {})
 
     def events(self, kind: str) -> list[str]:
-        return [event["text"] for event in self.status()["events"] if event["kind"] == kind]
+        """Those of the daemon's present run."""
+        events = self.status()["events"]
+        start = max((at for at, event in enumerate(events) if event["kind"] == "start"), default=0)
+        return [event["text"] for event in events[start:] if event["kind"] == kind]
 
     def wait_for(self, condition: Callable[[Status], object], what: str, timeout: float = PATIENCE) -> Status:
         """Waits for a status that meets the condition, and returns it."""

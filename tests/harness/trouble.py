@@ -1,13 +1,15 @@
-"""Full disks, damaged files and jumping clocks, each confined to a cluster's own folder and processes."""
+"""Full and slow disks, damaged files and jumping clocks, each confined to a cluster's own folder and processes."""
 
 import errno
 import os
+import struct
 import sysconfig
 import unittest
 from pathlib import Path
 
 from .cluster import Cluster
 from .processes import run
+from .settings import BUILD
 
 
 class SmallDisk:
@@ -35,6 +37,20 @@ class SmallDisk:
 
     def free(self) -> None:
         self._filler.unlink()
+
+
+class SlowDisk:
+    """Delays for the processes that are given `env`."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._file = cluster.folder / "disk.delays"
+        self._file.write_bytes(bytes(8))
+        self.env = {"LD_PRELOAD": str(BUILD / "libslow_disk.so"), "REDOUBT_SLOW_DISK": str(self._file)}
+
+    def set(self, flush: float = 0, write: float = 0) -> None:
+        """In seconds."""
+        with open(self._file, "r+b") as file:
+            file.write(struct.pack("<II", round(flush * 1e6), round(write * 1e6)))
 
 
 class Clock:

@@ -44,7 +44,9 @@ class Schedule {
       timeline_.RunFor(timeline_.UpTo(timeline_.Chance(30) ? 50ms : 2 * World::kTtl));
     }
     Repair();
-    const bool recovered = AwaitRecovery() || (FollowRunbook() && AwaitRecovery());
+    // A promotion that is refused, as a group has only just formed, is tried once more.
+    bool recovered = AwaitRecovery();
+    for (int turn = 0; turn < 2 && !recovered && FollowRunbook(); ++turn) recovered = AwaitRecovery();
     const bool promised = world_.mode != Mode::kAsync || !forced_;
     std::string ending = world_.etcd.Describe();
     for (const auto& node : world_.nodes) ending += node->Describe();
@@ -111,7 +113,7 @@ class Schedule {
       case 2:
         return node.Kill(), "killed";
       case 3:
-        return node.Kill(), node.Start(), "restarted";
+        return node.Kill(), Start(node), "restarted";
       case 4:
       case 5:
         return node.Freeze(timeline_.UpTo(3 * World::kTtl)), "frozen";
@@ -135,8 +137,7 @@ class Schedule {
       case 14:
         return world_.etcd.Stop(), "etcd stopped";
       case 15:
-        for (const auto& each : world_.nodes) each->Start();
-        return "all started";
+        return StartAll(), "all started";
       default:
         return Repair(), "all repaired";
     }
@@ -153,6 +154,7 @@ class Schedule {
       case 3:
       case 4:
       case 5:
+        if (std::ranges::any_of(world_.nodes, &Node::forcing)) return "nothing";
         return AnyNode().Promote(false), "a switchover was asked for";
       default:
         return Force(AnyNode());
@@ -171,6 +173,7 @@ class Schedule {
   }
 
   // As the runbook says: the old primary is stopped first, and the new one is a member that was in sync.
+  // A node that is being elected counts as a primary, and etcd has not been restored.
   const char* Force(Node& node) {
     const Node& primary = LatestPrimary();
     const auto is_fit = [&](int database) {
@@ -182,14 +185,14 @@ class Schedule {
              (world_.mode == Mode::kEtcd ? HasAllCommits(node) : pair || member->in_sync);
     };
     if (!node.awake() || !ForAllDatabases(is_fit) || !world_.grouped || world_.wiped != 0 ||
-        std::ranges::count(forgotten_, node.name()) != 0)
+        etcd_mishandled_ || std::ranges::count(forgotten_, node.name()) != 0)
       return "nothing";
     for (const auto& other : world_.nodes) {
       const auto follows = [&](int database) {
-        return !other->primary(database) &&
+        return !other->primary(database) && !other->pledged(database) &&
                (other->log(database) == nullptr || other->log(database)->lineage->successor.empty());
       };
-      if (other.get() != &node && (other->forcing() || !ForAllDatabases(follows))) other->Kill();
+      if (other.get() != &node && (other->promoting() || !ForAllDatabases(follows))) other->Kill();
     }
     forced_ = true;
     story_ += "force on " + node.name() + '\n';
@@ -210,7 +213,7 @@ class Schedule {
     timeline_.RunFor(Core::CertaintyFor(World::kTtl) * 11 / 10);
     world_.etcd.Restore();
     world_.etcd.Start();
-    if (kind == 4) node.Start();
+    if (kind == 4) Start(node);
     return kind == 4 ? "missed commits, and etcd was restored" : "etcd was restored";
   }
 
@@ -260,8 +263,17 @@ class Schedule {
     world_.etcd.SetPaused(false);
     for (const auto& node : world_.nodes) {
       for (int database = 0; database < world_.databases; ++database) node->SetWorking(database, true);
-      node->Start();
     }
+    StartAll();
+  }
+
+  // As the runbook says, the nodes that were stopped for a forced promotion stay down until it has ended.
+  void Start(Node& node) {
+    if (std::ranges::none_of(world_.nodes, &Node::forcing)) node.Start();
+  }
+
+  void StartAll() {
+    for (const auto& node : world_.nodes) Start(*node);
   }
 
   // Force may leave two epochs of one number, and a lost disk a step-down that no one follows. The operator
@@ -269,6 +281,9 @@ class Schedule {
   // switchover.
   bool FollowRunbook() {
     if (!forced_ && world_.grouped && (world_.wiped == 0 || world_.mode == Mode::kEtcd)) return false;
+    while (std::ranges::any_of(world_.nodes, &Node::forcing)) timeline_.RunFor(1s);
+    StartAll();
+    timeline_.RunFor(1s);
     Node* right = nullptr;
     for (const auto& node : world_.nodes) {
       const bool fit = (world_.mode == Mode::kAsync || HasAllCommits(*node)) && !node->delayed() &&
@@ -297,7 +312,7 @@ class Schedule {
     const std::uint64_t commits = world_.commits;
     for (const Duration end = timeline_.now() + kRecoveryMax; timeline_.now() < end;) {
       timeline_.RunFor(200ms);
-      for (const auto& node : world_.nodes) node->Start();  // One may have been stopping.
+      StartAll();  // One may have been stopping.
       const Node& leader = LatestPrimary();
       if (world_.commits > commits &&
           ForAllDatabases([&](int database) { return Recovered(leader, database); }))

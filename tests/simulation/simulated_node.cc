@@ -151,7 +151,8 @@ void Node::Step(const SharedGroup& group) {
   for (std::size_t i = 0; i < decision.databases.size(); ++i)
     Obey(static_cast<int>(group->found.places[i]), decision.databases[i]);
   world_.CheckClaims();
-  if (decision.promotion_outcome) group->forcing = false;
+  if (decision.promotion_outcome) group->promoting = group->forcing = false;
+  group->has_stepped = true;
   if (decision.request) AskEtcd(group, *decision.request);
   const SharedReport report =
       decision.polls.empty() ? nullptr : std::make_shared<PeerReport>(core.MakeReport());
@@ -259,9 +260,15 @@ void Node::Promote(bool force) {
   if (!awake() || forcing()) return;
   for (const auto& [id, group] : process_->groups) {
     group->core.BeginPromotion(Clock(), {.force = force});
+    group->promoting = true;
     group->forcing = force;
     StepAfter(group, {});
   }
+}
+
+bool Node::promoting() const {
+  return running() &&
+         std::ranges::any_of(process_->groups, [](const auto& each) { return each.second->promoting; });
 }
 
 bool Node::forcing() const {
@@ -282,6 +289,7 @@ std::string Node::Describe() const {
   for (int database = 0; database < world_.databases && running(); ++database) {
     const DatabaseView view = View(database);
     const Group& group = *process_->group_of[database];
+    if (!group.has_stepped) continue;
     const Grouping& logged = view.membership().group;
     text += fmt::format(
         "{} {}: epoch {}, {} records, {} members, group {:x} of {}, primary {}, pledge {}/{}, from '{}'; {}; "

@@ -70,8 +70,10 @@ class Node {
 
   bool running() const { return process_ != nullptr; }
   bool awake() const { return running() && thaws_at_ <= world_.timeline.now(); }
+  bool promoting() const;
   bool forcing() const;
   bool primary(int database) const;
+  bool pledged(int database) const { return disks_[database].pledge != Pledge(); }
   bool AllowsWrites(int database) const;
   // It leads, or is about to, as far as it knows.
   bool Claims(int database) const;
@@ -114,7 +116,7 @@ class Node {
     Core core;
     FoundGroup found;
     Duration due = Duration::max();  // Of its next step.
-    bool settled = false, may_move = false, forcing = false;
+    bool settled = false, may_move = false, promoting = false, forcing = false, has_stepped = false;
   };
   // What a kill loses.
   struct Process {

@@ -38,9 +38,10 @@ def test_checks(cluster):
 
 def test_prometheus_scrapes_and_every_grafana_query_has_data(cluster):
     options = Etcd(cluster, tls=True).options()
-    primary = cluster.primary(*options, schema=BANK, http=True)
+    primary = cluster.primary(*options, "--group", "shop", schema=BANK, http=True)
     nodes = [primary, cluster.standby(primary, *options, name='b"\\{}', http=True),
              cluster.standby(primary, "--tables", name="r", http=True)]
+    cluster.bank_writer(primary, pause=0.1)
     authority = Authority(cluster.folder, "ca")
     certified = cluster.node("t", "--create", "--database", "other", http=True)
     certified.tls = authority.options(authority.issue("t"))
