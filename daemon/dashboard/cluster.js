@@ -1,5 +1,4 @@
-// Turns the answer of /cluster into nodes and problems.
-import { duration } from "./format.js";
+// Turns the answer of /cluster into a tree of nodes.
 
 // Each node has `name` and `address`; its own `status`, or an `error`; its `upstream` node and `followers`;
 // and `seen`, which is what its upstream says of it. Change consumers are only ever seen.
@@ -12,7 +11,8 @@ export function findNodes(peers) {
       let node = nodes.find(({ name }) => name === seen.node);
       if (!node) nodes.push(node = { name: seen.node, address: seen.address });
       const leads = node.status?.role === "primary";
-      if (!leads && (!node.seen || seen.connected)) Object.assign(node, { seen, upstream });
+      // A follower that has moved on leaves a trace with its earlier source.
+      if (!leads && (!node.seen || trust(seen, upstream) > trust(node.seen, node.upstream))) Object.assign(node, { seen, upstream });
     }
   }
   for (const node of nodes) {
@@ -22,7 +22,7 @@ export function findNodes(peers) {
     }
     node.connected = node.status ? node.status.connected : Boolean(node.seen?.connected && !node.error);
     node.healthy = node.status ? node.status.healthy : node.connected && !node.seen.problem;
-    if (node.role !== "primary") node.lag = lagOf(node.status ?? node.seen);
+    if (node.role !== "primary") node.lag = lagOf(node);
   }
   nodes.sort((a, b) => (b.role === "primary") - (a.role === "primary") || a.name.localeCompare(b.name));
   // During a change of roles, two nodes may each seem to follow the other.
@@ -35,53 +35,20 @@ export function findNodes(peers) {
   return nodes;
 }
 
-// Whatever is not waiting to be applied counts as shipping, so the two parts always make up the whole.
-function lagOf(report) {
-  if (!report) return undefined;
-  const split = (total, applying) => ({ total, applying: Math.min(applying, total), shipping: Math.max(total - applying, 0) });
+const trust = (seen, source) => 2 * seen.connected + (source.status.role === "primary");
+
+// The worse of the node's own figure and its source's, or nothing if neither can tell.
+// A source that has lost the node knows only where it was, so that counts only if the node is silent.
+function lagOf({ status, seen, role, connected }) {
+  const reports = status?.role ? [status, seen?.connected && seen] : [seen];
+  const [worst] = reports.filter(Boolean).sort((a, b) => b.lag_seconds - a.lag_seconds);
+  if (!worst || (!worst.lag_seconds && !connected && !seen?.connected && role !== "consumer")) return undefined;
+  const { capture_seconds: capture = 0, applying_seconds: applying = 0 } = worst.lag ?? {};
   return {
-    seconds: split(report.lag_seconds, report.lag.applying_seconds),
-    bytes: split(report.lag_bytes, report.lag.applying_bytes),
+    seconds: worst.lag_seconds, bytes: worst.lag_bytes,
+    capture, applying, shipping: Math.max(worst.lag_seconds - capture - applying, 0),
   };
 }
 
-// Each notice has a `kind` (bad, note or good), a `title` and a `text`.
-export function findNotices(nodes) {
-  const notices = [];
-  const add = (kind, title, text) => notices.push({ kind, title, text });
-  const writable = nodes.filter(({ status }) => status?.writable);
-  if (writable.length > 1) {
-    add("bad", `${writable.map(({ name }) => name).join(" and ")} both take writes`,
-      "Stop the application on all but one, and follow the runbook's section on split brain.");
-  } else if (!nodes.some(({ status }) => status?.role === "primary")) {
-    add("bad", "No primary answers", "Start its daemon. If its machine is lost, run `redoubt promote --force` on a standby.");
-  }
-  for (const { name, status, error, seen, upstream, connected } of nodes) {
-    if (error) {
-      add("bad", `${name} does not answer`, `${error}. If it is gone for good, run \`redoubt forget\` with its name on the primary.`);
-    } else if (status?.problem) {
-      add("bad", `${name} has a problem`, status.problem);
-    } else if (seen?.problem) {
-      add("bad", `${upstream?.name ?? "Its upstream"} has a problem with ${name}`, seen.problem);
-    } else if (!status && !connected) {
-      add("note", `${name} is disconnected`, "Log is kept for it. If it is gone for good, run `redoubt forget` with its name.");
-    } else if (status && !status.healthy && !status.activity) {
-      add("note", `${name} is starting`, "");
-    }
-    if (status?.activity) add("note", `${name} is at work`, status.activity);
-    for (const folder of status?.diverged ?? []) {
-      add("note", `${name} set diverged commits aside`, `They are in \`${folder}\`. Replay those that you want, then delete the folder.`);
-    }
-  }
-  if (nodes.some(({ status }) => status?.election?.paused)) {
-    add("note", "Automatic failover is paused", "Resume it with `redoubt failover resume`.");
-  }
-  if (notices.length) return notices.sort((a, b) => (b.kind === "bad") - (a.kind === "bad"));
-
-  const lags = nodes.filter(({ lag }) => lag).map(({ lag }) => lag.seconds.total);
-  const behind = Math.max(0, ...lags);
-  const followers = !lags.length ? "has no follower"
-    : `has ${lags.length} follower${lags.length > 1 ? "s" : ""}, ${behind ? `at most ${duration(behind)} behind` : "up to date"}`;
-  add("good", "All is well", `${nodes[0].name} is the primary, and ${followers}.`);
-  return notices;
-}
+// The lag of the last minute's commits in one stage, or in "total"; nothing if there were none.
+export const recentLag = ({ status }, stage) => status?.commit_lag.find((each) => each.stage === stage && each.recent_commits > 0);

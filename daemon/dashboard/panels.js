@@ -1,21 +1,18 @@
 // Each function gives the contents of the section of its name, from the cluster's nodes.
-import { findNotices } from "./cluster.js";
-import { bar, h, prose, table } from "./dom.js";
-import { count, duration, moment, size } from "./format.js";
+import { recentLag } from "./cluster.js";
+import { bar, copyable, h, prose, table } from "./dom.js";
+import { count, duration, exactMoment, size } from "./format.js";
 
-const kEventsShown = 50;
 const answering = (all) => all.filter(({ status }) => status);
 
-export function verdict(all) {
-  return findNotices(all).map(({ kind, title, text }) => h(`div.notice.${kind}`, h("strong", title), h("p", prose(text))));
-}
-
 export function nodes(all) {
-  const branch = (node) => h(`li.${node.connected ? "" : "cut"}`, card(node), h("ul", node.followers.map(branch)));
+  const branch = (node) => h(`li.${node.connected ? "" : "cut"}`, { "data-key": node.name }, card(node), h("ul", node.followers.map(branch)));
   return h("ul", all.filter(({ upstream }) => !upstream).map(branch));
 }
 
-function card({ name, address, role, status, error, seen, healthy, lag, upstream }) {
+function card(node) {
+  const { name, address, role, status, error, seen, healthy, lag, upstream } = node;
+  const typical = recentLag(node, "total");
   const report = status ?? seen ?? {};
   const health = healthy ? "healthy" : error ? "unreachable" : status ? "unhealthy" : "disconnected";
   const remarks = [
@@ -26,43 +23,64 @@ function card({ name, address, role, status, error, seen, healthy, lag, upstream
     status?.sync && (role === "primary" ? "synchronous" : seen?.in_sync && "in sync"),
   ];
   const fact = (label, value) => h("div", h("dt", label), h("dd", value || "–"));
+  const behind = h("strong", { "data-lag-of": name, "data-seconds": lag?.seconds }, lag ? duration(lag.seconds) : "unknown");
   return h(`article.node.${healthy ? "" : "failing"}`,
     h("div",
       h("div.title", h("h3", name), role && h(`span.badge.${role === "primary" ? role : ""}`, role),
         h(`span.badge.${healthy ? "good" : "bad"}`, health)),
       h("p.quiet", remarks.filter(Boolean).join(" · "))),
-    h("dl", fact("Epoch", report.epoch), fact("Flushed", report.flushed_lsa), fact("Applied", report.applied_lsa),
-      fact("Min unapplied", report.min_unapplied_lsa),
-      role === "primary" ? fact("Commits", count(status.commits)) : fact("Lag", lag && duration(lag.seconds.total))));
+    h("dl",
+      role === "primary" ? [fact("Capture lag", status && duration(status.lag_seconds)), fact("Commits", status && count(status.commits))]
+        : [fact("Lag now", behind), fact("Median lag", typical && duration(typical.median_seconds))],
+      fact("Epoch", report.epoch), fact("Flushed", report.flushed_lsa), fact("Applied", report.applied_lsa),
+      fact("Min unapplied", report.min_unapplied_lsa)));
+}
+
+// It is on only if some node would take over, were the leader lost now.
+function failoverState(voters, record) {
+  if (!record) return ["bad", "no node reaches etcd"];
+  if (record.paused) return ["note", "paused"];
+  if (!record.leader) return ["bad", "no leader"];
+  const isReady = ({ name, status: { election: own } }) => name !== record.leader && own.etcd_reachable && own.may_lead;
+  return voters.some(isReady) ? ["good", "on"] : ["bad", "no standby can take over"];
 }
 
 export function election(all) {
   const voters = answering(all).filter(({ status }) => status.election);
   if (!voters.length) return null;
-  const record = (voters.find(({ status }) => status.election.etcd_reachable) ?? voters[0]).status.election;
+  const record = voters.find(({ status }) => status.election.etcd_reachable)?.status.election;
+  const [kind, state] = failoverState(voters, record);
   return [
-    h("div.title", h("h2", "Automatic failover"), h(`span.badge.${record.paused ? "bad" : "good"}`, record.paused ? "paused" : "on"),
-      h("span.quiet", `${record.leader || "No node"} holds the lease, in epoch ${record.epoch}`)),
+    h("div.title", h("h2", "Automatic failover"), h(`span.badge.${kind}`, state),
+      record && h("span.quiet", `${record.leader || "No node"} holds the lease, in epoch ${record.epoch}`)),
     table(["Node", "etcd", "Lease", "In sync", "May lead"], voters.map(({ name, status: { election: own } }) => [
       name,
       own.etcd_reachable ? "reachable" : h("span.bad", "unreachable"),
       own.lease_seconds > 0 ? `${duration(own.lease_seconds)} left` : "–",
-      record.in_sync.includes(name) ? "yes" : "no",
-      own.may_lead ? "yes" : prose(own.obstacle ? `no: ${own.obstacle}` : "no"),
+      !record ? "unknown" : record.in_sync.includes(name) ? "yes" : "no",
+      own.may_lead && own.etcd_reachable ? "yes" : prose(own.obstacle ? `no: ${own.obstacle}` : "no"),
     ])),
   ];
 }
 
+function restorable(role, { restorable_from: from, restorable_to: to, window_shortened: isShortened }) {
+  if (!from) return role === "replica" ? "A table replica keeps no log to restore from." : "Nothing is restorable until the first snapshot is done.";
+  return [
+    "Restorable from ", copyable("time", exactMoment(from)), " to ", copyable("time", exactMoment(to || from)),
+    isShortened && h("span.line.note", "That is less than --retain asks for."),
+  ];
+}
+
 export function storage(all) {
-  const kinds = { database: "database", wal: "wal", log: "log", snapshots: "snapshot" };
+  const fields = { database: "database", wal: "wal", log: "log", snapshots: "snapshot", history: "history", other: "other" };
   return [h("h2", "Restore and disk"), answering(all).map(({ name, status: { role, storage: disk } }) => {
-    const parts = Object.entries(kinds).map(([kind, field]) => [kind, disk[`${field}_bytes`]]);
+    if (!disk) return h("div", { "data-key": name }, h("h3", name), h("p.quiet", "Unknown until it has opened the database."));
+    const parts = Object.entries(fields).map(([kind, field]) => [kind, disk[`${field}_bytes`]]).filter(([, bytes]) => bytes > 0);
     const used = parts.reduce((sum, [, bytes]) => sum + bytes, 0);
-    return h("div",
-      h("div.title", h("h3", name), h("span.quiet.last", `${size(used)} used`, disk.free_bytes > 0 && `, ${size(disk.free_bytes)} free`)),
-      h("p", disk.restorable_from
-        ? ["Restorable from ", h("time", moment(disk.restorable_from)), " to ", h("time", moment(disk.restorable_to || disk.restorable_from))]
-        : role === "replica" ? "A table replica keeps no log to restore from." : "Nothing is restorable until the first snapshot is done."),
+    return h("div", { "data-key": name },
+      h("div.title", h("h3", name),
+        h("span.quiet.last", used ? `${size(used)} used` : "use unknown", disk.free_bytes > 0 && `, ${size(disk.free_bytes)} free`)),
+      h("p", restorable(role, disk)),
       bar(parts, used),
       h("div.title", parts.map(([kind, bytes]) => h(`span.key.${kind}`, `${kind} ${size(bytes)}`))));
   })];
@@ -73,10 +91,10 @@ export function workers(all) {
   const longest = Math.max(...pool.map(({ queued }) => queued));
   return pool.length > 0 && [
     h("h2", "Redo workers"),
-    table(["Node", "#Worker", "#Queued", "#Applied", "#Busy"], pool.map((worker) => [
-      worker.name, worker.index, [bar([["applying", worker.queued]], longest), count(worker.queued)],
+    h("div.scroll", table(["Node", "#Worker", "#Queued", "#Applied", "#Busy"], pool.map((worker) => [
+      worker.name, worker.index, [bar([["blue", worker.queued]], longest), count(worker.queued)],
       count(worker.applied), duration(worker.busy_seconds),
-    ])),
+    ]))),
   ];
 }
 
@@ -92,11 +110,4 @@ export function tables(all) {
     h("ul", replicas.flatMap(({ name, status: { table_apply: apply } }) =>
       [...apply.withheld, ...apply.left_behind, ...apply.left_out].map((text) => h("li", h("strong", name), " ", prose(text))))),
   ];
-}
-
-export function events(all) {
-  const latest = answering(all).flatMap(({ name, status }) => status.events.map((event) => ({ name, ...event })))
-    .sort((a, b) => b.time.localeCompare(a.time)).slice(0, kEventsShown);
-  return [h("h2", "Recent events"), !latest.length ? h("p.quiet", "None yet.") : h("ul.scroll", latest.map(({ time, name, kind, text }) =>
-    h("li", h("time.quiet", moment(time)), h("strong", name), h("span", h("span.badge", kind)), h("span", prose(text)))))];
 }
