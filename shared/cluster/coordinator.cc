@@ -68,7 +68,7 @@ void Coordinator::Regroup() {
     const Group::Readiness readiness = entry->group ? entry->group->readiness() : Group::Readiness();
     candidates.push_back({view.copy.name, view.id(), &view.membership().group, options.group,
                           static_cast<std::size_t>(arbiter - arbiters.begin()), view.copy.primary,
-                          readiness.settled, readiness.may_move});
+                          readiness.settled, readiness.may_move, view.copy.epoch});
   }
   const std::vector<Absentee> absentees = FindAbsentees();
   const std::vector<FoundGroup> found = FindGroups(candidates, absentees, ChosenSabotage());

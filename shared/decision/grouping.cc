@@ -183,8 +183,12 @@ std::vector<std::optional<Grouping>> PlanGroups(std::span<const GroupCandidate> 
                     .name = std::string(set.name)};
     for (const auto& [group, count] : set.origins)
       wanted.generation = std::max(wanted.generation, group->grouping.generation + 1);
-    for (const std::size_t place : set.places)
-      AddToGrouping(wanted, candidates[place].name, candidates[place].database_id);
+    for (const std::size_t place : set.places) {
+      const GroupCandidate& each = candidates[place];
+      AddToGrouping(wanted, each.name, each.database_id);
+      // An earlier primary may have logged another group under this id, which this node never saw.
+      wanted.generation = std::max(wanted.generation, FirstGenerationOf(each.epoch));
+    }
     // Some have logged this very group already, and the rest follow.
     if (heir != nullptr && heir->grouping.digest == wanted.digest && heir->grouping.name == wanted.name)
       wanted = heir->grouping;

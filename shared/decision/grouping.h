@@ -19,6 +19,7 @@ struct GroupCandidate {
   bool primary = false;
   bool settled = false;   // This node leads its group, and nothing is in doubt or under way.
   bool may_move = false;  // It can go to another group without a pause in its writes.
+  std::uint32_t epoch = 0;
 };
 
 // A database that the node is to serve, and whose log is not open or does not exist.

@@ -102,7 +102,8 @@ void Node::Regroup() {
                           .wanted = wanted,
                           .primary = primary(database),
                           .settled = known && before[database]->settled,
-                          .may_move = known && before[database]->may_move});
+                          .may_move = known && before[database]->may_move,
+                          .epoch = log(database)->epoch().number});
   }
   std::vector<FoundGroup> groups = FindGroups(candidates, absentees, world_.sabotage);
   std::vector<std::optional<Grouping>> plan = PlanGroups(candidates, groups);
