@@ -77,9 +77,12 @@ export function bar(parts, whole) {
 export const notice = ({ kind, title, text }, ...more) =>
   h(`div.notice.${kind}`, h("strong", title), h("p", prose(text ?? ""), more));
 
+// A path that is too long for a line breaks after a slash.
+const breakable = (text) => text.split(/(?<=.\/)/).map((piece, index) => [index > 0 && h("wbr"), piece]);
+
 // Text that a click or the Tab key selects as a whole. Its lines break between words, never at a hyphen.
 export function copyable(tag, text) {
-  return h(`${tag}.whole`, { tabindex: 0 }, text.split(/(?<= )/).map((word) => h("span", word)));
+  return h(`${tag}.whole`, { tabindex: 0 }, text.split(/(?<= )/).map((word) => h("span", breakable(word))));
 }
 
 addEventListener("focusin", ({ target }) => {
@@ -88,5 +91,5 @@ addEventListener("focusin", ({ target }) => {
 
 // The daemon marks commands with backticks.
 export function prose(text) {
-  return text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? copyable("code", piece) : piece));
+  return text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? copyable("code", piece) : breakable(piece)));
 }

@@ -47,8 +47,10 @@ export function health(nodes, timeline) {
     h("div.title", h("h3", "Health"), h("span.title.last", Object.entries(kStates).map(([state, label]) => h(`span.key.${state}`, label)))),
     nodes.map(({ name, status }) => {
       const stretches = timeline.health(name);
-      const summary = troubles(stretches, 0) || (stretches.some(({ state }) => state === "healthy") ? "healthy while it ran"
-        : status ? "nothing is recorded" : "unknown, since it does not answer");
+      const isHealthy = ({ state }) => state === "healthy";
+      const summary = troubles(stretches, 0) ||
+        (!stretches.some(isHealthy) ? (status ? "nothing is recorded" : "unknown, since it does not answer")
+          : stretches.every(isHealthy) ? "healthy throughout" : "healthy as far as is recorded");
       return h("div", { "data-key": name, "data-health-of": name },
         h("p", h("strong", name), " ", h("span.quiet", summary)),
         h("div.strip", stretches.map(({ state, from, to }) => h(`span.${state}`, {

@@ -71,7 +71,7 @@ export class Timeline {
     const firstSeen = Math.min(...[...this.#nodes.values()].map((node) =>
       node.samples.find(({ followers }) => followers.some((follower) => follower.node === name))?.to ?? Infinity));
     const born = error ? Infinity : Math.min(samples[0]?.from ?? Infinity, firstSeen);
-    if (born - this.from > kSlackMs + this.step || error) extend("unknown", born);
+    if (born - this.from > kSlackMs) extend("unknown", born);
     for (const sample of samples) {
       if (sample.from - reached() > kSlackMs) extend("down", sample.from);
       const share = (Math.min(sample.to, this.to) - Math.max(sample.from, this.from)) / (sample.to - sample.from);

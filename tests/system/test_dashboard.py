@@ -146,6 +146,8 @@ def test_one_broken_database_of_thirty_is_seen_from_every_view(cluster, page):
 
     page.use_phone()
     assert_fits(page)
+    page.click("#verdict code")
+    assert page.selection() == f"redoubt restore --in-place {node.path('tenant17')}"
     page.open(node.http, "?database=biling")
     page.wait_text("#verdict", "no database named “biling”", "Did you mean billing", "1 of 30")
     assert page.text("#stale") == ""
