@@ -9,6 +9,7 @@
 #include "applier/rows/schema/scratch.h"
 #include "applier/rows/schema/sql_tokens.h"
 #include "applier/rows/text.h"
+#include "shared/base/printed_command.h"
 
 namespace redoubt {
 namespace {
@@ -32,10 +33,10 @@ void CheckReload(const Patterns& reload, const std::vector<TableOutline>& tables
   }
   for (const std::string& name : reload.tables) {
     if (name.find('*') != std::string::npos || verdicts.Passes(name, name)) continue;
-    throw Error(Fault::kUsage,
-                OnOneLine(fmt::format(
-                    "the replica's filter leaves out {}, by its name or as `redoubt status` says", name)),
-                "change the filter, and restart it");
+    throw Error(
+        Fault::kUsage,
+        OnOneLine(fmt::format("the replica's filter leaves out {}, by its name or as its status says", name)),
+        "change the filter, and restart it");
   }
 }
 
@@ -125,11 +126,12 @@ void ChangeFeed::Resume(const ChangeCursor& cursor, const Names& held, FeedFilte
     } else if (error.fault() != Fault::kRefused && error.fault() != Fault::kUsage) {
       throw;
     } else if (same_epoch) {
-      throw Error(
-          Fault::kRefused,
-          fmt::format("the source's log differs from the one that was copied, at {}",
-                      ToString(cursor.position)),
-          "it may have been rolled back: run `redoubt promote --force` on the node whose data is right");
+      throw Error(Fault::kRefused,
+                  fmt::format("the source's log differs from the one that was copied, at {}",
+                              ToString(cursor.position)),
+                  fmt::format("it may have been rolled back: {} helps to choose the node whose data is "
+                              "right; if that is the source, move the copy away and restart what makes it",
+                              StatusCommandFor()));
     } else {
       const Lsa fork = state.lineage->EndOfEpoch(cursor.position.epoch).value_or(cursor.position.lsa);
       copy_ = {std::min({fork, cursor.position.lsa, state.end.lsa}), CommitMark::kRewound};

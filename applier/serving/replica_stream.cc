@@ -3,6 +3,7 @@
 #include "applier/rows/commit_stream.h"
 #include "applier/serving/change_stream.h"
 #include "redoubt/v1/changes.pb.h"
+#include "shared/base/printed_command.h"
 
 namespace redoubt {
 namespace {
@@ -25,9 +26,12 @@ class ReplicaStream final : public ChangeStream {
     const Peer self = source.self();
     if (self.is_primary && self.has_log() && cursor.database_id == self.lineage().database_id &&
         cursor.position.epoch == self.lineage().current().number && cursor.position.lsa > self.log.end.lsa) {
-      throw Error(Fault::kRefused,
-                  fmt::format("{} is ahead of the primary, which may have been rolled back", request.node()),
-                  "run `redoubt promote --force` on the node whose data is right");
+      throw Error(
+          Fault::kRefused,
+          fmt::format("{} is ahead of the primary, which may have been rolled back", Mention(request.node())),
+          fmt::format("{} helps to choose the node whose data is right; if that is the primary, move the "
+                      "replica's file away and restart it",
+                      StatusCommandFor()));
     }
     OpenFeed(cursor.filter, writer_, Detail::kAbridged, true);
     using enum FeedFilter::Recall;

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "applier/rows/text.h"
+#include "applier/table/reload_advice.h"
+#include "shared/base/printed_command.h"
 
 namespace redoubt {
 namespace {
@@ -11,8 +13,8 @@ constexpr std::size_t kStatementsKept = 64;
 
 }  // namespace
 
-RowWriter::RowWriter(Connection& connection, TableLayout layout)
-    : connection_(connection), layout_(std::move(layout)) {
+RowWriter::RowWriter(Connection& connection, TableLayout layout, std::string database)
+    : connection_(connection), layout_(std::move(layout)), database_(std::move(database)) {
   for (const Column& column : layout_.columns) {
     computed_.push_back(
         column.Is(Column::kGenerated) &&
@@ -143,10 +145,9 @@ Error RowWriter::Unexpected(const RowChange& change, std::string_view what) cons
     WriteLiteral([&](std::string_view piece) { key += key.size() < kKeyBytesShown ? piece : ""; }, row[i],
                  layout_.encoding);
   }
-  return {
-      Fault::kRefused,
-      OnOneLine(fmt::format("the row of {} with {} {}", layout_.name, key.substr(0, kKeyBytesShown), what)),
-      OnOneLine(fmt::format("run `redoubt reload {}`", layout_.subject()))};
+  return {Fault::kRefused,
+          Mention(fmt::format("the row of {} with {} {}", layout_.name, key.substr(0, kKeyBytesShown), what)),
+          "run " + ReloadCommandFor(database_, std::string(layout_.subject()))};
 }
 
 }  // namespace redoubt

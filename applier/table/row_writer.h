@@ -11,7 +11,8 @@ namespace redoubt {
 // Applies one table's row changes, each only if the row is as the source had it.
 class RowWriter {
  public:
-  RowWriter(Connection& connection, TableLayout layout);
+  // `database` is the name under which the replica is served.
+  RowWriter(Connection& connection, TableLayout layout, std::string database = {});
 
   const TableLayout& layout() const { return layout_; }
 
@@ -33,6 +34,7 @@ class RowWriter {
 
   Connection& connection_;
   const TableLayout layout_;
+  const std::string database_;
   std::vector<bool> computed_;  // Only a table that version 0.1.0 made computes a stored column.
   std::optional<Statement> insert_;
   std::string uses_;                          // For each column, in the change at hand.

@@ -7,10 +7,12 @@
 #include <thread>
 
 #include "applier/rows/text.h"
+#include "applier/table/reload_advice.h"
 #include "applier/table/upgrade.h"
 #include "shared/base/compression.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/logging.h"
+#include "shared/base/printed_command.h"
 #include "shared/base/units.h"
 #include "shared/fs/access.h"
 #include "shared/sqlite/database_file.h"
@@ -26,7 +28,8 @@ bool IsObjection(const SqliteError& error) {
 
 }  // namespace
 
-TableApplier::TableApplier(Path path) : path_(std::move(path)) {
+TableApplier::TableApplier(Path path, std::string database)
+    : path_(std::move(path)), database_(std::move(database)) {
   if (!IdentifyFile(path_)) return;
   Open();
   Load();
@@ -239,7 +242,7 @@ void TableApplier::RunOrRefuse(const std::vector<SchemaChange>& changes) {
     } catch (const SqliteError& error) {
       if (!IsObjection(error)) throw;
       throw Error(Fault::kRefused,
-                  OnOneLine(fmt::format("the source's `{:.200}` fails here: {}", change.sql, error.what())),
+                  Mention(fmt::format("the source's \"{:.200}\" fails here: {}", change.sql, error.what())),
                   "rename or drop what was added here that is in its way, and the apply goes on");
     }
   }
@@ -305,7 +308,7 @@ void TableApplier::Table(const TableLayout& table) {
   auto found = writers_.find(table.name);
   if (found == writers_.end() || found->second.layout() != table) {
     writers_.erase(table.name);
-    found = writers_.try_emplace(table.name, *connection_, table).first;
+    found = writers_.try_emplace(table.name, *connection_, table, database_).first;
   }
   writer_ = &found->second;
 }
@@ -400,9 +403,8 @@ std::string TableApplier::Problem() const {
   const MissingRows missing = stored_missing_.Get();
   if (const auto* const first = missing.First()) {
     const auto& [table, problem] = *first;
-    return OnOneLine(fmt::format(
-        "the source cannot read all of {0} ({1}); mend it there and run `redoubt reload {0}`, or exclude it",
-        table, problem));
+    return fmt::format("the source cannot read all of {} ({}); mend it there and run {}, or exclude it",
+                       Mention(table), Mention(problem), ReloadCommandFor(database_, table));
   }
   return {};
 }

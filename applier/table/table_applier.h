@@ -29,7 +29,8 @@ class TableApplier final : public ChangeTarget {
   static constexpr std::string_view kInfoTable = "_redoubt_apply_info";
 
   // Throws Fault::kRefused if the file holds something else. It is made at the first commit.
-  explicit TableApplier(Path path);
+  // `database` is the name under which it is served.
+  explicit TableApplier(Path path, std::string database = {});
 
   void Begin(const CommitMark& commit) override;
   void Schema(const SchemaChange& change) override;
@@ -72,6 +73,7 @@ class TableApplier final : public ChangeTarget {
   int WaitForLock(int tries);
 
   const Path path_;
+  const std::string database_;
   unsigned file_mode_ = 0600;
   std::optional<PosixFile> lock_;  // Closing it would drop the connection's locks, so it goes last.
   std::optional<Connection> connection_;

@@ -5,6 +5,7 @@
 
 #include "daemon/application/preload.h"
 #include "shared/base/logging.h"
+#include "shared/base/printed_command.h"
 
 namespace redoubt {
 namespace {
@@ -154,7 +155,8 @@ void Application::StartIfItCanWrite(const Environment& environment, const Deadli
   waiting_since_ = std::min(waiting_since_, Now());
   if (waiting_since_ != Instant::min() && Now() > waiting_since_ + 2s) {
     Say(Level::kWarning, "",
-        "the application starts once this node takes writes; `redoubt status` says why it does not");
+        fmt::format("the application starts once this node takes writes; {} says why it does not",
+                    StatusCommandFor()));
     waiting_since_ = Instant::min();
   }
   application_task_.WakeAfter(kPause);

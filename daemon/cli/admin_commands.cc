@@ -10,6 +10,7 @@
 #include "daemon/monitoring/checks.h"
 #include "daemon/monitoring/status.h"
 #include "shared/base/outcome.h"
+#include "shared/base/printed_command.h"
 #include "shared/base/text.h"
 #include "shared/log/lsa.h"
 
@@ -123,10 +124,11 @@ void PromoteAll(Client& client, const v1::PromoteRequest& asked) {
   for (const v1::DatabaseStatus& database : status.databases()) {
     if (database.role() == "replica" || database.writable()) continue;
     if (!force && !database.connected() && database.role() != "primary") {
-      throw Error(
-          Fault::kRefused,
-          fmt::format("nothing was promoted, since {} is out of contact with its primary", database.name()),
-          "see `redoubt status`; if the primary is lost, add --force");
+      throw Error(Fault::kRefused,
+                  fmt::format("nothing was promoted, since {} is out of contact with its primary",
+                              Mention(database.name())),
+                  fmt::format("see {}; only if the primary is lost, and cannot be taking writes, add --force",
+                              StatusCommandFor(client.node)));
     }
     if (!database.has_group() || groups.insert(database.group().id()).second)
       standbys.push_back(database.name());

@@ -14,7 +14,9 @@ Parameters Client::parameters() {
 }
 
 Channel& Client::channel() {
-  if (!channel_) channel_ = Channel::To(node, std::make_shared<Keyring>(LoadCredentials(keys)));
+  if (channel_) return *channel_;
+  channel_ = Channel::To(node, std::make_shared<Keyring>(LoadCredentials(keys)));
+  PrintCommandsWith(keys);
   return *channel_;
 }
 

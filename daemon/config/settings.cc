@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 
 #include "daemon/config/etcd_settings.h"
+#include "shared/base/printed_command.h"
 #include "shared/rpc/cluster_key.h"
 
 namespace redoubt {
@@ -201,6 +202,18 @@ Path ResolvePath(Path path) {
   errno = code.value();
   if (code) throw SystemError("look for", path.native());
   return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
+void PrintCommandsWith(const KeyOptions& keys) {
+  std::string arguments;
+  const auto add = [&](const char* option, const Path& file) {
+    if (!file.empty()) arguments += fmt::format(" {} {}", option, ShellWord(file.native()));
+  };
+  add("--key", keys.key);
+  add("--tls-ca", keys.authority);
+  add("--tls-cert", keys.certificate);
+  add("--tls-key", keys.private_key);
+  SetKeyArguments(std::move(arguments));
 }
 
 Credentials LoadCredentials(const KeyOptions& keys, bool may_create) {

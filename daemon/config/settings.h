@@ -50,6 +50,9 @@ void Complete(ServeOptions& options);
 // Throws Fault::kUsage if the two would share a name, a file or a data directory.
 void CheckApart(const DatabaseOptions& one, const DatabaseOptions& other);
 
+// Makes the commands in this process's messages name these files.
+void PrintCommandsWith(const KeyOptions& keys);
+
 // With links resolved, also one whose target is yet to be made.
 Path ResolvePath(Path path);
 

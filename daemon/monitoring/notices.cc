@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "shared/base/printed_command.h"
 #include "shared/base/units.h"
 #include "shared/log/lsa.h"
-#include "shared/upkeep/advice.h"
 
 namespace redoubt {
 namespace {
@@ -17,9 +17,8 @@ constexpr double kLagWorthTellingSeconds = 5;
 std::string_view NameOf(const NodeView& node) { return node.name.empty() ? node.address : node.name; }
 std::string Span(double seconds) { return FormatDuration(FromSeconds(seconds)); }
 
-std::string CommandOn(const NodeView& node, const std::string& command) {
-  return fmt::format("`redoubt {} --node {} --database {}`", command, ShellWord(std::string(node.address)),
-                     ShellWord(node.database->name()));
+std::string CommandOn(const NodeView& node, std::string_view action, std::string_view operand = {}) {
+  return DaemonCommand(action, node.address, node.database->name(), operand);
 }
 
 v1::Notice MakeNotice(const char* kind, const std::string& title, const std::string& text) {
@@ -114,17 +113,19 @@ class Review {
       if (node.database == nullptr) continue;
       if (node.database->connected() && node.database->healthy()) {
         return Add("note", "The primary cannot be asked from here",
-                   fmt::format("{} still hears from it, so it is running.", NameOf(node)));
+                   fmt::format("{} still hears from it, so it is running.", Mention(NameOf(node))));
       }
-      const bool fit = node.database->role() == "standby" && !node.database->applied_lsa().empty();
+      const bool fit = node.database->role() == "standby" && !node.database->applied_lsa().empty() &&
+                       node.database->delay_seconds() == 0;
       if (fit && (furthest == nullptr || reach(node) > reach(*furthest))) furthest = &node;
     }
     if (furthest == nullptr) {
       return Add("bad", "The primary cannot be seen from here",
-                 "No node that knows of it answers. Open the dashboard of another node.");
+                 "Neither it nor a standby that could take its place answers. Open the dashboard of "
+                 "another node.");
     }
     const v1::DatabaseStatus& standby = *furthest->database;
-    std::string text = fmt::format("Start the daemon on {}.", standby.primary());
+    std::string text = fmt::format("Start the daemon on {}.", Mention(standby.primary()));
     if (standby.has_election()) {
       text += standby.election().may_lead() ? " Otherwise a standby takes over by itself."
                                             : " The standbys say below why none takes over.";
@@ -134,7 +135,7 @@ class Review {
       text += " Another member does not answer either, and may have been promoted, so find that out first.";
     } else {
       text += fmt::format(" Only if you have made sure that {} is down and stays down, run {}.",
-                          standby.primary(), CommandOn(*furthest, "promote --force"));
+                          Mention(standby.primary()), CommandOn(*furthest, "promote --force"));
     }
     Add("bad", "No primary answers", text);
   }
@@ -155,7 +156,8 @@ class Review {
     }
     for (const std::string& folder : database.diverged()) {
       Add("note", fmt::format("{} set diverged commits aside", name),
-          fmt::format("They are in `{}`. Replay those that you want, then delete the folder.", folder));
+          fmt::format("They are in `{}`. Replay those that you want, then delete the folder.",
+                      Mention(folder)));
     }
   }
 
@@ -165,8 +167,8 @@ class Review {
     const bool follows = seen != seen_.end() && seen->follower->connected();
     std::string text = fmt::format("{}.", node.error);
     if (follows) {
-      text += fmt::format(" It still follows {}.", NameOf(*seen->source));
-    } else if (seen != seen_.end()) {
+      text += fmt::format(" It still follows {}.", Mention(NameOf(*seen->source)));
+    } else if (seen != seen_.end() && seen->source->database->primary() != node.name) {
       text += fmt::format(" Start it or, if it is gone for good, run {}.", Forgetting(*seen));
     }
     Add(follows ? "note" : "bad", fmt::format("{} does not answer", NameOf(node)), text);
@@ -190,7 +192,7 @@ class Review {
   }
 
   static std::string Forgetting(const Seen& seen) {
-    return CommandOn(*seen.source, "forget " + ShellWord(seen.follower->node()));
+    return CommandOn(*seen.source, "forget", seen.follower->node());
   }
 
   const std::span<const NodeView> nodes_;
@@ -241,9 +243,10 @@ v1::Notice AllIsWell(std::span<const NodeView> nodes) {
                    : fmt::format("{} follower{}, {}", lags.size(), lags.size() > 1 ? "s" : "",
                                  behind > 0 ? fmt::format("at most {} behind", Span(behind)) : "up to date");
   const NodeView* const primary = FindPrimary(nodes);
-  return MakeNotice(
-      "good", "All is well",
-      primary == nullptr ? "" : fmt::format("{} is the primary, and has {}.", NameOf(*primary), followers));
+  return MakeNotice("good", "All is well",
+                    primary == nullptr ? ""
+                                       : fmt::format("{} is the primary, and has {}.",
+                                                     Mention(NameOf(*primary)), followers));
 }
 
 }  // namespace redoubt

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shared/base/error.h"
+#include "shared/base/printed_command.h"
 #include "shared/base/text.h"
 #include "shared/base/units.h"
 
@@ -59,11 +60,14 @@ void AddTableRows(const v1::DatabaseStatus& database, std::vector<TableRow>& row
   }
 }
 
-void AddElectionRemarks(const v1::ElectionStatus& election, bool detailed,
+void AddElectionRemarks(const v1::DatabaseStatus& database, const std::string& address, bool detailed,
                         std::vector<std::string>& remarks) {
+  const v1::ElectionStatus& election = database.election();
   if (!election.etcd_reachable()) remarks.emplace_back("etcd does not answer this node");
-  if (election.paused())
-    remarks.emplace_back("automatic failover is paused; `redoubt failover resume` ends that");
+  if (election.paused()) {
+    remarks.push_back(fmt::format("automatic failover is paused; {} ends that",
+                                  DaemonCommand("failover resume", address, database.name())));
+  }
   if (!election.obstacle().empty()) remarks.push_back("this node may not lead: " + election.obstacle());
   if (!detailed) return;
   remarks.push_back(fmt::format(
@@ -73,13 +77,14 @@ void AddElectionRemarks(const v1::ElectionStatus& election, bool detailed,
 }
 
 // With `detailed`, also what is true of a healthy database.
-std::vector<std::string> Remarks(const v1::DatabaseStatus& database, bool detailed) {
+std::vector<std::string> Remarks(const v1::DatabaseStatus& database, const std::string& address,
+                                 bool detailed) {
   std::vector<std::string> remarks;
   if (!database.problem().empty()) remarks.push_back("PROBLEM: " + database.problem());
   if (!database.activity().empty()) remarks.push_back(database.activity());
   for (const v1::FollowerStatus& follower : database.followers()) {
     if (!follower.problem().empty())
-      remarks.push_back(fmt::format("{}: {}", follower.node(), follower.problem()));
+      remarks.push_back(fmt::format("{}: {}", Mention(follower.node()), follower.problem()));
   }
   for (const std::string& folder : database.diverged())
     remarks.push_back("diverged commits are saved in " + folder);
@@ -87,7 +92,7 @@ std::vector<std::string> Remarks(const v1::DatabaseStatus& database, bool detail
   for (const auto* texts : {&apply.withheld(), &apply.left_behind(), &apply.left_out()})
     remarks.insert(remarks.end(), texts->begin(), texts->end());
   if (database.has_election() && database.epoch() != 0)
-    AddElectionRemarks(database.election(), detailed, remarks);
+    AddElectionRemarks(database, address, detailed, remarks);
   if (!detailed) return remarks;
 
   if (database.has_table_apply()) {
@@ -149,8 +154,8 @@ std::string StatusTable(const v1::NodeStatus& status) {
   std::string remarks;
   for (const v1::DatabaseStatus& database : status.databases()) {
     AddTableRows(database, rows);
-    for (const std::string& remark : Remarks(database, status.databases_size() == 1)) {
-      remarks += Printable(fmt::format("{}: {}", database.name(), remark)) + '\n';
+    for (const std::string& remark : Remarks(database, status.address(), status.databases_size() == 1)) {
+      remarks += Printable(fmt::format("{}: {}", Mention(database.name()), remark)) + '\n';
     }
   }
   return fmt::format("Node {} at {}\n\n{}{}{}", Printable(status.node()), Printable(status.address()),

@@ -45,11 +45,11 @@ Error UnclearWal(const Path& database) {
   return {
       Fault::kRefused,
       fmt::format("{} holds commits that may belong to the file which was there before",
-                  WalPath(database).native()),
+                  Mention(WalPath(database).native())),
       fmt::format(
           "if this file was put in place after they were made, move that -wal away; if they are its own, run "
           "`sqlite3 {} 'PRAGMA wal_checkpoint(TRUNCATE)'`; then run this again",
-          ShellWord(database))};
+          ShellWord(database.native()))};
 }
 
 std::unique_ptr<DatabaseFile> OpenToAdopt(const Path& database) {
@@ -72,7 +72,7 @@ void DealWithWal(DatabaseFile& file, const Store& store, const Commit& last) {
   PrintResult(Printable(*kept) + '\n');
 }
 
-Adoption Examine(DatabaseFile& file) {
+Adoption Examine(DatabaseFile& file, const Path& data_dir) {
   const Progress progress = ProgressOnTerminal();
   WalTail head(file);
   const std::set<std::string> faults = FindStructuralFaults(*head.Pages(), progress);
@@ -82,8 +82,9 @@ Adoption Examine(DatabaseFile& file) {
   fmt::print(
       stderr, "{}\n",
       Printable(fmt::format("warning: {} is malformed ({}), and its standbys will be too; `redoubt restore "
-                            "--in-place` gives the logged database back",
-                            file.path().native(), *faults.begin())));
+                            "--in-place {}` gives the logged database back",
+                            Mention(file.path().native()), Mention(*faults.begin()),
+                            DatabaseArguments(file.path(), data_dir))));
   return adoption;
 }
 
@@ -102,7 +103,7 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
   const DataFolder folder{&RealFileSystem(), data_dir};
   if (!folder.fs->Exists(folder.control_file()) && folder.log().Segments().empty()) {
     throw Error(Fault::kFailed, fmt::format("{} holds no history to keep", data_dir.native()),
-                "name it with --data-dir, or just run `redoubt serve`");
+                "name it with --data-dir, or just serve the file");
   }
   const std::optional<Control> control = folder.ReadControlIfSound();
   if (control && control->home.folder != 0 && control->home.folder != FolderMark(data_dir))
@@ -110,16 +111,19 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
   const std::unique_ptr<DatabaseFile> opened = OpenToAdopt(database);
   DatabaseFile& file = *opened;
   if (WalTail(file).IsFenced()) {
-    throw Error(Fault::kRefused, fmt::format("{} is a standby's file, or a copy of one", database.native()),
-                "a standby is promoted, or emptied and seeded again; to put a backup in a primary's place, "
-                "run `redoubt release` on it first");
+    throw Error(
+        Fault::kRefused, fmt::format("{} is a standby's file, or a copy of one", Mention(database.native())),
+        fmt::format(
+            "a standby is promoted, or emptied and seeded again; to put a backup in a primary's place, "
+            "run `redoubt release {}` first",
+            DatabaseArguments(database, data_dir)));
   }
   if (!control) RemakeControl(folder);
 
   Store store(*folder.fs, data_dir, DatabaseOptions().segment_size);
   if (store.control().owned_epoch == 0) {
     throw Error(Fault::kRefused, fmt::format("{} is a standby's", data_dir.native()),
-                "start it, and run `redoubt promote`");
+                "start it, and promote it");
   }
   GuardHost::Abandon(database);
   const bool sound = HasSoundLog(store);
@@ -127,7 +131,7 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
   if (store.control().file != FileIdentity())
     DealWithWal(file, store, sound ? store.log()->flushed().commit : Commit());
   if (sound) AdvanceSchemaCookie(file, store);
-  const Adoption adoption = Examine(file);
+  const Adoption adoption = Examine(file, data_dir);
   if (!sound) store.SetLogAside(folder.history());
   FileTrust(folder).Adopt(adoption);
   store.NoteFile(file.identity());

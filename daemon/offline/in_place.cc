@@ -80,7 +80,7 @@ class InPlaceRestore {
     if (chosen.commit.page_size != last_.page_size) {
       throw Error(
           Fault::kRefused, fmt::format("{} has another page size than the database", Name(chosen.commit)),
-          "restore it to a new file, move that into place with the daemon stopped, and run `redoubt adopt`");
+          "restore it to a new file, move that into place with the daemon stopped, and run " + Adopting());
     }
     const bool captured =
         !stopped_daemon_ && !trust_.damage() && IdentifyFile(path_) == source_.control().file;
@@ -91,13 +91,15 @@ class InPlaceRestore {
   }
 
  private:
+  std::string Adopting() const { return fmt::format("`redoubt adopt {}`", arguments_); }
+
   void CheckIsPrimary() const {
     const Control& control = source_.control();
     const Lineage& lineage = *source_.state().lineage;
     if (control.database_id == 0) {
       throw Error(Fault::kRefused,
-                  fmt::format("{} is missing or damaged", source_.folder().control_file().native()),
-                  "restore to a new file, move that into place, and run `redoubt adopt`");
+                  fmt::format("{} is missing or damaged", Mention(source_.folder().control_file().native())),
+                  "restore to a new file, move that into place, and run " + Adopting());
     }
     const std::uint64_t epoch = lineage.current().id;
     if (lineage.successor.empty() && (epoch == control.owned_epoch || epoch == control.former_epoch)) return;
@@ -112,10 +114,10 @@ class InPlaceRestore {
     if (source_.folder().path == DefaultDataDir(path_) || IdentifyFile(path_) == control.file ||
         (witness && witness->place == PlaceOf(path_)))
       return;
-    throw Error(
-        Fault::kRefused,
-        fmt::format("{} is not where the database of {} was", path_.native(), source_.folder().path.native()),
-        "check both paths; if it has moved, restore to a new file there, and run `redoubt adopt`");
+    throw Error(Fault::kRefused,
+                fmt::format("{} is not where the database of {} was", Mention(path_.native()),
+                            Mention(source_.folder().path.native())),
+                "check both paths; if it has moved, restore to a new file there, and run " + Adopting());
   }
 
   std::unique_ptr<PendingFile> Build(const Commit& target,

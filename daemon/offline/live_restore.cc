@@ -63,7 +63,7 @@ class GuardedWriter {
     const std::string& path = file_.path().native();
     if (code == SQLITE_IOERR_FSYNC) {
       return {Fault::kFailed, fmt::format("the restore is written to {}, but was not acknowledged", path),
-              "see `redoubt status`, and look at the data before you run this again"};
+              "see its daemon's status, and look at the data before you run this again"};
     }
     if ((code & 0xff) == SQLITE_BUSY) {
       return {Fault::kFailed, fmt::format("another process keeps writing {}, so nothing was restored", path),
@@ -71,7 +71,7 @@ class GuardedWriter {
     }
     if ((code & 0xff) == SQLITE_READONLY)
       return {Fault::kRefused, fmt::format("{} takes no writes at present", path),
-              "see `redoubt status`, and check that its daemon is of this version"};
+              "see its daemon's status, and check that the daemon is of this version"};
     return SqliteError(code, fmt::format("SQLite reports \"{}\" for {}, so nothing was restored",
                                          sqlite3_errstr(code), path));
   }
@@ -91,8 +91,8 @@ Commit AwaitLogged(DatabaseFile& database, const DataFolder& folder, const Progr
       Fault::kRefused,
       fmt::format("{} holds changes or damage that its daemon has not logged, so nothing was restored",
                   database.path().native()),
-      "see `redoubt status` and `redoubt verify`; or stop the application and the daemon, and run this "
-      "again");
+      "see its daemon's status, and have it verify the file; or stop the application and the daemon, and run "
+      "this again");
 }
 
 }  // namespace
@@ -116,7 +116,7 @@ Commit CommitCopy(PendingFile& copy, const Path& database, const DataFolder& fol
     throw Error(
         Fault::kFailed,
         fmt::format("the restore is written to {}, but its daemon has not logged it yet", database.native()),
-        "see `redoubt status`");
+        "see that daemon's status");
   }
   return *TransactionReader(folder.log(), before.lsa).Next(later->lsa);
 }

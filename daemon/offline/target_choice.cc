@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "shared/base/printed_command.h"
 #include "shared/log/moments.h"
 #include "shared/log/transaction_reader.h"
 #include "shared/upkeep/keepsakes.h"
@@ -75,7 +76,8 @@ class TargetChoice {
             ? Chosen{match}
             : LastWhere([&](const Commit& commit) { return commit.lsa <= match.lsa; }, Lsa::Max());
     if (matches.clock_went_back)
-      chosen.remark += "the primary's clock was set back in this log: `redoubt log` shows where\n";
+      chosen.remark +=
+          fmt::format("the primary's clock was set back in this log: {} shows where\n", LogCommand());
     if (at_end && time > state_.time)
       chosen.remark += fmt::format(
           "this log ends at {}: it is complete only if its daemon has been running and current since\n",
@@ -84,6 +86,10 @@ class TargetChoice {
   }
 
  private:
+  std::string LogCommand() const {
+    return fmt::format("`redoubt log {}`", ShellWord(source_.folder().path.native()));
+  }
+
   // Reads no further than `enough`, so that later damage does not matter.
   Chosen LastWhere(const std::function<bool(const Commit&)>& fits, Lsa enough) const {
     Chosen chosen{std::find_if(snapshots_.rbegin(), snapshots_.rend(), [&](const Snapshot& each) {
@@ -106,7 +112,7 @@ class TargetChoice {
     return chosen;
   }
 
-  static Error Ambiguous(WallTime time, const std::vector<Commit>& commits) {
+  Error Ambiguous(WallTime time, const std::vector<Commit>& commits) const {
     std::vector<std::string> named;
     named.reserve(commits.size());
     for (const Commit& commit : commits)
@@ -115,7 +121,7 @@ class TargetChoice {
             fmt::format("{} is ambiguous, as the primary's clock was wrong for a time: the last commit by "
                         "then may be {}, or one between them",
                         FormatTime(time), fmt::join(named, " or ")),
-            "choose one with --to-lsa; `redoubt log` lists them"};
+            fmt::format("choose one with --to-lsa; {} lists them", LogCommand())};
   }
 
   Error OutOfRange(const std::string& asked) const {

@@ -8,6 +8,7 @@
 #include "primary/role/primary_role.h"
 #include "shared/base/logging.h"
 #include "shared/fs/access.h"
+#include "shared/upkeep/advice.h"
 
 namespace redoubt {
 
@@ -34,10 +35,10 @@ std::unique_ptr<DatabaseFile> OpenNewPrimary(const DatabaseOptions& options) {
   if (database->switched_to_wal()) Say(Level::kInfo, options.name, "switched the database to WAL mode");
   if (WalTail(*database).IsFenced()) {
     throw Error(
-        Fault::kRefused, fmt::format("{} is a standby's file, or a copy of one", path.native()),
+        Fault::kRefused, fmt::format("{} is a standby's file, or a copy of one", Mention(path.native())),
         fmt::format(
             "name its data directory with --data-dir, or run `redoubt release {}` to make it a new primary",
-            path.native()));
+            DatabaseArguments(path, options.data_dir)));
   }
   return database;
 }

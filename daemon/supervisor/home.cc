@@ -34,7 +34,7 @@ Error CopyRefusal(const DatabaseOptions& options, const std::string& of) {
   return {
       Fault::kRefused,
       fmt::format("{} is a copy of the data directory of {}, so it takes no part in that cluster",
-                  options.data_dir.native(), of),
+                  Mention(options.data_dir.native()), Mention(of)),
       fmt::format(
           "if the node has moved here and the original is gone, run `redoubt adopt {0}`; for a drill, run "
           "`redoubt release {0}`, move that directory away, and serve the file as a new database without "

@@ -9,6 +9,7 @@
 #include "redoubt/v1/election.pb.h"
 #include "replica/tables/table_replica_node.h"
 #include "shared/base/poll.h"
+#include "shared/base/printed_command.h"
 #include "shared/base/version.h"
 #include "shared/rpc/message_text.h"
 
@@ -49,6 +50,7 @@ Node::Node(const NodeOptions& options, const NodeKeys& keys)
   context_.name = !options.name.empty()          ? options.name
                   : address.port == kDefaultPort ? HostName()
                                                  : fmt::format("{}:{}", HostName(), address.port);
+  SetOwnAddress(context_.address);
   context_.connect = std::bind_front(&Node::Connect, this);
   sampler_.WakeAfter(UntilNextSecond());
 }

@@ -10,6 +10,7 @@ namespace redoubt {
 NodeKeys::NodeKeys(const KeyOptions& options, bool may_create)
     : keyring_(std::make_shared<Keyring>(LoadCredentials(options, may_create))),
       watch_([this] { LogProblem(); }, [](const Error& error) { Say(Level::kError, {}, error.what()); }) {
+  PrintCommandsWith(options);
   watch_.Wake();
 }
 
@@ -25,6 +26,7 @@ void NodeKeys::Reload(const KeyOptions& options) {
     }
     RequireCurrent(credentials, options.certificate);
     const bool changed = keyring_->Replace(credentials);
+    PrintCommandsWith(options);
     Say(Level::kInfo, {}, fmt::format("reloaded the {}{}", what, changed ? "" : ", which has not changed"));
   } catch (const std::exception& error) {
     Say(Level::kError, {}, fmt::format("the {} stays as it was: {}", what, error.what()));

@@ -12,6 +12,7 @@
 #include "shared/base/poll.h"
 #include "shared/fs/access.h"
 #include "shared/sqlite/wal_repair.h"
+#include "shared/upkeep/advice.h"
 #include "shared/upkeep/window.h"
 
 namespace redoubt {
@@ -21,6 +22,19 @@ namespace {
 const std::string kDeposedSubject = "!deposed";
 
 constexpr Duration kStartPatience = 3s;
+
+// The store refuses these too, but does not know the database that the remedy must name.
+std::optional<Control> ReadControlOrAdvise(const DataFolder& folder, const Path& database) {
+  std::optional<Control> control = folder.ReadControlIfSound();
+  const bool exists = folder.fs->Exists(folder.control_file());
+  if (control || (!exists && folder.log().Segments().empty())) return control;
+  throw Error(Fault::kRefused,
+              fmt::format("{} is {}", Mention(folder.control_file().native()),
+                          exists ? "damaged" : "missing, though there is a log"),
+              fmt::format("on a primary run `redoubt adopt {}`; on a standby move the database and its data "
+                          "directory away, and it is seeded again",
+                          DatabaseArguments(database, folder.path)));
+}
 
 }  // namespace
 
@@ -75,7 +89,7 @@ void Supervisor::Open() {
                 "start it with --follow, --tables and its filter");
   }
   const DataFolder folder{&RealFileSystem(), options_.data_dir};
-  const std::optional<Control> control = folder.ReadControl();
+  const std::optional<Control> control = ReadControlOrAdvise(folder, options_.path);
   const bool is_new = (!control || control->database_id == 0) && folder.log().Segments().empty();
   std::unique_ptr<DatabaseFile> database;
   if (is_new && options_.follow.empty()) database = OpenNewPrimary(options_);

@@ -7,6 +7,7 @@
 #include "redoubt/v1/replication.pb.h"
 #include "shared/base/logging.h"
 #include "shared/base/poll.h"
+#include "shared/base/printed_command.h"
 #include "shared/role/commands.h"
 
 namespace redoubt {
@@ -121,9 +122,10 @@ void Supervisor::RouteCommands(Router<OpenDatabase>& router) {
   });
   router.Run(method::kFailover, [this](OpenDatabase&, const v1::FailoverRequest& request, Call& call) {
     coordinator_.GroupOf(options_.name)->SetPaused(request.pause());
-    const std::string text =
-        request.pause() ? "automatic failover is paused on all nodes, until `redoubt failover resume`"
-                        : "automatic failover is on";
+    const std::string text = request.pause()
+                                 ? "automatic failover is paused on all nodes, until " +
+                                       DaemonCommand("failover resume", node_.address, options_.name)
+                                 : "automatic failover is on";
     Say(Level::kInfo, options_.name, text);
     Tell(call, text);
   });
@@ -143,8 +145,9 @@ void Supervisor::ServeForget(const std::string& name, Call& call) {
   if (name == node_.name)
     throw Error(Fault::kUsage, fmt::format("{} is this node", name), "name one of its followers");
   if (!coordinator_.GroupOf(options_.name)->Forget(name))
-    throw Error(Fault::kFailed, fmt::format("{} has no follower named {}", node_.name, name),
-                "`redoubt status` lists them");
+    throw Error(Fault::kFailed,
+                fmt::format("{} has no follower named {}", Mention(node_.name), Mention(name)),
+                StatusCommandFor() + " lists them");
   journal_.Note("forget", fmt::format("forgot {}", name));
   Tell(call, fmt::format("{} keeps no more log for {}, and no longer waits for it", node_.name, name));
 }

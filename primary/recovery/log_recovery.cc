@@ -6,6 +6,7 @@
 #include "primary/recovery/epoch.h"
 #include "primary/recovery/primary_file.h"
 #include "shared/base/crash_point.h"
+#include "shared/upkeep/advice.h"
 #include "shared/upkeep/inspection.h"
 
 namespace redoubt {
@@ -66,10 +67,10 @@ bool RecoverOwnLog(const Workspace& work, Neighbours& neighbours, PrimaryFile& f
     log = RecoverLog(work, neighbours);
   } catch (const Error& error) {
     if (error.fault() != Fault::kDamaged) throw;
-    throw Error(Fault::kRefused, error.what(),
+    throw Error(Fault::kRefused, Mention(error.what()),
                 fmt::format("start a standby that has that part, or run `redoubt adopt {}` to go on from the "
                             "database as it is",
-                            work.options.path.native()));
+                            DatabaseArguments(work.options.path, work.options.data_dir)));
   }
   if (work.store.Summarize().is_primary) return true;
   // It stepped down, or never got as far as opening its epoch. Either way the database is fenced.

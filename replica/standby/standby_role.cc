@@ -24,7 +24,7 @@ StandbyRole::StandbyRole(const RoleContext& context, const StandbyOptions& optio
       options_(options),
       redo_failures_(failures),
       held_(std::move(held)),
-      upstream_(neighbours_, work_.store, options.may_cascade) {
+      upstream_(neighbours_, work_.store, options.may_cascade, options.delay > Duration()) {
   const StandbyStart start = RecoverStandby(context.upkeep, held_);
   log_ = work_.store.log();
   reseed_ = start.reseed;
@@ -284,7 +284,7 @@ std::optional<Ending> StandbyRole::ReseedFrom(const Sighting& upstream) {
 
 void StandbyRole::ExplainReseed() {
   const std::string state =
-      applier_ ? fmt::format("stays at the commit {}, where `redoubt promote --force` would take it, and ",
+      applier_ ? fmt::format("stays at the commit {}, where a forced promotion would take it, and ",
                              ToString(applier_->state().commit.position()))
                : "";
   concern_.Exchange(
@@ -363,7 +363,7 @@ Outcome<EpochLsa> StandbyRole::Head(std::uint32_t hops, Duration patience) {
 std::string StandbyRole::Problem() const {
   if (std::string concern = concern_.Get(); !concern.empty()) return concern;
   if (!applier_ && !work_.journal.meter().Line().empty()) return "this copy is being seeded; wait for it";
-  const std::string problem = upstream_.state().problem;
+  const std::string problem = upstream_.Problem();
   return problem.empty() && !applier_ ? "this copy is being seeded; wait for it" : problem;
 }
 

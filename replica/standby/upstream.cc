@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "shared/base/logging.h"
+#include "shared/base/printed_command.h"
 #include "shared/shipping/source_choice.h"
 
 namespace redoubt {
@@ -100,27 +101,55 @@ void Upstream::ExplainAbsence(const Peer& self, const std::vector<std::string>& 
                                                       : members.front();
   const Sighting sighting = neighbours_.peers().At(likeliest);
 
-  std::string problem = "no primary has been found; start it, or run `redoubt promote --force` on a standby";
+  const Kinship kinship =
+      sighting.peer && !lineage.epochs.empty() ? Compare(lineage, sighting.peer->lineage()) : Kinship::kSame;
+
+  std::string problem =
+      fmt::format("no primary has been found; start it, or see {}", StatusCommandFor(likeliest));
   if (sighting.error) {
     problem = fmt::format("cannot follow {}: {}", likeliest, sighting.error->what());
   } else if (!sighting.peer || !sighting.HeardSince(lost_at_)) {
     problem = fmt::format("connecting to {}", likeliest);
   } else if (!sighting.peer->has_log()) {
-    problem = fmt::format("waiting for {}, which has no log to give; see its `redoubt status`", likeliest);
-  } else if (!lineage.epochs.empty() && Compare(lineage, sighting.peer->lineage()) == Kinship::kUnrelated) {
+    problem = fmt::format("waiting for {}, which has no log to give; see {}", likeliest,
+                          StatusCommandFor(likeliest));
+  } else if (kinship == Kinship::kUnrelated) {
     problem = fmt::format(
-        "{} serves another database than this node's, so nothing is taken from it; correct --follow or, if "
-        "that "
-        "node lost its data, run `redoubt promote --force` here",
+        "{} serves another database than this node's, so nothing is taken from it; correct --follow",
         likeliest);
+    const Member* const primary = lineage.membership.Find(lineage.current().primary);
+    if (!lineage.membership.elects && primary != nullptr && primary->address == likeliest)
+      problem += OfferToForce(self, "that node has lost its data, and no other was promoted");
+  } else if (kinship == Kinship::kRival && sighting.peer->is_primary) {
+    problem = fmt::format("{} has an epoch {} of its own; see {}{}", likeliest, lineage.current().number,
+                          StatusCommandFor(likeliest),
+                          OfferToForce(self, fmt::format("the data of {} is right", Mention(self.name))));
   }
-  if (!lineage.successor.empty() && lineage.successor != self.name) {
-    problem = fmt::format(
-        "the primary stepped down for {}, which has not taken over; start it, or run `redoubt promote "
-        "--force` here",
-        lineage.successor);
-  }
+  if (std::string vacancy = ExplainVacancy(self); !vacancy.empty()) problem = std::move(vacancy);
   link_.Update([&](Link& link) { link.problem = problem; });
+}
+
+std::string Upstream::ExplainVacancy(const Peer& self) const {
+  const Lineage& lineage = self.lineage();
+  if (lineage.successor.empty() || lineage.successor == self.name) return {};
+  // Under etcd, a standby takes over by itself.
+  return fmt::format("the primary stepped down for {}, which has not taken over; start it{}",
+                     Mention(lineage.successor),
+                     lineage.membership.elects ? "" : OfferToForce(self, "it is down and stays down"));
+}
+
+std::string Upstream::Problem() const {
+  const State now = state();
+  if (now.problem.empty() || !now.connected) return now.problem;
+  // The source is then a standby too, which could only point back at this one.
+  const std::string vacancy = ExplainVacancy(neighbours_.Self());
+  return vacancy.empty() ? now.problem : vacancy;
+}
+
+std::string Upstream::OfferToForce(const Peer& self, const std::string& condition) const {
+  if (delayed_ || !self.has_log() || store_.control().install_from != Lsa()) return {};
+  return fmt::format("; only if {}, run {}", condition,
+                     DaemonCommand("promote --force", self.address, self.database));
 }
 
 void Upstream::Follow(const Sighting& upstream, std::shared_ptr<Log> log, LogReceiver::Options options) {
@@ -158,8 +187,14 @@ std::optional<Error> Upstream::TakeError() {
 
 void Upstream::Shun(const std::string& address, const Error& error) {
   shunned_until_ = Now() + sources_.NoteFailure(address, error, {});
-  link_.Update(
-      [&](Link& link) { link.problem = fmt::format("cannot follow {}: {}", address, error.what()); });
+  std::string problem = fmt::format("cannot follow {}: {}", address, error.what());
+  // A standby that lacks this node's log says nothing of the primary.
+  const std::optional<Peer> source = neighbours_.peers().At(address).peer;
+  if (source && source->is_primary && problem.find(kMayBeRolledBack) != std::string::npos) {
+    const Peer self = neighbours_.Self();
+    problem += OfferToForce(self, fmt::format("that is {}", Mention(self.name)));
+  }
+  link_.Update([&](Link& link) { link.problem = problem; });
 }
 
 Upstream::State Upstream::state() const {
@@ -179,8 +214,8 @@ Upstream::State Upstream::state() const {
           heard ? fmt::format("{} has gone silent; check it, and the network to it", link.address)
                 : fmt::format("connecting to {}", link.address.empty() ? "the primary" : link.address);
     } else if (state.silence > 1s) {
-      state.problem =
-          fmt::format("{} is not keeping up with the database; see its `redoubt status`", link.address);
+      state.problem = fmt::format("{} is not keeping up with the database; see {}", link.address,
+                                  StatusCommandFor(link.address));
     }
     return state;
   });

@@ -25,8 +25,8 @@ class Upstream {
   };
 
   // Unless `may_cascade`, it follows a standby only to find the primary.
-  Upstream(Neighbours& neighbours, Store& store, bool may_cascade)
-      : neighbours_(neighbours), store_(store), may_cascade_(may_cascade) {}
+  Upstream(Neighbours& neighbours, Store& store, bool may_cascade, bool delayed)
+      : neighbours_(neighbours), store_(store), may_cascade_(may_cascade), delayed_(delayed) {}
 
   // These are for the supervisor's turn.
 
@@ -42,6 +42,7 @@ class Upstream {
 
   // These are thread-safe.
   State state() const;
+  std::string Problem() const;
   void Leave();
   void Nudge();
 
@@ -57,10 +58,14 @@ class Upstream {
   // The standby to stay with, if --follow names one.
   std::string Cascade(const Orders& orders, const std::vector<Sighting>& answers);
   void ExplainAbsence(const Peer& self, const std::vector<std::string>& addresses);
+  // Empty unless the primary has stepped down for another node.
+  std::string ExplainVacancy(const Peer& self) const;
+  // The clause that offers to force this node's promotion on that condition. Empty if it is unfit to lead.
+  std::string OfferToForce(const Peer& self, const std::string& condition) const;
 
   Neighbours& neighbours_;
   Store& store_;
-  const bool may_cascade_;
+  const bool may_cascade_, delayed_;
   const Instant started_ = Now();
   Instant lost_at_ = started_, shunned_until_, cascade_seen_ = started_;
   SourceRota sources_;

@@ -5,6 +5,7 @@
 #include "redoubt/v1/changes.pb.h"
 #include "redoubt/v1/replication.pb.h"
 #include "shared/base/outcome.h"
+#include "shared/base/printed_command.h"
 
 namespace redoubt {
 namespace {
@@ -81,8 +82,8 @@ ChangeReceiver::State ChangeReceiver::state() const {
   }
   if (!state.connected) state.silence += quiet;
   if (state.problem.empty() && state.silence > 1s) {
-    state.problem =
-        fmt::format("{} is not keeping up with the database; see its `redoubt status`", state.source);
+    state.problem = fmt::format("{} is not keeping up with the database; see {}", state.source,
+                                StatusCommandFor(state.source));
   }
   return state;
 }

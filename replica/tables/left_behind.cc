@@ -3,6 +3,7 @@
 #include "applier/rows/statement.h"
 #include "applier/rows/text.h"
 #include "shared/base/compression.h"
+#include "shared/base/printed_command.h"
 
 namespace redoubt {
 
@@ -25,13 +26,13 @@ LeftBehind FindLeftBehind(const Path& replica, const std::vector<KnownObjects::O
       const bool hidden = verdicts.Hides(table.name) || verdicts.Hides(table.subject) ||
                           verdicts.filter().exclude.MatchColumnsOf(FoldName(table.name));
       if (!hidden && table.name != table.subject) continue;
-      left.remarks.push_back(OnOneLine(fmt::format("{} is {}, but its old rows are still here", table.name,
-                                                   hidden ? "excluded or withheld" : "no longer included")));
+      left.remarks.push_back(Mention(fmt::format("{} is {}, but its old rows are still here", table.name,
+                                                 hidden ? "excluded or withheld" : "no longer included")));
       if (!hidden || !left.problem.empty()) continue;
-      left.problem =
-          left.remarks.back() +
-          OnOneLine(fmt::format("; run `PRAGMA secure_delete = ON; DROP TABLE {}` on the replica",
-                                QuoteName(verdicts.Hides(table.subject) ? table.subject : table.name)));
+      const std::string sql = "PRAGMA secure_delete = ON; DROP TABLE " +
+                              QuoteName(verdicts.Hides(table.subject) ? table.subject : table.name);
+      left.problem = fmt::format("{}; run `sqlite3 -cmd '.timeout 10000' {} {}`", left.remarks.back(),
+                                 ShellWord(replica.native()), ShellWord(sql));
     }
   } catch (const Error& error) {
     left.problem = fmt::format("it cannot be told whether excluded tables are still here: {}", error.what());

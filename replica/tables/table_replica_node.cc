@@ -23,7 +23,7 @@ namespace {
 struct OpenReplica {
   OpenReplica(const TableReplicaOptions& options, const NodeContext& node, const ErrorHandler& refused,
               Journal& journal)
-      : tables(options.path) {
+      : tables(options.path, options.name) {
     FileSystem& fs = RealFileSystem();
     fs.MakeFolder(options.data_dir);
     WriteFileAtomically(fs, TableReplicaMark(options.data_dir), "");

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "shared/base/log_output.h"
+#include "shared/base/printed_command.h"
 #include "shared/base/text.h"
 
 namespace redoubt {
@@ -75,7 +76,7 @@ class LogWriter {
     }
     constexpr const char* kPriorities[] = {"<7>", "<6>", "<4>", "<3>"};
     std::string line = format_ == LogFormat::kJournal ? kPriorities[static_cast<int>(level)] : "";
-    if (!database.empty()) line += Printable(database) + ": ";
+    if (!database.empty()) line += Mention(database) + ": ";
     line += Printable(message);
     if (held > 0) line += fmt::format(" (and {} more like it)", held);
     return line;

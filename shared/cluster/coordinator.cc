@@ -4,6 +4,7 @@
 
 #include "redoubt/v1/election.pb.h"
 #include "shared/base/poll.h"
+#include "shared/base/printed_command.h"
 #include "shared/cluster/report_message.h"
 
 namespace redoubt {
@@ -133,11 +134,12 @@ void Coordinator::ExplainSplits(const Seen& seen, std::span<const Absentee> abse
   const auto is_split = [](const Sample& sample) {
     return !sample.primary.empty() && !sample.standby.empty();
   };
-  const auto describe_split = [](const Sample& sample, const char* alternative) {
+  const auto describe_split = [this](const Sample& sample, const char* alternative) {
     return fmt::format(
-        "the application needs {} and {} on one node, but this one is the primary of only the first; run "
-        "`redoubt promote --all` on the node that should have them all, or {}",
-        sample.primary, sample.standby, alternative);
+        "the application needs {} and {} on one node, but this one is the primary of only the first; to "
+        "have them all on {}, run {}; or {}",
+        Mention(sample.primary), Mention(sample.standby), Mention(node_.name),
+        DaemonCommand("promote --all", node_.address), alternative);
   };
   for (const auto& [entry, view] : seen) {
     const ClusterOptions& options = entry->options;
@@ -217,7 +219,8 @@ std::shared_ptr<Group> Coordinator::GroupOf(const std::string& name) const {
     return group != nullptr;
   });
   if (!found)
-    throw Error(Fault::kUnreachable, fmt::format("{} is not ready", node_.name), "see `redoubt status`");
+    throw Error(Fault::kUnreachable, fmt::format("{} is not ready", Mention(node_.name)),
+                "see " + StatusCommandFor());
   return group;
 }
 

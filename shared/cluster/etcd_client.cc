@@ -1,9 +1,12 @@
 #include "shared/cluster/etcd_client.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "etcd/etcd.pb.h"
 #include "shared/base/logging.h"
+#include "shared/base/printed_command.h"
 #include "shared/cluster/password_file.h"
 #include "shared/rpc/cluster_key.h"
 
@@ -51,6 +54,28 @@ std::string LoadEtcdPassword(const EtcdOptions& options) {
 Guarded<std::vector<std::weak_ptr<EtcdClient>>>& AllClients() {
   static auto* const clients = new Guarded<std::vector<std::weak_ptr<EtcdClient>>>;
   return *clients;
+}
+
+// Where etcd has passwords, only its root may mend it, and etcdctl asks for that password.
+std::string Etcdctl(const EtcdOptions& options) {
+  std::string command = "etcdctl --endpoints " + ShellWord(fmt::to_string(fmt::join(options.endpoints, ",")));
+  const auto add = [&](const char* option, const Path& file) {
+    if (!file.empty()) command += fmt::format(" {} {}", option, ShellWord(file.native()));
+  };
+  add("--cacert", options.authority);
+  add("--cert", options.certificate);
+  add("--key", options.private_key);
+  return options.user.empty() ? command : command + " --user root";
+}
+
+// A user that is denied cannot ask which roles it has, so it gets a new one.
+std::string HowToPermit(const EtcdOptions& options) {
+  if (options.user.empty()) return "as etcd's root, grant one of its roles readwrite on that prefix";
+  return fmt::format(
+      "run `{0} role add {1}; {0} role grant-permission {1} --prefix readwrite {2} && {0} user "
+      "grant-role -- {3} {1}`",
+      Etcdctl(options), ShellWord("redoubt-" + options.user), ShellWord(options.prefix + "/"),
+      ShellWord(options.user));
 }
 
 }  // namespace
@@ -213,16 +238,17 @@ EtcdClient::Failure EtcdClient::Explain(std::size_t endpoint, const Refusal& ref
   const Cause cause = CauseOf(refusal);
   switch (cause) {
     case Cause::kNoSpace:
-      return {
-          cause,
-          "etcd is out of space, so no failover can happen; compact and defragment it or raise its quota, "
-          "and then run `etcdctl alarm disarm`"};
+      return {cause,
+              fmt::format(
+                  "etcd is out of space, so no failover can happen; compact and defragment it or raise its "
+                  "quota, and then run `{} alarm disarm`",
+                  Etcdctl(options_))};
     case Cause::kDenied:
       return {cause,
-              fmt::format("etcd denies {0} permission for the keys under {1}/, so no failover can happen; "
-                          "run `etcdctl role grant-permission ROLE --prefix readwrite {1}/` for its role",
-                          options_.user.empty() ? "the user of --etcd-cert" : "the user " + options_.user,
-                          options_.prefix)};
+              fmt::format(
+                  "etcd denies {0} permission for the keys under {1}/, so no failover can happen; {2}",
+                  options_.user.empty() ? "the user of --etcd-cert" : "the user " + Mention(options_.user),
+                  Mention(options_.prefix), HowToPermit(options_))};
     case Cause::kNoUser:
       if (!options_.user.empty()) break;
       return {cause, "etcd wants a user and a password; give --etcd-user and --etcd-password-file"};

@@ -6,6 +6,7 @@
 
 #include "redoubt/v1/admin.pb.h"
 #include "shared/base/poll.h"
+#include "shared/base/printed_command.h"
 #include "shared/cluster/group.h"
 #include "shared/cluster/record_json.h"
 #include "shared/sqlite/lock_holders.h"
@@ -63,7 +64,7 @@ void Group::Explain(PromotionOutcome& outcome, const std::vector<int>& readers) 
     lock.unlock();
     const std::string problem = culprit ? culprit->Problem() : "";
     outcome.error = Error(outcome.error->fault(), outcome.error->what(),
-                          problem.empty() ? "see `redoubt status`" : problem);
+                          problem.empty() ? "see " + StatusCommandFor() : problem);
   }
   if (!outcome.took_over || readers.empty()) return;
   std::vector<std::string> names;
@@ -83,8 +84,9 @@ bool Group::Forget(const std::string& name) {
   StepLocked();
   if (stepped_.wait_for(lock, 10s, [&] { return !core_.forgetting() || makeup_.places.empty(); }))
     return known;
-  throw Error(Fault::kFailed, fmt::format("{} cannot log that {} is gone yet", node_.name, name),
-              "see `redoubt status`");
+  throw Error(Fault::kFailed,
+              fmt::format("{} cannot log that {} is gone yet", Mention(node_.name), Mention(name)),
+              "see " + StatusCommandFor());
 }
 
 void Group::SetPaused(bool paused) {

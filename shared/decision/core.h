@@ -187,6 +187,12 @@ class Core {
   std::string MissingEtcd() const;
   std::string MissingDatabases() const;
   std::string Silent(BootTime since) const;
+  // The commands that make this primary forget the members that have not answered since then.
+  std::string ForgettingSilent(BootTime since) const;
+  std::string OwnCommand(std::string_view action) const;
+  // The clause that offers to force this node's promotion on that condition. Empty if it is unfit to lead.
+  std::string OfferToForce(const std::string& condition, std::string_view action = "promote --force") const;
+  std::string RemedyForLostRecord(BootTime since) const;
 
   const CoreOptions options_;
   const BootTime started_;

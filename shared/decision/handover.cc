@@ -2,6 +2,7 @@
 // any. From the first step-down on there is no way back, and a restart finishes the rest.
 #include <fmt/format.h>
 
+#include "shared/base/printed_command.h"
 #include "shared/base/units.h"
 #include "shared/decision/core.h"
 
@@ -79,23 +80,20 @@ std::string Core::ObjectionTo(const PeerReport& asker) const {
   const std::string& name = options_.name;
   const bool promised_to_another = !handing_.successor.empty() && handing_.successor != asker.name;
   if (!leads_ || promised_to_another || Deposed())
-    return fmt::format("{} has just handed over to another node; see `redoubt status`", name);
+    return fmt::format("{} has just handed over to another node", Mention(name));
   if (!handing_.failure.empty()) return handing_.failure;
   if (const std::string missing = MissingEtcd(); !missing.empty())
     return fmt::format("{} says: {}", name, missing);
   if (!view_.whole || asker.group_id != options_.group_id || asker.copies.size() != view_.databases.size()) {
-    return fmt::format("{} and {} differ on which databases go together; see `redoubt status` on both", name,
-                       asker.name);
+    return fmt::format("{} and {} differ on which databases go together", Mention(name), Mention(asker.name));
   }
   for (const DatabaseView& database : view_.databases) {
     const Copy* const copy = asker.Find(database.id());
     if (copy == nullptr || copy->epoch_id != database.copy.epoch_id)
-      return fmt::format("{} has just handed over to another node; see `redoubt status`", name);
+      return fmt::format("{} has just handed over to another node", Mention(name));
     if (!database.working) {
-      return fmt::format(
-          "{} cannot hand over, since {} is not running there; see its `redoubt status`, or stop its "
-          "application and run `redoubt promote --force` here",
-          name, database.copy.name);
+      return fmt::format("{} cannot hand over, since {} is not running there", Mention(name),
+                         Mention(database.copy.name));
     }
     if (const Tenure* tenure = FindTenure(database); tenure != nullptr && !tenure->alarm.empty())
       return tenure->alarm;

@@ -1,6 +1,7 @@
 // What the other nodes' reports mean for this one.
 #include <fmt/format.h>
 
+#include "shared/base/printed_command.h"
 #include "shared/decision/core.h"
 
 namespace redoubt {
@@ -93,8 +94,6 @@ bool Core::IsTwin(const PeerReport& report) const {
 }
 
 std::string Core::AlarmAbout(const Contacts::Contact& contact, const DatabaseView& database) const {
-  constexpr const char* kRemedy =
-      "run `redoubt promote --force` on the node whose data is right, and the other's commits are saved";
   if (!contact.latest) return {};
   const PeerReport& report = *contact.latest;
   const Copy& own = database.copy;
@@ -112,12 +111,17 @@ std::string Core::AlarmAbout(const Contacts::Contact& contact, const DatabaseVie
   const Copy* const copy = report.Find(database.id());
   if (copy == nullptr || copy->epoch != own.epoch) return {};
   if (copy->incarnation == own.incarnation && !Broken(Sabotage::kCopiesTakePart)) return {};
-  if (copy->epoch_id != own.epoch_id)
-    return fmt::format("{} has an epoch {} of its own, as this node has; {}", report.name, own.epoch,
-                       kRemedy);
-  if (!copy->strays) return {};
-  return fmt::format("the log of {} {} this node's, which may have been rolled back; {}", report.name,
-                     copy->end.lsa > own.end.lsa ? "is ahead of" : "differs from", kRemedy);
+  const bool is_rival = copy->epoch_id != own.epoch_id;
+  if (!is_rival && !copy->strays) return {};
+  const std::string finding =
+      is_rival ? fmt::format("{} has an epoch {} of its own, as this node has", report.name, own.epoch)
+               : fmt::format("the log of {} {} this node's, which may have been rolled back", report.name,
+                             copy->end.lsa > own.end.lsa ? "is ahead of" : "differs from");
+  // Only the other node knows whether it is fit to lead.
+  return fmt::format(
+      "{}; choose the node whose data is right, and the other's commits are saved; for {}, see {}{}",
+      Mention(finding), Mention(report.name), StatusCommandFor(report.address),
+      OfferToForce("that is " + Mention(options_.name)));
 }
 
 // Then this node is a copy of the primary, or the member has yet to notice that the primary has restarted.

@@ -1,6 +1,7 @@
 // `redoubt promote`, a stage at a time. It tries a switchover first, also with --force.
 #include <fmt/format.h>
 
+#include "shared/base/printed_command.h"
 #include "shared/base/units.h"
 #include "shared/decision/core.h"
 
@@ -9,7 +10,8 @@ namespace {
 
 constexpr Duration kStepPatience = 5s, kLongPatience = 40s;
 constexpr int kCatchUpRoundsMax = 5;
-constexpr const char* kPartialRemedy = "if the rest are given up, run `redoubt promote --force --partial`";
+constexpr const char* kPartialCondition = "the primary is down and stays down, and the rest are given up";
+constexpr const char* kPartialAction = "promote --force --partial";
 
 using Stage = Promotion::Stage;
 
@@ -20,7 +22,12 @@ const DatabaseView* FirstThat(const GroupView& view, const auto& test) {
 
 // What goes before a line about one database of several.
 std::string Heading(const GroupView& view, const DatabaseView& database) {
-  return view.databases.size() == 1 ? "" : database.copy.name + ": ";
+  return view.databases.size() == 1 ? "" : Mention(database.copy.name) + ": ";
+}
+
+// The primary words it, and this node adds the command, since the operator has this node's key at hand.
+Error Objected(const PeerReport& answer, const std::string& address) {
+  return {Fault::kRefused, answer.objection, "see " + StatusCommandFor(address)};
 }
 
 }  // namespace
@@ -85,8 +92,8 @@ void Core::GetReady(Decision& decision) {
     if (waited < kStepPatience) return;
     return refuse(
         Heading(view_, *empty) + "this node has no complete copy of the database, so it cannot be promoted",
-        "promote another standby; if there is none and this file is sound, stop the daemon, run "
-        "`redoubt release` on it, and serve it afresh");
+        "promote another standby; if there is none and this file is sound, stop the daemon, release the "
+        "file as `redoubt release --help` says, and serve it afresh");
   }
   if (opening_ != 0) return Enter(Stage::kTakingOver);
   // It is on its way to being a standby.
@@ -102,7 +109,7 @@ void Core::GetReady(Decision& decision) {
   }
   if (!HasAllToPromote()) {
     if (waited < 1s || (!view_.complete && waited < kStepPatience)) return;
-    return refuse(MissingDatabases(), kPartialRemedy);
+    return refuse(MissingDatabases() + OfferToForce(kPartialCondition, kPartialAction));
   }
   Enter(Stage::kAskingAround);
 }
@@ -175,15 +182,20 @@ void Core::AskAround(Decision& decision) {
     return EndPromotion(
         decision, {.error = Error(Fault::kRefused,
                                   "another node has been promoted meanwhile, and this one is rejoining it",
-                                  "run `redoubt promote` here once it has")});
+                                  "once it has, run " + OwnCommand("promote"))});
   }
   if (leads_) return Enter(Stage::kForcing);
   if (promotion.primary) return Enter(Stage::kChecking);
   if (named) return Enter(Stage::kTakingOver);
+  const bool holds_lease = arbiter_.state() && arbiter_.state()->leader_lease != 0;
+  const bool is_automatic = options_.elects && FindObstacle() == Obstacle::kNone;
+  const std::string remedy = is_automatic ? "; if it is lost, a standby takes over by itself"
+                             : holds_lease
+                                 ? "; it still has its lease in etcd, so check the network to it"
+                                 : "; start it" + OfferToForce("it is lost, and cannot be taking writes");
   SwitchoverFailed(decision,
-                   {Fault::kUnreachable,
-                    fmt::format("the primary, {}, cannot be reached", view_.databases.front().copy.leader),
-                    "if it is lost, and cannot be taking writes, run `redoubt promote --force`"});
+                   {Fault::kUnreachable, fmt::format("the primary, {}, cannot be reached{}",
+                                                     Mention(view_.databases.front().copy.leader), remedy)});
 }
 
 void Core::CheckWithPrimary(Decision& decision) {
@@ -208,10 +220,10 @@ void Core::CheckWithPrimary(Decision& decision) {
   const Contacts::Contact& contact = *contacts_.At(promotion.primary_address);
   if (contact.settled >= promotion.since) {
     if (!contact.answer || now_ > promotion.since + kStepPatience)
-      return SwitchoverFailed(decision,
-                              {Fault::kUnreachable, name + " does not answer", "see its `redoubt status`"});
+      return SwitchoverFailed(decision, {Fault::kUnreachable, Mention(name) + " does not answer",
+                                         "see " + StatusCommandFor(promotion.primary_address)});
     if (!contact.answer->objection.empty())
-      return SwitchoverFailed(decision, {Fault::kRefused, contact.answer->objection});
+      return SwitchoverFailed(decision, Objected(*contact.answer, promotion.primary_address));
     if (contact.answer->grants == Handover::kCheck) {
       promotion.primary = contact.answer;
       DropDelay(decision);
@@ -250,13 +262,15 @@ void Core::AskForStepDown(Decision& decision) {
   const Contacts::Contact& contact = *contacts_.At(promotion.primary_address);
   if (contact.settled >= promotion.since && contact.answer) {
     if (!contact.answer->objection.empty())
-      return SwitchoverFailed(decision, {Fault::kRefused, contact.answer->objection});
+      return SwitchoverFailed(decision, Objected(*contact.answer, promotion.primary_address));
     promotion.primary_heard = contact.heard;
   }
   if (now_ > promotion.primary_heard + 2 * kCallTimeout || now_ > promotion.since + kLongPatience) {
     return SwitchoverFailed(
-        decision, {Fault::kUnreachable, promotion.primary->name + " was lost while it was asked to step down",
-                   "start it and run `redoubt promote` again or, if it is gone, `redoubt promote --force`"});
+        decision,
+        {Fault::kUnreachable, Mention(promotion.primary->name) + " was lost while it was asked to step down",
+         "start it and run " + OwnCommand("promote") +
+             (options_.elects ? "" : OfferToForce("it is down and stays down"))});
   }
   contacts_.Poll(now_, promotion.primary_address, contact.asked < promotion.since ? Duration() : kHurry,
                  decision);
@@ -353,7 +367,9 @@ void Core::DropDelay(Decision& decision) {
 void Core::Force(Decision& decision) {
   // The log that it has fetched may have put the database in a group.
   if (opening_ == 0 && !won_ && !HasAllToPromote())
-    return EndPromotion(decision, {.error = Error(Fault::kRefused, MissingDatabases(), kPartialRemedy)});
+    return EndPromotion(
+        decision, {.error = Error(Fault::kRefused,
+                                  MissingDatabases() + OfferToForce(kPartialCondition, kPartialAction))});
   if (const LeaderRecord* const record = arbiter_.record();
       record != nullptr && record->leader != options_.name && record->epoch() > promotion_->epoch_before) {
     return EndPromotion(

@@ -2,9 +2,26 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "shared/base/printed_command.h"
 #include "shared/decision/core.h"
 
 namespace redoubt {
+namespace {
+
+std::string Forgetting(const std::vector<std::string>& names, const std::string& address,
+                       const std::string& database) {
+  constexpr std::size_t kCommandsMax = 3;
+  std::vector<std::string> commands;
+  for (std::size_t i = 0; i < std::min(names.size(), kCommandsMax); ++i)
+    commands.push_back(DaemonCommand("forget", address, database, names[i]));
+  if (commands.empty()) return {};
+  if (names.size() == 1)
+    return fmt::format("; if {} is gone for good, run {}", Mention(names.front()), commands.front());
+  return fmt::format("; for each that is gone for good, run {}{}", fmt::join(commands, " or "),
+                     names.size() > kCommandsMax ? ", and so on" : "");
+}
+
+}  // namespace
 
 Obstacle Core::FindObstacle() const {
   if (view_.databases.front().id() == 0) return Obstacle::kNoLog;
@@ -36,45 +53,76 @@ std::string Core::Silent(BootTime since) const {
       names.push_back(fmt::format("{} (which does not serve {})", member.name, lacking->copy.name));
     }
   }
-  return names.empty() ? "its members" : fmt::to_string(fmt::join(names, ", "));
+  return names.empty() ? "its members" : Mention(fmt::to_string(fmt::join(names, ", ")));
+}
+
+std::string Core::ForgettingSilent(BootTime since) const {
+  std::vector<std::string> names;
+  for (const Member& member : others_) {
+    if (contacts_.AnswerOf(member, since) == nullptr) names.push_back(member.name);
+  }
+  return Forgetting(names, options_.address, view_.databases.front().copy.name);
+}
+
+std::string Core::OwnCommand(std::string_view action) const {
+  return DaemonCommand(action, options_.address, view_.databases.front().copy.name);
+}
+
+std::string Core::OfferToForce(const std::string& condition, std::string_view action) const {
+  const auto is_fit = [](const DatabaseView& each) {
+    return each.copy.primary || (each.working && !each.wishes.delayed);
+  };
+  if (!std::ranges::all_of(view_.databases, is_fit)) return {};
+  return fmt::format("; only if {}, run {}", condition, OwnCommand(action));
+}
+
+std::string Core::RemedyForLostRecord(BootTime since) const {
+  if (leads_) return ForgettingSilent(since);
+  const Copy& own = view_.databases.front().copy;
+  const auto primary = std::ranges::find(others_, own.leader, &Member::name);
+  if (primary == others_.end()) return {};
+  if (own.fed || contacts_.AnswerOf(*primary, std::max(since, now_ - options_.ttl)) != nullptr)
+    return "; see " + StatusCommandFor(primary->address);
+  return OfferToForce(fmt::format("the primary, {}, is down and stays down", Mention(own.leader)));
 }
 
 std::string Core::Explain(Obstacle obstacle) const {
+  // A node that keeps its lease is running, though it may be out of this one's reach.
+  const bool is_led = arbiter_.state() && arbiter_.state()->leader_lease != 0;
   switch (obstacle) {
     case Obstacle::kNoLog:
       return "it has no log yet";
     case Obstacle::kRecordLost:
       return fmt::format(
           "etcd has no current record of this database, and a new one is waiting for {}; start every member "
-          "with --etcd; if one is gone for good, {}",
+          "with --etcd{}",
           Silent(arbiter_.lost_since().value_or(now_)),
-          leads_ ? "`redoubt forget` it"
-                 : "`redoubt forget` it on the primary or, if it was the primary, run `redoubt promote "
-                   "--force` on a standby");
+          RemedyForLostRecord(arbiter_.lost_since().value_or(now_)));
     case Obstacle::kNotWorking:
       return "it is starting, seeding, rewinding or has failed";
     case Obstacle::kNotWhole:
       return MissingDatabases();
     case Obstacle::kDeposed:
-      return fmt::format(
-          "etcd gives epoch {} to {}; start that node, or run `redoubt promote --force` if it is lost",
-          arbiter_.record()->epoch(), arbiter_.record()->leader);
+      return fmt::format("etcd gives epoch {} to {}; start that node{}", arbiter_.record()->epoch(),
+                         Mention(arbiter_.record()->leader),
+                         is_led ? "" : OfferToForce("it and its standbys in sync are down and stay down"));
     case Obstacle::kDelayed:
       return "it is a delayed standby";
     case Obstacle::kNotInSync:
       return "it is not in the in-sync set, so it may lack acknowledged commits; it joins once it has caught "
              "up with a primary";
-    case Obstacle::kOutOfTouch:
+    case Obstacle::kOutOfTouch: {
+      std::string offer =
+          is_led ? "" : OfferToForce("it is down and stays down, and etcd was not restored from a backup");
+      if (!offer.empty() && others_.size() <= MinInSync(view_.databases.front()))
+        offer += ", though --min-in-sync will then still refuse writes";
       return fmt::format(
           "this node has been out of touch, so it cannot tell that etcd's record is the latest, and waits "
-          "for {}; start that or, if it is lost and etcd was not restored from a backup, run `redoubt "
-          "promote --force` here{}",
-          Silent(now_ - options_.ttl),
-          others_.size() <= MinInSync(view_.databases.front())
-              ? ", though --min-in-sync will then still refuse writes"
-              : "");
+          "for {}; start that{}",
+          Silent(now_ - options_.ttl), offer);
+    }
     case Obstacle::kPaused:
-      return "automatic failover is paused; run `redoubt failover resume`";
+      return "automatic failover is paused; run " + OwnCommand("failover resume");
     default:
       return {};
   }
@@ -114,7 +162,7 @@ std::string Core::MissingDatabases() const {
         "{0} belongs to a group, but this node has lost its data; make sure that a node which has it is the "
         "primary, and start {0} here empty, with `follow`; if its data is given up, take {0} out of the "
         "configuration on every node before you serve it anew",
-        view_.lost);
+        Mention(view_.lost));
   }
   const Grouping& group = view_.grouping;
   const auto is_current = [&](const DatabaseView& each) {
@@ -124,7 +172,8 @@ std::string Core::MissingDatabases() const {
   return fmt::format(
       "the databases {}{} change their primary together, and this node {}; serve them all here, or give each "
       "its own `group` on the primary",
-      fmt::join(group.databases, ", "), group.size > group.databases.size() ? " and others" : "",
+      Mention(fmt::to_string(fmt::join(group.databases, ", "))),
+      group.size > group.databases.size() ? " and others" : "",
       current < group.size ? fmt::format("has {} of those {}", current, group.size)
                            : "has others in their place");
 }
@@ -134,7 +183,8 @@ std::string Core::ClaimProblem(const DatabaseView& database, const Tenure& tenur
   if (!view_.lost.empty()) return MissingDatabases();
   if (!leads_ && handing_.successor.empty() && opening_ == 0) {
     return "this node is the primary of only some databases of their group, so it takes no writes; start the "
-           "node that has taken over the rest, or run `redoubt promote --force` here";
+           "node that has taken over the rest" +
+           OfferToForce("that node is down and stays down");
   }
   if (now_ >= tenure.claim.until && options_.elects) {
     return "this primary has neither its lease in etcd nor word from every standby in sync, so it takes no "
@@ -143,27 +193,31 @@ std::string Core::ClaimProblem(const DatabaseView& database, const Tenure& tenur
   if (now_ >= tenure.claim.until) {
     return fmt::format(
         "it is not confirmed that this node is still the primary: it waits to hear from {}; start every "
-        "member, or `redoubt forget` those that are gone, or run `redoubt promote --force` here if none was "
-        "promoted",
-        Silent(started_));
+        "member{}{}",
+        Silent(started_), ForgettingSilent(started_), OfferToForce("no other node was promoted"));
   }
   if (!database.membership().sync) return {};
-  for (const Member& member : tenure.tracker.WaitedFor()) {
-    const auto follower = std::ranges::find_if(database.followers, [&](const FollowerProgress& each) {
+  const auto is_connected = [&](const Member& member) {
+    return std::ranges::any_of(database.followers, [&](const FollowerProgress& each) {
       return each.connected && each.node.name == member.name;
     });
-    if (follower != database.followers.end()) continue;
+  };
+  for (const Member& member : tenure.tracker.WaitedFor()) {
+    if (is_connected(member)) continue;
     return fmt::format(
-        "writes are waiting for {0}, a standby in sync that does not answer; start it, or run `redoubt "
-        "forget {0}`",
-        member.name);
+        "writes are waiting for {}, a standby in sync that does not answer; start it, or run {}",
+        Mention(member.name), DaemonCommand("forget", options_.address, database.copy.name, member.name));
   }
   if (tenure.claim.in_sync.size() >= MinInSync(database)) return {};
+  std::vector<std::string> absent;
+  for (const Member& member : others_) {
+    if (!is_connected(member)) absent.push_back(member.name);
+  }
   return fmt::format(
-      "guarded writes are refused, since {} standbys are in sync and --min-in-sync is {}; start a standby "
-      "or, to go on without, `redoubt forget` those that are down and restart this node with --min-in-sync "
-      "{}, which holds until you choose again",
-      tenure.claim.in_sync.size(), MinInSync(database), tenure.claim.in_sync.size());
+      "guarded writes are refused, since {0} standbys are in sync and --min-in-sync is {1}; start a standby "
+      "or, to go on without, restart this node with --min-in-sync {0}, which holds until you choose again{2}",
+      tenure.claim.in_sync.size(), MinInSync(database),
+      Forgetting(absent, options_.address, database.copy.name));
 }
 
 Standing Core::StandingOf(std::uint64_t database_id) const {
@@ -182,10 +236,9 @@ Standing Core::StandingOf(std::uint64_t database_id) const {
   if (standing.problem.empty() && database->copy.primary)
     standing.problem = tenure != nullptr ? ClaimProblem(*database, *tenure) : "the node is starting";
   if (standing.problem.empty() && named_ && opening_ == 0 && !options_.elects && named_since_) {
-    standing.problem = fmt::format(
-        "{} stepped down for this node, which waits to hear from {}; start that, or run `redoubt promote "
-        "--force` here",
-        database->copy.leader, Silent(*named_since_));
+    standing.problem = fmt::format("{} stepped down for this node, which waits to hear from {}; start that{}",
+                                   Mention(database->copy.leader), Silent(*named_since_),
+                                   OfferToForce("it is down and stays down"));
   }
 
   if (!view_.whole) {

@@ -1,5 +1,7 @@
 #include "shared/log/payloads.h"
 
+#include "shared/base/printed_command.h"
+
 #include <algorithm>
 
 namespace redoubt {
@@ -128,7 +130,7 @@ void Membership::Set(const Member& member) {
     members.push_back(member);
   } else {
     throw Error(Fault::kRefused, fmt::format("the database already has {} members", kMembersMax),
-                "remove those that are gone with `redoubt forget`");
+                fmt::format("forget those that are gone, which {} lists", StatusCommandFor()));
   }
 }
 

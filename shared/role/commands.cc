@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "redoubt/v1/admin.pb.h"
+#include "shared/base/printed_command.h"
 #include "shared/base/text.h"
 #include "shared/upkeep/inspection.h"
 
@@ -59,7 +60,7 @@ void ServeVerify(const Upkeep::Context& context, Role& role, Call& call) {
   for (const std::string& error : errors) Tell(call, error);
   context.suspicions.Raise();
   throw Error(Fault::kDamaged, "damage was found",
-              "the daemon now mends what it can, and `redoubt status` says what is left");
+              fmt::format("the daemon now mends what it can, and {} says what is left", StatusCommandFor()));
 }
 
 }  // namespace redoubt

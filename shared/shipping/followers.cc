@@ -1,6 +1,7 @@
 #include "shared/shipping/followers.h"
 
 #include "redoubt/v1/replication.pb.h"
+#include "shared/base/printed_command.h"
 #include "shared/log/log_queries.h"
 
 namespace redoubt {
@@ -46,14 +47,12 @@ void Followers::Admit(const Follower& follower, LogPoint position, const Log& lo
   }
   const LogState state = log.flushed();
   if (LogContains(log.folder(), state.end, position)) return;
-  throw Error(
-      Fault::kRefused,
-      fmt::format("the log of {} {} the log of {} at LSA {}", follower.name,
-                  position.lsa > state.end.lsa ? "is ahead of" : "differs from", own_name_,
-                  ToString(position.lsa)),
-      fmt::format(
-          "{} may have been rolled back: run `redoubt promote --force` on the node whose data is right",
-          own_name_));
+  throw Error(Fault::kRefused,
+              fmt::format("the log of {} {} the log of {} at LSA {}", Mention(follower.name),
+                          position.lsa > state.end.lsa ? "is ahead of" : "differs from", Mention(own_name_),
+                          ToString(position.lsa)),
+              fmt::format("{} {}: {} helps to choose the node whose data is right", Mention(own_name_),
+                          kMayBeRolledBack, StatusCommandFor()));
 }
 
 void Followers::ServeFollow(const v1::FollowMessage& hello, const std::shared_ptr<Call>& call) {

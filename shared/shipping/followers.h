@@ -8,6 +8,9 @@
 
 namespace redoubt {
 
+// In the refusal of a follower whose log this node's does not contain.
+inline constexpr std::string_view kMayBeRolledBack = "may have been rolled back";
+
 struct Follower {
   std::string name, address;
   std::uint64_t incarnation = 0, run = 0;

@@ -8,6 +8,7 @@
 
 #include "shared/base/logging.h"
 #include "shared/base/poll.h"
+#include "shared/base/printed_command.h"
 #include "shared/fs/access.h"
 #include "shared/sqlite/fence.h"
 #include "shared/sqlite/header.h"
@@ -309,9 +310,11 @@ void CheckReplicable(const Path& database, std::string_view header) {
       Fault::kRefused,
       fmt::format("{} is made for SQLite's checksum VFS, which changes pages outside of commits, so it "
                   "cannot be replicated",
-                  database.native()),
-      "redoubt checks every page itself: copy the data into a new database with `sqlite3 OLD .dump | "
-      "sqlite3 NEW`, and stop using that VFS");
+                  Mention(database.native())),
+      fmt::format(
+          "redoubt checks every page itself: copy the data into a new database with `sqlite3 {} .dump | "
+          "sqlite3 {}`, and stop using that VFS",
+          ShellWord(database.native()), ShellWord(database.native() + ".new")));
 }
 
 }  // namespace redoubt

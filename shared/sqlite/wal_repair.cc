@@ -198,9 +198,9 @@ bool FrameFollows(std::string_view frame, WalChecksum checksum, const WalIndexHe
 }
 
 DamagedFile DamagedFrame(const PosixFile& wal, FrameNumber frame) {
-  return {
-      Fault::kFailed, fmt::format("frame {} of {} is not what SQLite committed", frame, wal.path().native()),
-      "stop the application and check the disk, then promote a standby or run `redoubt restore --in-place`"};
+  return {Fault::kFailed,
+          fmt::format("frame {} of {} is not what SQLite committed", frame, wal.path().native()),
+          "stop the application and check the disk, then promote a standby or restore the database in place"};
 }
 
 }  // namespace redoubt

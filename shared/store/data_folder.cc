@@ -17,8 +17,7 @@ std::optional<Control> DataFolder::ReadControl() const {
   if (!fs->Exists(control_file())) return std::nullopt;
   if (std::optional<Control> control = ReadControlIfSound()) return control;
   throw Error(Fault::kRefused, fmt::format("{} is damaged", control_file().native()),
-              "on a primary run `redoubt adopt`; on a standby move the database and its data directory away, "
-              "and it is seeded again");
+              "start its daemon, which says how to go on");
 }
 
 std::vector<Snapshot> DataFolder::SnapshotsFor(Lsa target) const {

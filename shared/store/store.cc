@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shared/base/printed_command.h"
 #include "shared/base/random.h"
 
 namespace redoubt {
@@ -31,9 +32,9 @@ Store::Store(FileSystem& fs, const Path& path, std::uint64_t segment_bytes)
   if (const auto control = folder_.ReadControl()) {
     saved_ = control_ = *control;
   } else if (!folder_.log().Segments().empty()) {
-    throw Error(
-        Fault::kRefused, fmt::format("{} is missing, though there is a log", folder_.control_file().native()),
-        "on a primary run `redoubt adopt`; on a standby move the database and its data directory away");
+    throw Error(Fault::kRefused,
+                fmt::format("{} is missing, though there is a log", folder_.control_file().native()),
+                "start its daemon, which says how to go on");
   } else {
     control_.incarnation = RandomId();
   }
@@ -121,7 +122,7 @@ std::shared_ptr<Log> Store::log() const {
 std::shared_ptr<Log> Store::RequireLog() const {
   if (auto open = log()) return open;
   throw Error(Fault::kUnreachable, "the node has no log open: it is starting, seeding or recovering",
-              "see its `redoubt status`");
+              "see " + StatusCommandFor());
 }
 
 std::shared_ptr<Log> Store::OpenLog() {
@@ -208,7 +209,7 @@ void Store::Hold(const std::string& name, Lsa lsa) {
     if (!control.holds.contains(name) && control.holds.size() >= kHoldsMax) {
       throw Error(Fault::kRefused,
                   fmt::format("this node already keeps log for {} followers and consumers", kHoldsMax),
-                  "remove those that are gone with `redoubt forget`");
+                  fmt::format("forget those that are gone, which {} lists", StatusCommandFor()));
     }
     control.holds[name] = lsa;
   });

@@ -25,7 +25,9 @@ class GroupNode(Node):
         def keys(table: Mapping[str, Any]) -> str:
             return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
 
-        own = {"name": self.name, "listen": self.address, "http": self.http or "off", "key": str(self.key)}
+        own = {"name": self.name, "listen": self.address, "http": self.http or "off"}
+        if "tls_ca" not in self.settings:
+            own["key"] = str(self.key)
         tables = [keys({"path": f"{name}.db", **table}) for name, table in self.databases.items()]
         path = self.db.with_name("redoubt.toml")
         path.write_text("[[database]]\n".join([keys(own | self.settings), *tables]))

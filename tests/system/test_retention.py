@@ -5,10 +5,12 @@ import re
 import shutil
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 
 from harness import BANK, assert_same_pages, bank, execute, wait_until
+from harness.advice import obey
 from harness.database import connect, insert_blobs, scalar
 from harness.settings import TSAN
 from harness.trouble import SmallDisk
@@ -193,13 +195,13 @@ def test_cap_shortens_the_window_aloud_and_spares_the_state_before(cluster, uphe
     primary.wait_problem("--max-log-size", "--retain")
     events = "\n".join(primary.events("window"))
     assert "is cut to" in events
-    folder, lsa = re.search(rf"before the {upheaval} .*`redoubt restore (\S+) OUTPUT --to-lsa (\S+)`",
-                            events).groups()
+    event = re.search(rf"before the {upheaval} .*`redoubt restore (\S+) (\S+) --to-lsa (\S+)`", events)
+    folder, output, lsa = event.groups()
     assert lsa == before
     assert folder in cluster.redoubt("restore", primary.data_dir, "no.db", "--to-lsa", lsa, code=1).err
-    cluster.redoubt("restore", folder, "before.db", "--to-lsa", lsa)
-    assert total(cluster.folder / "before.db") == 3_000_000
-    assert bank.tokens(cluster.folder / "before.db") == {"precious"}
+    obey(cluster, event[0], "restore")
+    assert total(Path(output)) == 3_000_000
+    assert bank.tokens(Path(output)) == {"precious"}
 
     primary.restart()
     primary.wait_problem("--max-log-size")
