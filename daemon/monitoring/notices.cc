@@ -150,7 +150,7 @@ class Review {
     const std::string_view name = NameOf(node);
     if (!database.problem().empty()) Add("bad", fmt::format("{} has a problem", name), database.problem());
     if (!database.activity().empty()) Add("note", fmt::format("{} is at work", name), database.activity());
-    if (&node == primary_ && database.lag_seconds() >= kLagWorthTellingSeconds) {
+    if (&node == primary_ && database.healthy() && database.lag_seconds() >= kLagWorthTellingSeconds) {
       Add("note", fmt::format("Capture on {} is {} behind", name, Span(database.lag_seconds())),
           "The application's latest commits are not in the log yet.");
     }

@@ -11,6 +11,8 @@ from harness.web import browser, fetch
 
 from ..run import Case, Run, counted, measure
 
+_DESCRIPTORS_A_DATABASE = 12
+
 
 def _milliseconds(node: GroupNode, path: str) -> float:
     start = time.monotonic()
@@ -33,6 +35,8 @@ def http(run: Run) -> None:
     """the HTTP port beside 1,000 idle connections, with one database and with 2,000"""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # With too few descriptors for 2,000, the case's name says how many there were.
+    many = min(10 * run.sizes.idle_databases, (most - 2000) // _DESCRIPTORS_A_DATABASE // 100 * 100)
     page = browser(run.cluster)
 
     def trials(count: int) -> Case:
@@ -52,4 +56,4 @@ def http(run: Run) -> None:
                 page.get("about:blank")
             yield figures
 
-    run.interleave({counted(count, "database"): trials(count) for count in (1, 10 * run.sizes.idle_databases)})
+    run.interleave({counted(count, "database"): trials(count) for count in (1, many)})
