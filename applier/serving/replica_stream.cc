@@ -50,7 +50,7 @@ class ReplicaStream final : public ChangeStream {
     v1::ReplicateRequest request;
     if (!call_->TryRead(request)) return std::nullopt;
     echo_.Hear(request.clock());
-    if (!request.leaving()) return Lsa{request.acknowledge()};
+    if (!request.leaving()) return stored_to_ = Lsa{request.acknowledge()};
     source_.store.ReleaseHold(hold());
     throw Error(Fault::kCancelled, "the replica has turned to another node");
   }
@@ -71,25 +71,33 @@ class ReplicaStream final : public ChangeStream {
     if (std::exchange(sent_lineage_, state.lineage) != state.lineage) {
       batch.set_database_id(state.lineage->database_id);
       batch.set_file_mode(source_.store.control().file_mode);
+      for (const Epoch& epoch : state.lineage->epochs)
+        (*batch.mutable_epoch_starts())[epoch.number] = epoch.start.byte;
       for (const Member& member : state.lineage->membership.members) batch.add_members(member.address);
     }
     if (between_commits) sent_to_ = feed_->read_to();
     batch.set_epoch(state.lineage->Position(sent_to_).epoch);
     batch.set_read_to(sent_to_.byte);
     batch.set_end(state.end.lsa.byte);
-    PutStamp(freshness, echo_, batch);
-    // A commit that it has not read yet was made after the last one that it has.
-    const WallTime unread_since = state.commit.lsa > feed_->read_to() ? last_caught_up_ : WallTime();
-    const WallTime unsent_since = feed_->waiting_since().value_or(unread_since);
-    batch.set_unsent_since(unsent_since.time_since_epoch().count());
-    last_caught_up_ = unsent_since != WallTime() ? unsent_since : WallNow() + freshness.clock_offset;
+    PutStamp(freshness, echo_, stored_to_, batch);
+    batch.set_unsent_since(UnsentSince(state, WallNow() + freshness.clock_offset).time_since_epoch().count());
     Write(batch);
+  }
+
+  // 0 if all is sent. The log's own age counts too, for a commit that is not in hand yet or whose time is
+  // from before the clock was set back.
+  WallTime UnsentSince(const LogState& state, WallTime now) const {
+    const Lsa read_to = feed_->read_to();
+    const std::optional<WallTime> in_hand = feed_->waiting_since();
+    if (read_to == Lsa()) return in_hand.value_or(started_);
+    if (!in_hand && state.commit.lsa <= read_to) return {};
+    return std::min(in_hand.value_or(now), now - source_.store.ages().Of({read_to.byte + 1}));
   }
 
   CommitStreamWriter writer_;
   ClockEcho echo_;
-  WallTime last_caught_up_ = WallNow() + source_.freshness().clock_offset;
-  Lsa sent_to_;
+  const WallTime started_ = WallNow() + source_.freshness().clock_offset;
+  Lsa sent_to_, stored_to_;
   std::shared_ptr<const Lineage> sent_lineage_;
 };
 

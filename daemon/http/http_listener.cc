@@ -23,7 +23,7 @@ using Tcp = asio::ip::tcp;
 using boost::system::error_code;
 
 constexpr std::size_t kHeaderBytesMax = 16 * 1024;  // A browser sends every cookie of localhost.
-constexpr std::size_t kRequestsWaitingMax = 256;
+constexpr std::size_t kRequestsWaitingMax = 256, kUnsentBytesMax = 32 << 20;
 constexpr Duration kRequestPatience = 30s, kReplyPatience = 30s, kLingering = 1s;
 
 // The databases need their descriptors more.
@@ -51,7 +51,8 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
  public:
   struct Context {
     HttpListener::Handler handler;
-    HttpConnections connections;  // The one that has waited longest for its client comes first.
+    HttpConnections connections;   // The one that has waited longest for its client comes first.
+    std::size_t unsent_bytes = 0;  // Of the replies that clients have yet to take.
     std::shared_ptr<const int> answering = std::make_shared<int>();
   };
 
@@ -68,9 +69,22 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   void Close() {
     Unlist();
     stream_.close();
+    DisownReply();
   }
 
  private:
+  void DisownReply() { context_.unsent_bytes -= std::exchange(unsent_bytes_, 0); }
+
+  // Those that have been slowest to take theirs make way.
+  void MakeRoomForReply() {
+    for (auto next = context_.connections.begin();
+         next != context_.connections.end() && context_.unsent_bytes > kUnsentBytesMax;) {
+      const std::shared_ptr<HttpConnection> other = (next++)->lock();
+      if (other->unsent_bytes_ > 0) other->Close();
+    }
+    context_.unsent_bytes += unsent_bytes_ = reply_.body().size();
+  }
+
   void Unlist() {
     if (place_) context_.connections.erase(*std::exchange(place_, std::nullopt));
   }
@@ -132,10 +146,13 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
     if (reply.status == 405) reply_.set(http::field::allow, "GET, HEAD");
     reply_.content_length(reply.body.size());
     if (parser_->get().method() != http::verb::head) reply_.body() = std::move(reply.body);
+    MakeRoomForReply();
     Await(kReplyPatience);
     http::async_write(stream_, reply_,
                       [self = shared_from_this(), keep_alive](error_code error, std::size_t) {
-                        self->reply_ = {};
+                        self->DisownReply();
+                        self->reply_.body() = std::string();
+                        self->reply_.body().shrink_to_fit();
                         if (error) return;
                         if (keep_alive) return self->Read();
                         self->stream_.socket().shutdown(Tcp::socket::shutdown_send, error);
@@ -159,6 +176,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   boost::beast::flat_buffer buffer_{2 * kHeaderBytesMax};
   std::optional<http::request_parser<http::string_body>> parser_;
   http::response<http::string_body> reply_;
+  std::size_t unsent_bytes_ = 0;
   bool answering_ = false;
 };
 

@@ -58,6 +58,7 @@ v1::ClusterHistory GatherHistory(const Node& node, const std::string& database, 
   history.set_from(FormatTime(from));
   history.set_to(FormatTime(to));
   const std::vector<SurveyedNode> nodes = SurveyCluster(node, survey);
+  request.set_now_microseconds(WallNow().time_since_epoch().count());
   std::vector<CallTo<method::kHistory>> calls(nodes.size());
   for (std::size_t at = 1; at < nodes.size(); ++at) {
     if (nodes[at].error.empty())

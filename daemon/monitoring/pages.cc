@@ -68,6 +68,10 @@ HttpReply AnswerCheck(const Node& node, const HttpRequest& request) {
 }
 
 std::pair<WallTime, WallTime> SpanOf(const HttpRequest& request) {
+  for (const auto& [key, value] : request.parameters) {
+    if (key != "database" && key != "since" && key != "until")
+      throw Error(Fault::kUsage, "/history has no parameter " + key, "it takes database, since and until");
+  }
   const WallTime now = WallNow();
   const auto moment = [&](const std::string& name, WallTime otherwise) {
     return request.parameters.contains(name) ? ParseTime(request.Parameter(name), now) : otherwise;
@@ -105,8 +109,8 @@ HttpReply AnswerPage(const Node& node, const HttpRequest& request) {
 HttpListener::Handler MonitoringPages(const Node& node) {
   const auto lane = [](const HttpRequest& request) {
     if (!IsCheck(request)) return Lane::kHttpPages;
-    const bool may_wait = request.parameters.contains("lag") || request.parameters.contains("lsa");
-    return may_wait ? Lane::kHttpWaits : Lane::kHttpChecks;
+    if (request.parameters.contains("lsa")) return Lane::kHttpWaits;
+    return request.parameters.contains("lag") ? Lane::kHttpProofs : Lane::kHttpChecks;
   };
   const auto answer = [&node](const HttpRequest& request) -> HttpReply {
     try {

@@ -42,13 +42,15 @@ void DescribeFollower(const CommitAges& ages, const Freshness& own, const LogSta
   // It lacks what this node lacks. A consumer that has left with every commit is not behind.
   const bool is_missed = !follower.connected() && std::string_view(role) != "consumer";
   const Duration unshipped = std::max({ages.After(state, follower.flushed, now), own.arrears.behind,
+                                       own.arrears.late.AgeAfter(follower.flushed, Now()),
                                        is_missed ? Now() - follower.heard : 0us});
-  DescribeLag({.uncaptured = own.arrears.uncaptured,
-               .unshipped = unshipped,
-               .unapplied = ages.After(state, applied, now),
-               .unshipped_bytes = BytesBetween(follower.flushed, state.end.lsa),
-               .unapplied_bytes = BytesBetween(applied, follower.flushed)},
-              described);
+  DescribeLag(
+      {.uncaptured = own.arrears.uncaptured,
+       .unshipped = unshipped,
+       .unapplied = std::max(ages.After(state, applied, now), own.arrears.late.AgeAfter(applied, Now())),
+       .unshipped_bytes = BytesBetween(follower.flushed, state.end.lsa),
+       .unapplied_bytes = BytesBetween(applied, follower.flushed)},
+      described);
 }
 
 // Until a member connects, its hold keeps the whole log. But one that was a primary wrote its own epoch.

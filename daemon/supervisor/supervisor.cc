@@ -48,6 +48,7 @@ Supervisor::Supervisor(DatabaseOptions options, const NodeContext& node, Coordin
 void Supervisor::AfterTurn() {
   const auto open = open_.Get();
   if (!open) return;
+  journal_.SetProblem("stranded", stranded_.Problem());
   if (!role_.Get()) YieldWithoutRole(steering_->BeginTurn().orders);
   if (open->audit() != nullptr) open->audit()->Tend();
 }
@@ -119,6 +120,14 @@ void Supervisor::StartRole() {
   const RoleContext context =
       open.ContextForRole(cancellation_.Get(), [this](const Error& error) { Fail(error); });
   const Workspace& work = context.upkeep.work;
+  if (!work.store.fs().Exists(options_.data_dir)) {
+    throw Error(
+        Fault::kFailed, fmt::format("{} was deleted or moved while in use", options_.data_dir.native()),
+        work.store.control().owned_epoch != 0
+            ? "put it back; if it is gone, make a standby the primary or, with none, restart this daemon "
+              "to begin a new history"
+            : "put it back; if it is gone, stop this daemon, move the database away and start it again");
+  }
   MakeRoomForRole(work, open.neighbours().followers(), has_failed(), refusal_.error.has_value());
   PrimaryFile file(work, refusal_, std::move(held_));
   held_ = {};
@@ -177,6 +186,11 @@ ServedDatabase::Setback Supervisor::Recover(const Error& error) {
   const auto open = open_.Get();
   if (!open) return Setback::kAtStart;
   EndRole();
+  try {
+    if (held_.database) stranded_.Note(*held_.database);
+  } catch (const Error& failure) {
+    Say(Level::kWarning, options_.name, failure.what());
+  }
   CloseFile();
   // After a refusal the log is sound, and followers may still want the end of it.
   if (error.fault() != Fault::kRefused) open->store().CloseLog();

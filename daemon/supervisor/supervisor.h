@@ -5,6 +5,7 @@
 #include "replica/standby/standby_role.h"
 #include "shared/cluster/coordinator.h"
 #include "shared/role/served_database.h"
+#include "shared/sqlite/stranded_connections.h"
 
 namespace redoubt {
 
@@ -64,6 +65,7 @@ class Supervisor : public ServedDatabase {
   std::shared_ptr<Steering> steering_;
   HeldFile held_;  // Between two roles.
   FileRefusal refusal_;
+  StrandedConnections stranded_;
   RedoFailures redo_failures_;
   std::string announced_;
   FileIdentity announced_file_;

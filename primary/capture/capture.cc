@@ -66,7 +66,9 @@ void Capture::SetFence(WalPublisher& publisher, bool fenced) {
   });
 }
 
-void Capture::Start(WalTail tail) {
+void Capture::Start(WalTail tail, Instant absent_since, Lsa merged) {
+  sightings_.NoteAbsence(absent_since, merged);
+  if (const WalPosition& at = tail.position(); at.frame != 0) sightings_.EndPass(at, false);
   tail_.emplace(std::move(tail));
   logger_->TimeBy(sightings_);
   last_beat_ = last_commit_time_ = Now();

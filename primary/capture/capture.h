@@ -29,7 +29,9 @@ class Capture : public LiveDatabase {
   ~Capture() override;
 
   // The log's last commit must be the database at `tail`, which has its checksums.
-  void Start(WalTail tail);
+  // No daemon has captured since `absent_since`, and `merged` is the commit that recovery made of that, if
+  // any.
+  void Start(WalTail tail, Instant absent_since, Lsa merged);
   // Captures and flushes all that is committed by now, and returns the last commit.
   Commit CatchUp();
   // Catches up, lets `write` log more, and flushes that too.
@@ -50,6 +52,7 @@ class Capture : public LiveDatabase {
   Lsa logged_to() const { return logger_->logged_to(); }
   // The age of the oldest commit that followers cannot have yet.
   Duration Backlog() { return sightings_.Backlog(); }
+  std::pair<Lsa, Instant> LastLate() const { return sightings_.LastLate(); }
   // Ends all capture, and gives the place of the last commit logged. The database file still stays as it is.
   WalTail* Halt();
 

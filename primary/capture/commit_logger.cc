@@ -23,7 +23,10 @@ WallTime CommitLogger::NextTime(const WalPosition* end) {
   const WallTime clock = sightings_ == nullptr ? WallNow()
                          : end != nullptr      ? sightings_->TimeOf(*end)
                                                : sightings_->TimeOfGap();
-  return time_ = NextLogTime(time_, clock);
+  time_ = NextLogTime(time_, clock);
+  // Commits that were seen together still get a time each, so that any of them can be named by it.
+  if (end != nullptr && time_ == last_.time) time_ += 1us;
+  return time_;
 }
 
 void CommitLogger::LogTransaction(Transition& transition, CommitKind kind, const Progress& progress) {

@@ -28,15 +28,17 @@ void Sightings::Look() {
   // With fewer, a commit's time is still never before the commit, nor its lag too small.
   if (uncaptured_.size() == kSightingsMax) {
     for (std::size_t at = 0; at < kSightingsMax / 2; ++at) {
-      const Instant since = uncaptured_[2 * at].since;
+      const Sighting earlier = uncaptured_[2 * at];
       uncaptured_[at] = uncaptured_[2 * at + 1];
-      uncaptured_[at].since = since;
+      uncaptured_[at].since = earlier.since;
+      uncaptured_[at].is_late = uncaptured_[at].is_late || earlier.is_late;
     }
     uncaptured_.resize(kSightingsMax / 2);
   }
   // The status is taken each second, so a longer pause means that the daemon stood still.
-  uncaptured_.push_back({++sightings_, header->salts, header->last_frame, WallNow(),
-                         now - before > kFrozenAfter ? before : now});
+  const bool is_late = now - before > kFrozenAfter;
+  uncaptured_.push_back(
+      {++sightings_, header->salts, header->last_frame, WallNow(), is_late ? before : now, is_late});
   if (!std::exchange(watching_, true)) watcher_.WakeAfter(kLookEvery);
 }
 
@@ -70,6 +72,7 @@ WallTime Sightings::TimeOf(const WalPosition& end) {
   ForgetBefore(end);
   const bool seen = !uncaptured_.empty() && uncaptured_.front().salts == end.salts;
   commit_since_ = seen ? uncaptured_.front().since : Now();
+  commit_is_late_ = seen && uncaptured_.front().is_late;
   return seen ? uncaptured_.front().time : WallNow();
 }
 
@@ -80,6 +83,7 @@ void Sightings::NoteLogged(Lsa lsa) {
   Logged& logged = joins ? unshippable_.back() : unshippable_.emplace_back(Logged{.since = commit_since_});
   logged.lsa = lsa;
   ++logged.commits;
+  if (commit_is_late_) late_ = {lsa, commit_since_};
 }
 
 void Sightings::EndPass(const WalPosition& reached, bool whole) {
@@ -99,6 +103,17 @@ void Sightings::NoteShippable(Lsa end) {
   const std::lock_guard lock(mutex_);
   for (; !unshippable_.empty() && unshippable_.front().lsa <= end; unshippable_.pop_front())
     lags_.NoteCaptured(Now() - unshippable_.front().since, unshippable_.front().commits);
+}
+
+std::pair<Lsa, Instant> Sightings::LastLate() const {
+  const std::lock_guard lock(mutex_);
+  return late_;
+}
+
+void Sightings::NoteAbsence(Instant since, Lsa logged_meanwhile) {
+  const std::lock_guard lock(mutex_);
+  looked_at_ = since;
+  late_ = {logged_meanwhile, since};
 }
 
 Duration Sightings::Backlog() {

@@ -30,6 +30,10 @@ class Sightings {
   void NoteShippable(Lsa end);
   // The age of the oldest commit that cannot be shipped yet.
   Duration Backlog();
+  // The last commit that was made while the daemon stood still, and when that began. The LSA is 0 for none.
+  std::pair<Lsa, Instant> LastLate() const;
+  // Before the first pass: no daemon has looked since then. Recovery has logged that commit, if any.
+  void NoteAbsence(Instant since, Lsa logged_meanwhile);
 
  private:
   // The commits up to this frame, since the sighting before.
@@ -38,6 +42,7 @@ class Sightings {
     FrameNumber frame = 0;
     WallTime time;
     Instant since;  // Their lag counts from here.
+    bool is_late = false;
   };
   struct Logged {
     Lsa lsa;
@@ -59,7 +64,8 @@ class Sightings {
   WalPosition captured_;
   std::uint64_t sightings_ = 0, before_pass_ = 0;
   Instant looked_at_ = Now(), commit_since_;
-  bool in_pass_ = false, watching_ = false;
+  std::pair<Lsa, Instant> late_;
+  bool commit_is_late_ = false, in_pass_ = false, watching_ = false;
 
   Task watcher_;
 };

@@ -30,7 +30,13 @@ PrimaryRole::PrimaryRole(const RoleContext& context, const PrimaryOptions& optio
       capture_(database_, log_,
                std::make_unique<CommitLogger>(*log_, neighbours_.node().name, neighbours_.node().address),
                work_.trust(), work_.journal.lags(), context.upkeep.fail) {
-  capture_.Start(RecoverPrimary(work_, neighbours_, file_, capture_));
+  const LogState before = log_->flushed();
+  const WallTime now = WallNow();
+  const Instant absent_since = Now() - (now - TrueTime(work_.store, before.end.lsa, before.time, now));
+  WalTail tail = RecoverPrimary(work_, neighbours_, file_, capture_);
+  const Lsa last = capture_.logger().last_commit().lsa;
+  capture_.Start(std::move(tail), absent_since,
+                 last != before.commit.lsa && before.commit.lsa != Lsa() ? last : Lsa());
   const bool fenced = capture_.IsFenced();
   if (!fenced) capture_.Observe(gatekeeper_.acknowledger());
   gatekeeper_.SetFenced(fenced);
@@ -42,7 +48,8 @@ PrimaryRole::PrimaryRole(const RoleContext& context, const PrimaryOptions& optio
       });
   arrears_ = neighbours_.TellArrearsBy([this] {
     const Duration backlog = capture_.Backlog();
-    return Arrears{backlog, backlog};
+    const auto [until, since] = capture_.LastLate();
+    return Arrears{backlog, backlog, {until, since}};
   });
 }
 

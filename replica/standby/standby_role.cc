@@ -30,8 +30,9 @@ StandbyRole::StandbyRole(const RoleContext& context, const StandbyOptions& optio
   reseed_ = start.reseed;
   if (start.shown) StartApplying(*start.shown);
   arrears_ = neighbours_.TellArrearsBy([this] {
-    const Currency::Missing missing = Unreceived(upstream_.state());
-    return Arrears{missing.likely, missing.uncaptured};
+    const Upstream::State upstream = upstream_.state();
+    const Currency::Missing missing = Unreceived(upstream);
+    return Arrears{missing.likely, missing.uncaptured, upstream.news.currency.lateness()};
   });
 }
 
@@ -376,7 +377,8 @@ Currency::Missing StandbyRole::Unreceived(const Upstream::State& upstream) const
     const WallTime now = WallNow();
     missing.likely = now - TrueTime(work_.store, own.log.end.lsa, own.log.time, now);
   }
-  missing.likely = std::max(missing.likely, upstream.silence);
+  missing.likely = std::max(
+      {missing.likely, upstream.silence, upstream.news.currency.lateness().AgeAfter(own.log.end.lsa, Now())});
   missing.at_most = std::max(missing.at_most, missing.likely);
   return missing;
 }
@@ -386,17 +388,20 @@ void StandbyRole::Describe(v1::DatabaseStatus& status) const {
   status.set_upstream(upstream.address.empty() ? neighbours_.follow() : upstream.address);
   status.set_connected(upstream.connected);
   status.set_delay_seconds(Seconds(options_.delay));
+  const Currency& currency = upstream.news.currency;
   const Currency::Missing missing = Unreceived(upstream);
   const AppliedState applied = applier_ ? applier_->state() : AppliedState();
   const LogState state = log_ ? log_->flushed() : LogState();
-  DescribeLag(
-      {.uncaptured = missing.uncaptured,
-       .unshipped = missing.likely,
-       .unapplied = commit_ages_.After(state, applied.commit.lsa, WallNow() + upstream.clock_offset()),
-       .unshipped_bytes = BytesBetween(state.end.lsa, upstream.news.end),
-       .unapplied_bytes = applier_ ? BytesBetween(applied.position, state.end.lsa) : 0},
-      status);
-  status.set_lag_at_most_seconds(std::max(status.lag_seconds(), Seconds(missing.at_most)));
+  DescribeLag({.uncaptured = missing.uncaptured,
+               .unshipped = missing.likely,
+               .unapplied = std::max(
+                   commit_ages_.After(state, applied.commit.lsa, WallNow() + upstream.clock_offset()),
+                   currency.lateness().AgeAfter(applied.commit.lsa, Now())),
+               .unshipped_bytes = BytesBetween(state.end.lsa, upstream.news.end),
+               .unapplied_bytes = applier_ ? BytesBetween(applied.position, state.end.lsa) : 0},
+              status);
+  status.set_lag_at_most_seconds(std::max(status.lag_seconds(), Seconds(missing.at_most)) +
+                                 Seconds(currency.doubt()));
   if (!applier_) return;
 
   status.set_applied_lsa(ToString(state.lineage->Position(applied.position)));

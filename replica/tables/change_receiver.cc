@@ -229,14 +229,20 @@ void ChangeReceiver::Receive(const v1::ReplicaBatch& batch) {
     const std::vector<std::string> members(batch.members().begin(), batch.members().end());
     unstored_ = unstored_ || (members != cursor.members && !awaits_review_);
     cursor.members = members;
+    const auto lineage = std::make_shared<Lineage>();
+    for (const auto& [number, start] : batch.epoch_starts())
+      lineage->epochs.push_back({.number = number, .start = {start}});
+    std::ranges::sort(lineage->epochs, {}, &Epoch::number);
+    state_.lineage = lineage;
     target_.SetFileMode(batch.file_mode());
   }
   for (const std::string& note : batch.notes()) Warn(note);
   Currency& currency = state_.currency;
-  currency.NoteStamp(Currency::Stamp::Of(batch), Now(), WallNow());
+  currency.NoteStamp(Currency::Stamp::Of(batch), state_.applied.lsa, Now(), WallNow());
   state_.source_has_more = batch.unsent_since() != 0;
-  state_.source_has_more ? currency.NoteCompleteTo(WallTime(Duration(batch.unsent_since())), Now(), WallNow())
-                         : currency.NoteCaughtUp();
+  state_.source_has_more
+      ? currency.NoteCompleteTo(WallTime(Duration(batch.unsent_since())), {}, Now(), WallNow())
+      : currency.NoteCaughtUp();
   if (!batch.commits().empty()) currency.NoteCommitArrived(Now());
   arrived_ = WallNow() + currency.clock_offset();
   state_.connected = true;

@@ -46,6 +46,7 @@ class ChangeReceiver {
     std::uint64_t database_id = 0;
     EpochLsa applied;  // No commit before this is missing.
     Lsa end;
+    std::shared_ptr<const Lineage> lineage = std::make_shared<Lineage>();  // Only where its epochs start.
     std::optional<WallTime> oldest_unapplied;
     Currency currency;
     bool source_has_more = false;

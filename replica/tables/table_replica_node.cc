@@ -93,12 +93,14 @@ class TableReplicaNode : public ServedDatabase {
     const Currency::Missing missing = state.currency.Judge(state.source_has_more || !state.connected, Now());
     const Duration unapplied = state.oldest_unapplied ? std::max(now - *state.oldest_unapplied, 1us) : 0us;
     const Duration unreceived = std::max(missing.likely, state.silence);
-    DescribeLag({.uncaptured = missing.uncaptured,
-                 .unshipped = state.connected && state.oldest_unapplied ? 0us : unreceived,
-                 .unapplied = unapplied,
-                 .unapplied_bytes = BytesBetween(state.applied.lsa, state.end)},
-                status);
-    status.set_lag_at_most_seconds(std::max(status.lag_seconds(), Seconds(missing.at_most)));
+    DescribeLag(
+        {.uncaptured = missing.uncaptured,
+         .unshipped = state.connected && state.oldest_unapplied ? 0us : unreceived,
+         .unapplied = std::max(unapplied, state.currency.lateness().AgeAfter(state.applied.lsa, Now())),
+         .unapplied_bytes = BytesBetween(state.applied.lsa, state.end)},
+        status);
+    status.set_lag_at_most_seconds(std::max(status.lag_seconds(), Seconds(missing.at_most)) +
+                                   Seconds(state.currency.doubt()));
 
     const ApplyInfo info = open->tables.info();
     status.set_commits(info.commits);
@@ -200,7 +202,10 @@ class TableReplicaNode : public ServedDatabase {
       if (!*receiver) continue;
       ChangeReceiver::State state = (*receiver)->state();
       if (!state.problem.empty()) return state.problem;
-      if (state.applied.epoch < target.epoch || state.applied.lsa < target.lsa) return NotShownYet(target);
+      if (state.lineage->current().number >= target.epoch) RequireInHistory(*state.lineage, target);
+      if (state.lineage->epochs.empty() || state.applied.epoch < target.epoch ||
+          state.applied.lsa < target.lsa)
+        return NotShownYet(target);
     }
     return {};
   }

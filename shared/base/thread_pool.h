@@ -24,7 +24,8 @@ enum class Lane {
   kCalls,        // Calls that are answered at once: most of the peers', and status.
   kHttpChecks,   // Health checks that are answered at once.
   kHttpPages,    // Whatever else HTTP asks for.
-  kHttpWaits,    // Health checks that may wait for a commit, or for the primary's word.
+  kHttpProofs,   // Health checks that may wait for the primary's word.
+  kHttpWaits,    // Health checks that may wait for a commit.
   kSeeds,        // Sending snapshots and old log.
   kCommands,     // Calls that change something, or ask another node.
   kWaits,        // Calls that may last as long as their caller likes.
@@ -38,11 +39,12 @@ constexpr std::size_t ThreadsMax(Lane lane) {
     case Lane::kHttpChecks:
     case Lane::kHttpPages:
       return 16;
+    case Lane::kHttpWaits:
     case Lane::kUpkeep:
     case Lane::kSeeds:
       return 64;
-    case Lane::kHttpWaits:
-      return 96;
+    case Lane::kHttpProofs:
+      return 32;
     case Lane::kDisk:
       return 120;
     case Lane::kRows:

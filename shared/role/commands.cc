@@ -26,17 +26,22 @@ std::string NotShownYet(EpochLsa target) {
   return fmt::format("this node does not show {} yet", ToString(target));
 }
 
-std::string ObstacleToShowing(const Store& store, const Role& role, EpochLsa target) {
-  const Lsa applied = role.Applied();
-  if (std::string missing = role.MissingFile(); !missing.empty()) return missing;
-  const LogState log = store.Summarize().log;
-  if (log.end.lsa == Lsa() || log.lineage->current().number < target.epoch) return NotShownYet(target);
-  if (log.lineage->Includes(target)) return applied >= target.lsa ? "" : NotShownYet(target);
+void RequireInHistory(const Lineage& lineage, EpochLsa target) {
+  if (lineage.Includes(target)) return;
   throw Error(
       Fault::kFailed,
       fmt::format("{} is not in this node's history: that part of epoch {} was abandoned, or never was",
                   ToString(target), target.epoch),
       "see diverged/ on the node that was the primary");
+}
+
+std::string ObstacleToShowing(const Store& store, const Role& role, EpochLsa target) {
+  const Lsa applied = role.Applied();
+  if (std::string missing = role.MissingFile(); !missing.empty()) return missing;
+  const LogState log = store.Summarize().log;
+  if (log.end.lsa == Lsa() || log.lineage->current().number < target.epoch) return NotShownYet(target);
+  RequireInHistory(*log.lineage, target);
+  return applied >= target.lsa ? "" : NotShownYet(target);
 }
 
 void ServeVerify(const Upkeep::Context& context, Role& role, Call& call) {

@@ -73,14 +73,18 @@ void ServedDatabase::Describe(bool brief, v1::DatabaseStatus& status) {
     journal_.Describe(status);
   }
   status.set_activity(journal_.meter().Line());
-  std::string problem = Problem();
+  std::string problem;
+  const auto attempt = [&](const auto& part) {
+    try {
+      part();
+    } catch (const std::exception& error) {
+      if (problem.empty()) problem = error.what();
+    }
+  };
+  attempt([&] { problem = Problem(); });
   if (problem.empty() && status.activity().empty() && Now() - last_turn_.load() > 45s)
     problem = "the daemon has stopped making progress on this database; check its disks";
-  try {
-    DescribeOwn(brief, status);
-  } catch (const Error& error) {
-    if (problem.empty()) problem = error.what();
-  }
+  attempt([&] { DescribeOwn(brief, status); });
   status.set_healthy(problem.empty());
   status.set_problem(problem);
 }

@@ -90,7 +90,7 @@ void LogReceiver::Step() {
   if (news.heard != Instant::min()) {
     if (state.end.lsa >= news.last_commit) news.currency.NoteCaughtUp();
     if ((received > 0 || first_contact) && state.time != WallTime())
-      news.currency.NoteCompleteTo(state.time, Now(), WallNow());
+      news.currency.NoteCompleteTo(state.time, options_.ages->Of(state.end.lsa), Now(), WallNow());
     if (state.commit.lsa > std::exchange(last_commit_, state.commit.lsa))
       news.currency.NoteCommitArrived(Now());
   }
@@ -119,7 +119,7 @@ void LogReceiver::Take(const v1::LogChunk& chunk, UpstreamNews& news) {
     const auto& keep_alive = chunk.keep_alive();
     news.end = {keep_alive.end()};
     news.last_commit = {keep_alive.last_commit()};
-    news.currency.NoteStamp(Currency::Stamp::Of(keep_alive), Now(), WallNow());
+    news.currency.NoteStamp(Currency::Stamp::Of(keep_alive), options_.applied(), Now(), WallNow());
     owes_answer_ = true;
   }
   if (chunk.records().empty()) return;

@@ -63,6 +63,7 @@ void LogSender::ReadAcknowledgements() {
     }
     echo_.Hear(message.clock());
     acknowledged_ = flushed;
+    applied_ = {message.applied()};
     latest = {flushed, std::min(flushed, Lsa{message.applied()}), message.leaving()};
   }
   if (latest) hooks_.acknowledged(*latest);
@@ -92,6 +93,9 @@ void LogSender::Step() {
     AddRecords(state.end.lsa, chunk);
   const bool has_records = !chunk.records().empty();
   const bool more = reader_->position().lsa < state.end.lsa && WindowIsOpen();
+  // The commits that follow a step of the clock would be measured by the old one.
+  const Duration clock_lead = WallNow().time_since_epoch() - Now().time_since_epoch();
+  if (std::chrono::abs(clock_lead - std::exchange(clock_lead_, clock_lead)) > 50ms) next_keep_alive_ = {};
   if ((has_records && (more || told_arrears_)) || Now() >= next_keep_alive_) {
     AddKeepAlive(state, chunk);
   } else if (!has_records) {
@@ -133,7 +137,7 @@ void LogSender::AddKeepAlive(const LogState& state, v1::LogChunk& chunk) {
   keep_alive.set_end(std::max(state.end.lsa, last.lsa).byte);
   keep_alive.set_last_commit(last.lsa.byte);
   keep_alive.set_last_commit_time(last.time.time_since_epoch().count());
-  PutStamp(freshness, echo_, keep_alive);
+  PutStamp(freshness, echo_, applied_, keep_alive);
   told_arrears_ = freshness.arrears.behind >= kArrearsWorthTelling;
   next_keep_alive_ = Now() + UntilNextSecond() - 10ms;
 }

@@ -47,12 +47,13 @@ class LogSender {
   const std::shared_ptr<Call> call_;
   const Hooks hooks_;
   std::optional<LogReader> reader_;
-  std::atomic<Lsa> acknowledged_, sent_;
+  std::atomic<Lsa> acknowledged_, sent_, applied_{};
   Guarded<std::optional<Error>> read_error_;
   ClockEcho echo_;
   std::deque<TimedCommit> captures_;  // When the unsent log grew to each place.
   Lsa grown_to_;
   bool greeted_ = false, told_arrears_ = false;
+  Duration clock_lead_{};
   Instant next_keep_alive_, next_hold_;
   Subscription flushes_;
   Task task_;

@@ -36,25 +36,31 @@ Instant Currency::Place(const Stamp& stamp, Instant now) {
     if (both.least <= both.most) gap = both;  // Else a machine was suspended.
   }
   gap_ = gap;
-  return stamp.clock + gap.least + std::min((gap.most - gap.least) / 2, kOneWayMax);
+  doubt_ = std::min((gap.most - gap.least) / 2, kOneWayMax);
+  return stamp.clock + gap.least + doubt_;
 }
 
-void Currency::NoteStamp(const Stamp& stamp, Instant now, WallTime wall_now) {
+void Currency::NoteStamp(const Stamp& stamp, Lsa shown, Instant now, WallTime wall_now) {
   stamped_ = Place(stamp, now);
   transit_ = now - stamped_;
   clock_offset_ = stamp.now - (wall_now - transit_);
   silence_ = stamp.silence;
   arrears_ = {std::max(stamp.arrears.behind, stamp.silence), stamp.arrears.uncaptured};
+  const Lateness& late = stamp.arrears.late;
+  if (late.until <= shown) return;
+  const Instant since = stamped_ - (stamp.clock - late.since);
+  late_ = {late.until, shown < late_.until ? std::min(late_.since, since) : since};
 }
 
 void Currency::NoteCaughtUp() {
   complete_to_ = std::max(complete_to_.value_or(Instant::min()), stamped_ - arrears_.behind);
 }
 
-void Currency::NoteCompleteTo(WallTime time, Instant now, WallTime wall_now) {
+void Currency::NoteCompleteTo(WallTime time, Duration least_age, Instant now, WallTime wall_now) {
   const Duration age = wall_now + clock_offset_ - time;
   // A time in the future is from before the clock was set back, and tells nothing.
-  if (age > -kOneWayMax) complete_to_ = std::max(complete_to_.value_or(Instant::min()), now - age);
+  if (age > -kOneWayMax)
+    complete_to_ = std::max(complete_to_.value_or(Instant::min()), now - std::max(age, least_age));
 }
 
 Currency::Missing Currency::Judge(bool lacking, Instant now) const {

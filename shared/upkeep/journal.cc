@@ -174,7 +174,12 @@ void Journal::Recall(const v1::HistoryRequest& request, v1::NodeHistory& history
   constexpr std::size_t kSamplesSent = 600, kEventsSent = 500;
   const auto moment = [](std::int64_t count) { return WallTime(Duration(std::max<std::int64_t>(count, 0))); };
   const WallTime from = moment(request.from_microseconds()), to = moment(request.to_microseconds());
+  const Duration skew = request.now_microseconds() > 0 ? moment(request.now_microseconds()) - WallNow() : 0us;
   Chronicle::Past past = chronicle_.Read();
+  if (std::chrono::abs(skew) > 5s) {
+    for (Sample& sample : past.samples) sample.start += skew;
+    for (Event& event : past.events) event.time += skew;
+  }
   for (const Sample& sample : SamplesIn(std::move(past.samples), from, to, kSamplesSent))
     DescribeSample(sample, *history.add_samples());
   std::erase_if(past.events, [&](const Event& event) { return event.time < from || event.time > to; });

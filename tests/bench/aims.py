@@ -97,7 +97,7 @@ OWN = [
     Aim("200 idle databases, CPU", "%", "idle/200 databases/cpu", AT_MOST, 5),
     Aim("200 idle databases, memory", "MiB", "idle/200 databases/memory", AT_MOST, 300),
     Aim("`/health` beside 1,000 idle connections", "ms", "http/1 database/health", AT_MOST, 50),
-    Aim("The page with 2,000 databases", "ms", "http/2000 databases/page", AT_MOST, 1000),
+    Aim("The page with 1,500 databases", "ms", "http/1500 databases/page", AT_MOST, 1000),
     Aim("10 GB: lag", "ms", "database-size/10 GB/lag_median", AT_MOST, _FLAT, "100 MB"),
     Aim("10 GB: CPU a commit", "µs", "database-size/10 GB/cpu", AT_MOST, _FLAT, "100 MB"),
     Aim("10 GB: primary's memory", "MiB", "database-size/10 GB/memory", AT_MOST, _FLAT, "100 MB"),

@@ -48,7 +48,8 @@ class SlowLink:
                     sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     pieces: queue.SimpleQueue[bytes] = queue.SimpleQueue()
                     threading.Thread(target=self._read, args=(source, pieces), daemon=True).start()
-                    threading.Thread(target=self._write, args=(pieces, sink, sink is near), daemon=True).start()
+                    threading.Thread(target=self._write, args=(pieces, sink, sink is near),
+                                     daemon=True).start()
 
     @staticmethod
     def _read(source: socket.socket, pieces: "queue.SimpleQueue[bytes]") -> None:

@@ -1,4 +1,4 @@
-"""Full and slow disks, damaged files and jumping clocks, each confined to a cluster's own folder and processes."""
+"""Full and slow disks, damaged files and jumping clocks, confined to a cluster's folder and processes."""
 
 import errno
 import os

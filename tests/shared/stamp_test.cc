@@ -31,7 +31,7 @@ TEST(Currency, IsNeverFarFromTheTruthWhateverTheClocksAndTheLink) {
       for (; !in_flight.empty() && in_flight.front().first <= now; in_flight.pop_front()) {
         const auto [arrived, made] = in_flight.front();
         const Instant clock = made + monotonic_lead + (made - start) * drift / 1000000;
-        currency.NoteStamp({wall(made) + wall_lead, clock, made - one_way}, arrived, wall(arrived));
+        currency.NoteStamp({wall(made) + wall_lead, clock, made - one_way}, {}, arrived, wall(arrived));
         currency.NoteCaughtUp();
         newest_here = made;
         ASSERT_LT(std::chrono::abs(currency.clock_offset() - wall_lead), 200ms) << "seed " << seed;
@@ -47,10 +47,10 @@ TEST(Currency, IsNeverFarFromTheTruthWhateverTheClocksAndTheLink) {
 TEST(Currency, CountsWhatItsSourceLacks) {
   const Instant now = Now();
   Currency currency;
-  currency.NoteStamp({WallNow(), now, now, {}, {1ms, 1ms}}, now, WallNow());
+  currency.NoteStamp({WallNow(), now, now, {}, {1ms, 1ms}}, {}, now, WallNow());
   currency.NoteCaughtUp();
   EXPECT_EQ(currency.Judge(false, now + 900ms).likely, 0s) << "that commit has long arrived";
-  currency.NoteStamp({WallNow(), now + 1s, now + 1s, {}, {30s, 20s}}, now + 1s, WallNow());
+  currency.NoteStamp({WallNow(), now + 1s, now + 1s, {}, {30s, 20s}}, {}, now + 1s, WallNow());
   const Currency::Missing missing = currency.Judge(false, now + 1500ms);
   EXPECT_EQ(missing.likely, 30500ms);
   EXPECT_EQ(missing.uncaptured, 20500ms);

@@ -244,8 +244,8 @@ def test_advice_copied_on_a_phone_works(cluster, page):
     assert_fits(page)
     page.click("#verdict code")
     command = page.selection()
-    assert command == f"redoubt forget reports --node {standby.address} --database app"
-    cluster.redoubt(*shlex.split(command)[1:], "--key", cluster.key)
+    assert command == f"redoubt forget reports --node {standby.address} --database app --key {cluster.key}"
+    cluster.redoubt(*shlex.split(command)[1:])
     page.wait_text("#verdict", "All is well")
 
 

@@ -81,6 +81,21 @@ def test_deleting_a_wal_that_only_the_daemon_kept_costs_nothing(cluster, pair, s
     assert len(bank.tokens(primary.db)) == 5
 
 
+@pytest.mark.parametrize("role", [0, 1], ids=["primary", "standby"])
+def test_a_connection_that_is_left_with_a_deleted_shm_is_named_until_it_closes(cluster, pair, role):
+    node = pair[role]
+    reader = cluster.bank_reader(node)
+    reader.advance(1)
+    reader.pause()
+    for suffix in ("-wal", "-shm"):
+        os.unlink(f"{node.db}{suffix}")
+    node.wait_problem(f"process {reader.pid}", "restart it")
+    node.wait_for(lambda status: "while in use" not in status["problem"], "to have recovered otherwise")
+    assert not node.status()["healthy"]
+    reader.kill()
+    node.wait_healthy()
+
+
 def reserve_checksum_bytes(path):
     run(["sqlite3", path, ".filectrl reserve_bytes 8", "VACUUM"]).expect(0)
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from harness import BANK, bank, execute, wait_until
 from harness.database import insert_blobs
 from harness.groups import group_node
-from harness.trouble import SmallDisk, flip_byte
+from harness.trouble import Clock, SmallDisk, flip_byte
 from harness.web import fetch
 
 
@@ -44,8 +44,10 @@ def test_an_outage_is_remembered_across_restarts(cluster):
     standby.wait_log("healthy again")
     standby.kill()
     past = history(standby.start())
-    assert worst_follower_lag(past["a"]) > 3 and sum(sample["commits"] for sample in past["a"]["samples"]) > 40
-    assert [kind for kind in kinds(past["a"]) if kind in ("follower-lost", "follower-back", "stop", "start")][:5] == [
+    assert worst_follower_lag(past["a"]) > 3
+    assert sum(sample["commits"] for sample in past["a"]["samples"]) > 40
+    comings = ("follower-lost", "follower-back", "stop", "start")
+    assert [kind for kind in kinds(past["a"]) if kind in comings][:5] == [
         "start", "follower-lost", "follower-back", "stop", "start"]
     assert {"seed", "problem", "healthy"} <= set(kinds(past["b"]))
     assert "seed" in [event["kind"] for event in standby.status()["events"]]
@@ -54,7 +56,8 @@ def test_an_outage_is_remembered_across_restarts(cluster):
     assert "follower-back" not in kinds(history(primary, f"until={quote(lost)}")["a"])
     cluster.restore(primary, "--to-time", lost)
     assert [fetch(primary.http, f"/history?{query}")[0]
-            for query in ("since=soon", "since=1m+ago&until=2m+ago", "database=x")] == [400, 400, 404]
+            for query in ("since=soon", "since=1m+ago&until=2m+ago", "from=1m+ago", "database=x")
+            ] == [400, 400, 400, 404]
 
 
 def test_a_damaged_past_costs_only_itself(cluster):
@@ -83,7 +86,8 @@ def test_what_happens_on_a_full_disk_is_written_later(cluster):
 
 def test_the_disk_figures_add_up(cluster):
     primary = cluster.primary(schema=BANK)
-    execute(primary.db, insert_blobs("transfer(token, memo)", 3000, 1000).replace("SELECT rand", "SELECT '', rand"))
+    execute(primary.db,
+            insert_blobs("transfer(token, memo)", 3000, 1000).replace("SELECT rand", "SELECT '', rand"))
     replica = cluster.standby(primary, "--tables", name="r")
     primary.stop()
     shutil.rmtree(primary.data_dir / "snapshots")
@@ -110,7 +114,8 @@ def test_the_overview_and_the_check_know_of_one_broken_database(cluster):
     def troubled():
         rows = json.loads(fetch(a.http, "/overview")[1])["databases"]
         assert len(rows) == 30
-        return [(place, row["name"]) for place, row in enumerate(rows) if row["notices"] or not row["followers"]]
+        return [(place, row["name"]) for place, row in enumerate(rows)
+                if row["notices"] or not row["followers"]]
 
     wait_until(lambda: troubled() == [], "all to be well")
     assert a.cli("status", "--check").out == "ok\n"
@@ -125,3 +130,37 @@ def test_the_overview_and_the_check_know_of_one_broken_database(cluster):
     wait_until(lambda: troubled() == [(0, "db05"), (1, "db17")], "another node's trouble to show")
     b.kill()
     b.cli("status", "--check", code=1)
+
+
+def test_sampling_goes_on_after_the_folder_could_not_be_reached(cluster):
+    primary = cluster.primary(schema=BANK, http=True)
+    folder, away = primary.db.parent, cluster.folder / "away"
+    folder.rename(away)
+    folder.symlink_to(folder)
+    primary.wait_log("Too many levels of symbolic links")
+    assert fetch(primary.http, "/health")[0] == 503
+    folder.unlink()
+    away.rename(folder)
+    wait_until(lambda: {"problem", "healthy"} <= set(kinds(history(primary)["a"])), "both to be kept")
+
+
+def test_clocks_that_differ_or_jump_spoil_neither_the_past_nor_a_commits_lag(cluster):
+    clock = Clock(cluster, "a")
+    clock.set(3600)
+    primary = cluster.primary(schema=BANK, http=True, env=clock.env)
+    standby = cluster.standby(primary, http=True)
+    writer = cluster.bank_writer(primary, pause=0.02)
+    for node in (primary, standby):
+        wait_until(lambda: all(past["samples"] and past["events"] for past in history(node).values()), "both")
+    clock.set(0)
+    writer.advance(60)
+    assert standby.status()["commit_lag"][-1]["sum_seconds"] < 2 * 3600
+
+
+def test_a_deleted_data_directory_is_named(cluster, pair):
+    primary, standby = pair
+    standby.data_dir.rename(cluster.folder / "away")
+    bank.transfer(primary.db, "one")
+    standby.wait_problem("was deleted or moved", "put it back")
+    (cluster.folder / "away").rename(standby.data_dir)
+    cluster.converge(primary, standby)

@@ -33,7 +33,8 @@ def peak_mib(node):
 def test_idle_and_slow_clients_hold_up_nobody(cluster, descriptors):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    primary = cluster.primary(schema=BANK, http=True, wrapper=["prlimit", f"--nofile={min(descriptors, most)}"])
+    primary = cluster.primary(schema=BANK, http=True,
+                              wrapper=["prlimit", f"--nofile={min(descriptors, most)}"])
     idle = [cluster.cleanup.enter_context(dial(primary)) for _ in range(1000)]
     for connection in idle[-20:]:
         connection.sendall(b"GET /health HTTP/1.1\r\nHost: sl")
@@ -48,7 +49,8 @@ def test_idle_and_slow_clients_hold_up_nobody(cluster, descriptors):
 def test_an_endless_request_is_refused_and_not_kept(cluster):
     primary = cluster.primary(schema=BANK, http=True)
     before = peak_mib(primary)
-    for start in (b"GET /", b"GET / HTTP/1.1\r\nCookie: ", b"POST / HTTP/1.1\r\nContent-Length: 300000000\r\n\r\n"):
+    for start in (b"GET /", b"GET / HTTP/1.1\r\nCookie: ",
+                  b"POST / HTTP/1.1\r\nContent-Length: 300000000\r\n\r\n"):
         with dial(primary) as connection:
             connection.sendall(start + b"x" * 40_000)
             assert connection.recv(12) == b"HTTP/1.1 " + (b"405" if b"POST" in start else b"431")
@@ -82,3 +84,23 @@ def test_requests_as_clients_send_them(cluster):
         reply = connection.getresponse()
         assert reply.status == 200 and reply.read() and not reply.will_close
     connection.close()
+
+
+def test_clients_that_never_read_cost_bounded_memory(cluster):
+    primary = cluster.primary(schema=BANK, http=True)
+    before = peak_mib(primary)
+    for _ in range(600):
+        connection = cluster.cleanup.enter_context(socket.socket())
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 256)
+        connection.connect(("127.0.0.1", int(primary.http.split(":")[1])))
+        connection.sendall(b"GET /chart.min.js HTTP/1.1\r\n\r\n")
+        assert connection.recv(12) == b"HTTP/1.1 200"
+    assert peak_mib(primary) < before + 70
+
+
+def test_checks_that_wait_for_commits_hold_up_no_others(cluster):
+    standby = cluster.standby(cluster.primary(schema=BANK), http=True)
+    for _ in range(400):
+        cluster.cleanup.enter_context(dial(standby)).sendall(b"GET /replica?lsa=1/99999:0 HTTP/1.1\r\n\r\n")
+    assert fetch(standby.http, "/replica?lag=5s") == (200, "ok\n")

@@ -15,7 +15,7 @@ from harness import connect, execute, scalar, wait_until
 from harness.database import insert_blobs
 from harness.etcd import Etcd
 from harness.slow_link import SlowLink
-from harness.trouble import SlowDisk
+from harness.trouble import Clock, SlowDisk
 from harness.web import browser, fetch
 
 SCHEMA = "CREATE TABLE tick(id INTEGER PRIMARY KEY, filler BLOB); CREATE TABLE bulk(x)"
@@ -85,7 +85,8 @@ def slack(lag):
 
 
 def metric(node, name, labels=""):
-    found = re.search(rf"^redoubt_{name}{{[^}}]*{labels}[^}}]*}} (\S+)", fetch(node.http, "/metrics")[1], re.M)
+    metrics = fetch(node.http, "/metrics")[1]
+    found = re.search(rf"^redoubt_{name}{{[^}}]*{labels}[^}}]*}} (\S+)", metrics, re.M)
     return float(found[1]) if found else None
 
 
@@ -189,11 +190,43 @@ def test_a_frozen_primary(cluster):
     rise_and_fall(oracle, primary.resume, standby, page, None, peak=5)
 
 
+@pytest.mark.parametrize("kind", ["standby", "replica"])
+@pytest.mark.parametrize("trouble", ["frozen", "restarted", "clock set back"])
+def test_commits_whose_times_are_too_late_count_from_when_they_were_made(cluster, kind, trouble):
+    clock = Clock(cluster, "a")
+    primary = cluster.node("a", http=True, env=clock.env if trouble == "clock set back" else None)
+    link = SlowLink(cluster, primary.address)
+    primary.options += ["--advertise", link.address]
+    execute(primary.db, SCHEMA)
+    primary.start()
+    follower = cluster.node("b", "--follow", link.address, *["--tables"] * (kind == "replica"), http=True)
+    follower.start().catch_up()
+    oracle = Oracle(cluster, primary, follower, row_bytes=6000)
+    {"frozen": primary.pause, "restarted": primary.stop, "clock set back": follower.stop}[trouble]()
+    wait_until(lambda: oracle.lag() > 6, "commits to pile up")
+    oracle.stop_writing()
+    link.bytes_per_second = 150_000
+    clock.set(-6)
+    {"frozen": primary.resume, "restarted": primary.start, "clock set back": follower.start}[trouble]()
+
+    def is_behind():
+        start = time.monotonic()
+        figure = metric(follower, "replication_lag_seconds")
+        passed = fetch(follower.http, "/replica?lag=3s")[0] == 200
+        least, _ = oracle.between(start, time.monotonic())
+        assert least <= 3 or not passed
+        assert figure >= least - slack(least) or not follower.status()["healthy"]
+        return least > 0
+
+    wait_until(lambda: not is_behind(), "the follower to catch up")
+    wait_until(lambda: metric(follower, "replication_lag_seconds") < 1, "its figure to fall")
+
+
 def test_a_failover(cluster):
     options = Etcd(cluster).options()
     primary = cluster.primary(*options, schema=SCHEMA, http=True)
     standbys = [cluster.standby(primary, *options, name=name, http=True) for name in "bc"]
-    execute(primary.db, insert_blobs("bulk", 5000, 1000))
+    cluster.session(primary, guarded=True).execute(insert_blobs("bulk", 5000, 1000))
     for node in standbys:
         node.catch_up()
         node.wait_for(lambda status: status["election"]["may_lead"], "to be able to take over")
@@ -202,7 +235,10 @@ def test_a_failover(cluster):
     heir = wait_until(lambda: next((node for node in standbys if node.status()["writable"]), None), "an heir")
     standby, = (node for node in standbys if node is not heir)
     oracle = Oracle(cluster, heir, standby)
-    agree_until(lambda: len(oracle.committed) > 40, "more commits", oracle, standby, page, heir)
+    # At first the page may still show the time without a primary, of which the oracle knows nothing.
+    agree_until(lambda: time.monotonic() - oracle.committed[0] > PAGE_AGE, "a new page",
+                oracle, standby, None, heir)
+    agree_until(lambda: len(oracle.committed) > 100, "more commits", oracle, standby, page, heir)
     # The old primary lacks only what came after it.
     lost = heir.follower("a")
     assert lost["lag_bytes"] < 1 << 20
@@ -254,3 +290,22 @@ def test_a_check_waits_for_a_commit(cluster):
     code, text = fetch(standby.http, "/replica?lsa=1/99999:0")
     assert code == 503 and "does not show 1/99999:0" in text
     assert fetch(standby.http, "/replica?lsa=soon")[0] == fetch(standby.http, f"/health?lsa={lsa}")[0] == 400
+
+
+def test_no_follower_passes_for_a_commit_that_a_promotion_left_behind(cluster):
+    primary = cluster.primary(schema=SCHEMA)
+    heir = cluster.standby(primary)
+    followers = [cluster.standby(heir, "--tables", name="r", http=True),
+                 cluster.standby(heir, name="c", http=True)]
+    kept = primary.cli("wait").out.strip()
+    heir.stop()
+    execute(primary.db, "INSERT INTO tick(filler) VALUES (1)")
+    lost = primary.cli("wait").out.strip()
+    primary.kill()
+    heir.start().cli("promote", "--force")
+    execute(heir.db, insert_blobs("bulk", 50, 1000))
+    for node in followers:
+        node.catch_up()
+        wait_until(lambda: fetch(node.http, f"/replica?lsa={kept}")[0] == 200, "the kept commit")
+        code, text = fetch(node.http, f"/replica?lsa={lost}")
+        assert code == 503 and "abandoned" in text

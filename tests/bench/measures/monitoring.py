@@ -11,7 +11,7 @@ from harness.web import browser, fetch
 
 from ..run import Case, Run, counted, measure
 
-_DESCRIPTORS_A_DATABASE = 12
+_MOST_DATABASES = 1500  # What a limit of 20,000 descriptors allows.
 
 
 def _milliseconds(node: GroupNode, path: str) -> float:
@@ -32,11 +32,10 @@ def _served(run: Run, count: int) -> GroupNode:
 
 @measure(health="`/health`, worst of 20, ms", metrics="`/metrics`, ms", page="The page, ms")
 def http(run: Run) -> None:
-    """the HTTP port beside 1,000 idle connections, with one database and with 2,000"""
+    """the HTTP port beside 1,000 idle connections, with one database and with 1,500"""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    # With too few descriptors for 2,000, the case's name says how many there were.
-    many = min(10 * run.sizes.idle_databases, (most - 2000) // _DESCRIPTORS_A_DATABASE // 100 * 100)
+    many = min(10 * run.sizes.idle_databases, _MOST_DATABASES)
     page = browser(run.cluster)
 
     def trials(count: int) -> Case:
