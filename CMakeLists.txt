@@ -50,9 +50,9 @@ redoubt_folder(applier/serving USES applier/audit applier/changes shared/upkeep)
 
 add_subdirectory(primary/guard)
 set_target_properties(redoubt_guard PROPERTIES WITHOUT_TSAN ON)  # It is loaded into uninstrumented programs.
-redoubt_folder(primary/capture USES shared/store shared/monitor PRIVATE absl::cleanup)
-redoubt_folder(primary/sync USES primary/capture primary/guard shared/shipping)
-redoubt_folder(primary/recovery USES primary/sync applier/redo applier/rows shared/role)
+redoubt_folder(primary/capture USES primary/guard shared/store shared/monitor PRIVATE absl::cleanup)
+redoubt_folder(primary/sync USES primary/capture shared/shipping)
+redoubt_folder(primary/recovery USES primary/sync applier/audit applier/redo shared/role)
 redoubt_folder(primary/role USES primary/recovery)
 
 redoubt_folder(replica/standby USES applier/audit applier/redo shared/role)

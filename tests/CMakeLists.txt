@@ -46,8 +46,10 @@ endif()
 add_executable(redoubt_sabotaged ../daemon/main.cc faults/sabotage.cc)
 target_link_libraries(redoubt_sabotaged PRIVATE redoubt_daemon)
 
-add_library(slow_disk MODULE faults/slow_disk.cc)
-set_target_properties(slow_disk PROPERTIES WITHOUT_TSAN ON)
+foreach(preloaded slow_disk power_cut)
+  add_library(${preloaded} MODULE faults/${preloaded}.cc)
+  set_target_properties(${preloaded} PROPERTIES WITHOUT_TSAN ON)
+endforeach()
 
 add_subdirectory(bench)
 set_target_properties(bench_driver PROPERTIES WITHOUT_TSAN ON)  # It stands for the application.

@@ -74,7 +74,7 @@ ChangeFeed::ChangeFeed(RowCache& cache, std::shared_ptr<Log> log, RowReader::Opt
             [this](std::string_view, std::uint64_t, std::uint64_t) { interrupt_(); }),
       filter_(std::move(filter)),
       filtered_(filter_.verdicts(), sink) {
-  if (log_->flushed().commit.lsa == Lsa())
+  if (log_->settled().commit.lsa == Lsa())
     throw Error(Fault::kUnreachable, "the node's log has no commit yet");
 }
 
@@ -82,7 +82,7 @@ void ChangeFeed::Seek(const Commit& commit) {
   const Lsa place = rows_.history().PlaceAfter(commit);
   rows_.Seek(place);
   start_ = commit;
-  last_ = {place == commit.lsa ? commit.position() : log_->flushed().lineage->Position(place), rows_.chain(),
+  last_ = {place == commit.lsa ? commit.position() : log_->settled().lineage->Position(place), rows_.chain(),
            commit.time};
 }
 
@@ -97,11 +97,11 @@ void ChangeFeed::StartAfter(EpochLsa position) { StartConsumer(CommitByPosition(
 
 void ChangeFeed::StartAt(std::optional<WallTime> since) {
   StartConsumer(CommitBeforeTime(rows_.history(), since));
-  if (since && start_.lsa == log_->flushed().commit.lsa) since_ = *since;
+  if (since && start_.lsa == log_->settled().commit.lsa) since_ = *since;
 }
 
 void ChangeFeed::Resume(const ChangeCursor& cursor, const Names& held, FeedFilter::Recall recall) {
-  const LogState state = log_->flushed();
+  const LogState state = log_->settled();
   filter_.Resume(cursor.position.lsa, FilterMemory::Decode(cursor.memory), held, recall);
   of_format_1_ = cursor.of_format_1;
   if (cursor.database_id == 0) {
@@ -147,7 +147,7 @@ void ChangeFeed::StartAtOldestState() {
   if (first && first->kind == CommitKind::kRebased && history.PlaceAfter(*first) == first->lsa &&
       rows_.ReadinessAt(first->lsa) != RowReader::Readiness::kNever) {
     Seek(*first);
-  } else if (!snapshots.empty() && snapshots.front().end.lsa <= log_->flushed().end.lsa) {
+  } else if (!snapshots.empty() && snapshots.front().end.lsa <= log_->settled().end.lsa) {
     Seek(snapshots.front().end);
   } else {
     throw Error(Fault::kUnreachable, "the node has no snapshot yet");
@@ -186,7 +186,7 @@ ChangeFeed::Pumped ChangeFeed::Pump() {
 
 bool ChangeFeed::CheckConsumer() {
   // The names may be those of any kept commit, the last too.
-  if (rows_.ReadinessAt(log_->flushed().commit.lsa) == RowReader::Readiness::kLater) return false;
+  if (rows_.ReadinessAt(log_->settled().commit.lsa) == RowReader::Readiness::kLater) return false;
   filter_.SkipTo(rows_.history(), start_);
   filter_.NoteVerdicts();
   check_consumer_ = false;
@@ -255,7 +255,7 @@ void ChangeFeed::EndCommit(CommitSink& sink, bool verdicts_changed) {
 bool ChangeFeed::MakePendingCopy() {
   const History& history = rows_.history();
   std::shared_ptr<const void> pin = history.pin({});
-  const LogState flushed = log_->flushed();
+  const LogState flushed = log_->settled();
   const bool kept = copy_->from > history.folder.log().Segments().front();
   const auto readiness = kept ? rows_.ReadinessAt(copy_->from) : RowReader::Readiness::kNever;
   // A filter is held against the latest tables too.

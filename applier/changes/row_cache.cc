@@ -24,7 +24,7 @@ RowCache::RowCache(Store& store, std::uint64_t bytes_max)
 History RowCache::HistoryOf(const std::shared_ptr<Log>& log, Progress progress) const {
   return {store_.folder(),
           {&store_.fs(), store_.folder().scratch()},
-          [log] { return log->flushed(); },
+          [log] { return log->settled(); },
           [&store = store_](Lsa lsa) { return store.PinLog(lsa); },
           std::move(progress)};
 }
@@ -39,7 +39,7 @@ void RowCache::Step() {
     std::unique_lock lock(mutex_);
     if (offered_) {
       head_ = std::move(offered_);
-      flushes_ = head_->log->OnFlush(task_.Waker());
+      flushes_ = head_->log->OnSettle(task_.Waker());
       active_ = {.last = decoded_to_};
     }
     // Going on would push out what the absent reader needs first.
@@ -55,7 +55,7 @@ void RowCache::Step() {
 
 void RowCache::DecodeForAMoment() {
   const Instant start = Now();
-  const Lsa end = head_->log->flushed().end.lsa;
+  const Lsa end = head_->log->settled().end.lsa;
   while (const Commit* commit = head_->reader.Next(end)) {
     Decode(*commit);
     if (Now() - start < kPublishEvery) continue;

@@ -27,7 +27,8 @@ Applier::Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit
       dispatched_(shown.lsa),
       task_(
           Lane::kReplication, [this] { Step(); }, options.on_error),
-      trimmer_(publisher, task_.Waker(), std::move(options.on_error)) {
+      trimmer_(
+          publisher, [this] { FlushLog(); }, task_.Waker(), std::move(options.on_error)) {
   publisher_.OfferReadMark();
   task_.Wake();
 }
@@ -83,12 +84,12 @@ bool Applier::AwaitMoreLog(Lsa& limit, Instant deadline) {
   const Lsa before = limit;
   if (BytesBetween(before, expected_) < kMiB) return false;
   return PollUntil(deadline - Now(),
-                   [&] { return (limit = log_->flushed().end.lsa) > before || stopping_; }) &&
+                   [&] { return (limit = log_->offered().end.lsa) > before || stopping_; }) &&
          !stopping_;
 }
 
 bool Applier::ApplyBatch() {
-  Lsa limit = log_->flushed().end.lsa;
+  Lsa limit = log_->offered().end.lsa;
   const Instant deadline = Now() + kBatchTimeMax;
   Commit last = state_.commit;
   std::uint64_t commits = 0;

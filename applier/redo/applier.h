@@ -27,7 +27,7 @@ struct AppliedState {
   std::uint64_t commits = 0;
 };
 
-// A standby's dispatcher: it follows the flushed log, feeds the redo pool and publishes. Thread-safe.
+// A standby's dispatcher: it follows the offered log, feeds the redo pool and publishes. Thread-safe.
 class Applier : public LiveDatabase {
  public:
   // The database shows `shown`. The publisher must outlive this, and is not to be used meanwhile.
@@ -52,6 +52,7 @@ class Applier : public LiveDatabase {
   [[nodiscard]] Subscription OnApply(Callback listener) { return applies_.Subscribe(std::move(listener)); }
 
   void ReadRun(std::size_t bytes, PageRun& run) override;
+  void FlushLog() override { log_->Flush(); }
 
  private:
   void Step();

@@ -35,41 +35,35 @@ class PlainFileTarget : public PageTarget {
     file_.Truncate(Offset(page_count + 1));
   }
 
+ private:
   std::uint64_t Offset(PageNumber page) const { return (page - std::uint64_t{1}) * page_size_; }
 
- private:
   File& file_;
   std::uint32_t page_size_;
 };
 
-// With `last_good` it checks each commit by itself, which is slow, and notes how far it came.
-void RebuildFrom(const Snapshot& snapshot, const LogFolder& log, const Commit& target, File& output,
-                 const RebuildOptions& options, std::optional<Commit>* last_good = nullptr) {
-  constexpr std::uint64_t kWriteBehindBytes = 16 * kMiB;
-  const auto wanted = [&](PageNumber page) { return !options.wanted || options.wanted(page); };
-  const std::uint32_t page_size = snapshot.end.page_size;
-  PlainFileTarget file(output, page_size);
-  output.Truncate(0);
-
-  // The pool checks that each page moves by its logged delta, so this sum is the result's own checksum.
+struct UnpackedPages {
+  const Snapshot& snapshot;
+  const ScanMap& map;
   std::uint64_t checksum = 0;
-  SnapshotReader pages(*log.fs, snapshot.path);
-  while (pages.NextRun()) {
-    const PageNumber first = pages.first_page();
-    bool any_wanted = false;
-    for (std::size_t at = 0; at < pages.checksums().size(); ++at) {
-      checksum ^= pages.checksums()[at];
-      any_wanted = any_wanted || wanted(first + at);
-    }
-    if (any_wanted) output.WriteAt(file.Offset(first), pages.Images());
-    if (!options.wanted && file.Offset(first) % kWriteBehindBytes == 0) output.StartSync();
-    options.progress("unpacking the snapshot", file.Offset(first), snapshot.end.database_bytes());
-  }
+  PageChecksums* checksums = nullptr;  // If set, they are kept current.
+};
 
+bool IsWanted(const RebuildOptions& options, PageNumber page) {
+  return !options.wanted || options.wanted(page);
+}
+
+// With `last_good` it checks each commit by itself, which is slow, and notes how far it came.
+void Redo(const UnpackedPages& pages, const LogFolder& log, const Commit& target, File& output,
+          const RebuildOptions& options, std::optional<Commit>* last_good) {
+  const Snapshot& snapshot = pages.snapshot;
+  PlainFileTarget file(output, snapshot.end.page_size);
   RedoPool pool(file, options.workers, Direction::kRedo);
+  // The pool checks that each page moves by its logged delta, so this sum is the result's own checksum.
+  std::uint64_t checksum = pages.checksum;
   const auto finish = [&](const Commit& commit) {
     pool.Publish(commit.page_count);
-    if (checksum != commit.checksum || page_size != commit.page_size) {
+    if (checksum != commit.checksum || file.page_size() != commit.page_size) {
       throw Error(Fault::kDamaged, fmt::format("the snapshot {} and the log do not lead to the commit at {}",
                                                snapshot.path.native(), ToString(commit.position())));
     }
@@ -77,9 +71,10 @@ void RebuildFrom(const Snapshot& snapshot, const LogFolder& log, const Commit& t
   };
   if (last_good != nullptr && snapshot.start == snapshot.end.lsa) finish(snapshot.end);
   const auto redo = [&](const LoggedChange& change) {
-    if (!pages.map().Lacks(change.page, change.commit)) return;
+    if (!pages.map.Lacks(change.page, change.commit)) return;
     checksum ^= change.checksum_delta;
-    if (wanted(change.page)) pool.Add(change, change.record);
+    if (pages.checksums != nullptr) AdvanceChecksum(*pages.checksums, change);
+    if (IsWanted(options, change.page)) pool.Add(change, change.record);
   };
   TransactionReader reader(log, snapshot.start);
   while (const Commit* commit = reader.Next(target.lsa)) {
@@ -92,7 +87,34 @@ void RebuildFrom(const Snapshot& snapshot, const LogFolder& log, const Commit& t
   finish(target);
 }
 
+void RebuildFrom(const Snapshot& snapshot, const LogFolder& log, const Commit& target, File& output,
+                 const RebuildOptions& options, std::optional<Commit>* last_good = nullptr) {
+  constexpr std::uint64_t kWriteBehindBytes = 16 * kMiB;
+  output.Truncate(0);
+  std::uint64_t checksum = 0;
+  SnapshotReader pages(*log.fs, snapshot.path);
+  while (pages.NextRun()) {
+    const PageNumber first = pages.first_page();
+    const std::uint64_t offset = (first - std::uint64_t{1}) * snapshot.end.page_size;
+    bool any_wanted = false;
+    for (std::size_t at = 0; at < pages.checksums().size(); ++at) {
+      checksum ^= pages.checksums()[at];
+      any_wanted = any_wanted || IsWanted(options, first + at);
+    }
+    if (any_wanted) output.WriteAt(offset, pages.Images());
+    if (!options.wanted && offset % kWriteBehindBytes == 0) output.StartSync();
+    options.progress("unpacking the snapshot", offset, snapshot.end.database_bytes());
+  }
+  Redo({snapshot, pages.map(), checksum}, log, target, output, options, last_good);
+}
+
 }  // namespace
+
+void RollForward(const Snapshot& snapshot, const ScanMap& map, PageChecksums& checksums, const LogFolder& log,
+                 const Commit& target, File& file, const RebuildOptions& options) {
+  Redo({snapshot, map, DatabaseChecksum(checksums), &checksums}, log, target, file, options, nullptr);
+  checksums.resize(std::size_t{target.page_count} + 1);
+}
 
 void Rebuild(const DataFolder& folder, const Commit& target, File& output, const RebuildOptions& options) {
   folder.WithSnapshotFor(target, [&](const Snapshot& snapshot) {

@@ -19,6 +19,10 @@ struct RebuildOptions {
 // Throws Fault::kNotKept if none fits. The caller keeps retention away meanwhile.
 void Rebuild(const DataFolder& folder, const Commit& target, File& output, const RebuildOptions& options);
 
+// The same for a file that holds a snapshot's pages already. Their checksums are brought along.
+void RollForward(const Snapshot& snapshot, const ScanMap& map, PageChecksums& checksums, const LogFolder& log,
+                 const Commit& target, File& file, const RebuildOptions& options);
+
 // The latest commit up to `limit` that Rebuild can give, where the log or a snapshot is damaged.
 std::optional<Commit> FindLastGoodCommit(const DataFolder& folder, const Commit& limit, File& scratch,
                                          const RebuildOptions& options);

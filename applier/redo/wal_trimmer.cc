@@ -15,8 +15,9 @@ constexpr Duration kPauseForEachStep = 1s, kPauseMax = 5s;
 
 }  // namespace
 
-WalTrimmer::WalTrimmer(WalPublisher& publisher, Waker round_over, ErrorHandler on_error)
+WalTrimmer::WalTrimmer(WalPublisher& publisher, Callback flush_log, Waker round_over, ErrorHandler on_error)
     : publisher_(publisher),
+      flush_log_(std::move(flush_log)),
       round_over_(std::move(round_over)),
       on_error_(std::move(on_error)),
       due_at_bytes_(kBytesBetweenRestarts) {}
@@ -39,6 +40,7 @@ bool WalTrimmer::Tend(bool idle) {
 
 void WalTrimmer::Restart() {
   rounds_ = 0;
+  flush_log_();
   if (publisher_.RestartWal()) stuck_at_.reset();
   // Behind a long reader it waits for as much WAL again, so that redo is seldom held up.
   const std::uint64_t bytes = publisher_.wal_bytes();
@@ -66,8 +68,10 @@ void WalTrimmer::StartRound() {
   ++rounds_;
   const auto done = std::make_shared<std::promise<void>>();
   round_ = done->get_future();
-  Spawn(Lane::kDisk, [&publisher = publisher_, done, round_over = round_over_, on_error = on_error_] {
+  Spawn(Lane::kDisk, [&publisher = publisher_, flush_log = flush_log_, done, round_over = round_over_,
+                      on_error = on_error_] {
     try {
+      flush_log();
       publisher.Backfill();
       done->set_value();
     } catch (const std::exception& error) {

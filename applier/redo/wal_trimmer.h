@@ -11,8 +11,9 @@ namespace redoubt {
 // redo, in ever shorter rounds, and only the last few frames and the restart hold it up.
 class WalTrimmer {
  public:
-  // `round_over` and `on_error` are called on another thread.
-  WalTrimmer(WalPublisher& publisher, Waker round_over, ErrorHandler on_error);
+  // `flush_log` runs before each checkpoint, which makes durable what may have been applied ahead of the
+  // log's flush. `round_over` and `on_error` are called on another thread.
+  WalTrimmer(WalPublisher& publisher, Callback flush_log, Waker round_over, ErrorHandler on_error);
   ~WalTrimmer() { AwaitRound(); }
 
   // Only between batches. With `idle` set it empties a -wal of any length, and tells whether it has.
@@ -27,6 +28,7 @@ class WalTrimmer {
   void Restart();
 
   WalPublisher& publisher_;
+  const Callback flush_log_;
   const Waker round_over_;
   const ErrorHandler on_error_;
   std::uint64_t due_at_bytes_;

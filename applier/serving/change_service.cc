@@ -91,7 +91,7 @@ bool ChangeService::Forget(const std::string& name) {
 void ChangeService::Drain() const {
   const std::shared_ptr<Log> log = store_.log();
   if (!log) return;
-  const Lsa last = log->flushed().commit.lsa;
+  const Lsa last = log->settled().commit.lsa;
   PollUntil(2s, [&] {
     return std::ranges::all_of(List(), [&](const Follower& reader) {
       return !reader.streaming || reader.name.starts_with(kConsumerHold) || reader.flushed >= last;

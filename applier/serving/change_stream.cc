@@ -40,7 +40,7 @@ void ChangeStream::OpenFeed(TableFilter filter, CommitSink& sink, Detail detail,
 void ChangeStream::Start(Lsa needed) {
   until_accepted_ = source_.store.PinLog(needed);
   HoldIfAccepted();
-  flushes_ = feed_->log()->OnFlush(task_.Waker());
+  flushes_ = feed_->log()->OnSettle(task_.Waker());
   started_ = true;
   call_->OnEvent(task_.Waker());
 }

@@ -39,7 +39,7 @@ class ConsumerStream final : public ChangeStream {
     } else if (name_.empty() || !Resume()) {
       feed_->StartAt(std::nullopt);
     }
-    end_ = feed_->log()->flushed().commit.lsa;
+    end_ = feed_->log()->settled().commit.lsa;
     Start(feed_->last().position.lsa);
   }
   ~ConsumerStream() override {
@@ -58,7 +58,7 @@ class ConsumerStream final : public ChangeStream {
     const std::map<std::string, Lsa> holds = source_.store.control().holds;
     // Format 1 has only the hold.
     if (!position && holds.contains(hold()))
-      position = feed_->log()->flushed().lineage->Position(holds.at(hold()));
+      position = feed_->log()->settled().lineage->Position(holds.at(hold()));
     try {
       if (position) feed_->StartAfter(*position);
     } catch (const Error& error) {
@@ -77,7 +77,7 @@ class ConsumerStream final : public ChangeStream {
 
   void Acknowledged(Lsa lsa) override {
     if (name_.empty()) return;
-    source_.consumers.Set(name_, feed_->log()->flushed().lineage->Position(lsa));
+    source_.consumers.Set(name_, feed_->log()->settled().lineage->Position(lsa));
     source_.consumers.Save(std::exchange(has_position_, true) ? 1s : 0s);
   }
 

@@ -36,13 +36,13 @@ void LocalAudit::Open() {
                 TableFilter(), audit_, [this] {
                   if (stopping_) throw Error(Fault::kCancelled, "the daemon is stopping");
                 });
-  flushes_ = feed_->log()->OnFlush(task_.WakerAfter(kGathering));
+  flushes_ = feed_->log()->OnSettle(task_.WakerAfter(kGathering));
   if (audit_.cursor().position.lsa != Lsa()) {
     feed_->Resume(audit_.cursor(), {}, FeedFilter::Recall::kTrusted);
     if (audit_.NeedsExisting()) feed_->DescribeStart();
     return;
   }
-  audit_.cursor().database_id = feed_->log()->flushed().lineage->database_id;
+  audit_.cursor().database_id = feed_->log()->settled().lineage->database_id;
   feed_->StartAtOldestState();
 }
 
@@ -59,7 +59,7 @@ void LocalAudit::Step() {
       work_.store.Hold(kOwnAuditHold, position);
       stored_ = position;
     }
-    written_to_.Exchange(feed_->log()->flushed().lineage->Position(feed_->read_to()));
+    written_to_.Exchange(feed_->log()->settled().lineage->Position(feed_->read_to()));
     SetProblem(audit_.Problem());
   } catch (const Error& error) {
     feed_.reset();

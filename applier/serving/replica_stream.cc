@@ -64,7 +64,7 @@ class ReplicaStream final : public ChangeStream {
 
   void SendBatch(bool between_commits) {
     const Freshness freshness = source_.freshness();
-    const LogState state = feed_->log()->flushed();
+    const LogState state = feed_->log()->settled();
     v1::ReplicaBatch batch;
     batch.set_commits(writer_.Take());
     for (const std::string& report : feed_->TakeReports()) batch.add_notes(report);
@@ -80,7 +80,8 @@ class ReplicaStream final : public ChangeStream {
     batch.set_read_to(sent_to_.byte);
     batch.set_end(state.end.lsa.byte);
     PutStamp(freshness, echo_, stored_to_, batch);
-    batch.set_unsent_since(UnsentSince(state, WallNow() + freshness.clock_offset).time_since_epoch().count());
+    const WallTime unsent_since = UnsentSince(feed_->log()->offered(), WallNow() + freshness.clock_offset);
+    batch.set_unsent_since(unsent_since.time_since_epoch().count());
     Write(batch);
   }
 

@@ -78,11 +78,12 @@ void OpenDatabase::DescribeFollowers(const Peer& self, v1::DatabaseStatus& statu
   for (const Follower& follower : neighbours_.followers().List()) all[follower.name] = follower;
   for (const Follower& reader : changes_.List()) all[reader.name] = reader;
   const Freshness freshness = all.empty() ? Freshness() : neighbours_.freshness();
+  const LogState offered = store_.Offered();
   for (auto& [hold, follower] : all) {
     const HoldOwner owner = OwnerOfHold(hold);
     follower.name = owner.name;
     if (owner.role != nullptr)
-      DescribeFollower(commit_ages_, freshness, self.log, follower, owner.role, status);
+      DescribeFollower(commit_ages_, freshness, offered, follower, owner.role, status);
   }
 }
 

@@ -65,7 +65,8 @@ DatabaseView Steering::View() {
                               follower.connected(),
                               follower.seeded,
                               follower.leaving,
-                              follower.flushed});
+                              follower.flushed,
+                              follower.received});
   }
   return view;
 }
@@ -101,7 +102,8 @@ bool Steering::Strays(const std::string& node, const Copy& copy) {
   }
   // Log that is lost here shows nothing either way.
   bool contained = true;
-  if (!LossIn([&] { contained = LogContains(database_.store().folder().log(), own.log.end, copy.end); }) &&
+  const LogPoint end = database_.store().Offered().end;
+  if (!LossIn([&] { contained = LogContains(database_.store().folder().log(), end, copy.end); }) &&
       !contained)
     return true;
   const std::lock_guard lock(mutex_);

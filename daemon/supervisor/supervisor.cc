@@ -7,6 +7,7 @@
 #include "primary/recovery/epoch.h"
 #include "primary/recovery/log_recovery.h"
 #include "primary/role/primary_role.h"
+#include "primary/role/resuming_role.h"
 #include "replica/standby/standby_file.h"
 #include "shared/base/logging.h"
 #include "shared/base/poll.h"
@@ -131,7 +132,10 @@ void Supervisor::StartRole() {
   MakeRoomForRole(work, open.neighbours().followers(), has_failed(), refusal_.error.has_value());
   PrimaryFile file(work, refusal_, std::move(held_));
   held_ = {};
-  if (RecoverOwnLog(work, open.neighbours(), file)) {
+  const bool is_primary = RecoverOwnLog(work, open.neighbours(), file);
+  if (is_primary && MustResume(open.store(), node_.name)) {
+    role_.Exchange(std::make_shared<ResumingRole>(context));
+  } else if (is_primary) {
     const bool sync =
         RunsSync(options_.wishes(), options_.etcd.in_use(), open.store().Summarize().log.lineage->membership);
     role_.Exchange(
@@ -160,7 +164,7 @@ void Supervisor::EndRole() {
 void Supervisor::OpenOrderedEpoch(const Orders& orders) {
   const Workspace work = Work();
   const std::shared_ptr<Log> log = work.store.RequireLog();
-  held_.database->wal().Sync();
+  if (held_.database) held_.database->wal().Sync();
   OpenEpoch(work, node_.name, orders, [&](const auto& write) {
     CommitLogger logger(*log, node_.name, node_.address);
     write(logger);

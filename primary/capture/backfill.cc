@@ -12,7 +12,7 @@ namespace {
 constexpr Duration kGateClosingMax = ReadSlots::kGateClosingMax;
 constexpr std::uint64_t kWalFileBytesKept = 64 * kMiB, kTrimStepBytes = 32 * kMiB;
 constexpr Duration kCalmBeforeTrim = 5s, kTrimStepPause = 100ms;
-constexpr Duration kCheckpointPoll = 10ms;
+constexpr Duration kCheckpointPoll = 10ms, kHoldPoll = 1ms;
 
 std::uint64_t RoomFor(PosixFile& wal) {
   std::error_code unknown;
@@ -27,6 +27,7 @@ Backfill::Backfill(DatabaseFile& database, Hooks hooks)
       index_(database.index()),
       hooks_(std::move(hooks)),
       planner_(database.page_size(), RoomFor(database.wal())),
+      hold_(index_),
       slots_(index_),
       gate_(slots_, hooks_.serve_waiting_commits, hooks_.on_error),
       round_(database, slots_, gate_, {hooks_.flush_log, hooks_.wake, hooks_.on_error}) {}
@@ -45,8 +46,11 @@ Duration Backfill::TendRounds(WalTail& tail) {
   if (planner_.IsRestart(at)) {
     oversized_ = database_.wal().Size() > kWalFileBytesKept;
     planner_.NoteRestart(RoomFor(database_.wal()));
+    EndHold();
+    hold_.NoteRestart();
   }
   planner_.NoteCapture(at, Now());
+  if (hold_.is_on() && TendHold(tail)) return kHoldPoll;
   if (index_.IsMending(at.salts) && !in_round() && Now() >= next_mending_) EndMending(tail);
 
   const FrameNumber backfilled = index_.backfilled();
@@ -65,9 +69,27 @@ Duration Backfill::TendRounds(WalTail& tail) {
        .has_reader_before = [this](FrameNumber frame) { return slots_.HasReaderBefore(frame); }});
   using enum BackfillPlanner::Action;
   if (action == kRound) StartRound(tail);
-  if (action == kGate || action == kThrottle) RunGatedRound(tail, limits);
-  if (action == kThrottle) planner_.NoteThrottle(start, Now());
+  if (action != kGate && action != kThrottle) return kCheckpointPoll;
+  if (hold_.Begin(limits.in_all)) return {};
+  RunGatedRound(tail, limits);
+  planner_.NotePause(start, Now());
   return kCheckpointPoll;
+}
+
+// A transaction that is under way would commit past a finished round, so the hold waits for that too.
+bool Backfill::TendHold(WalTail& tail) {
+  const bool done = IsSpent(tail) && !index_.Holder(WalLock::kWrite) && !HasLaterFrames(tail.position());
+  if (done || planner_.readers_in_the_way() || hold_.HasFailed()) {
+    planner_.NoteGate(tail.position().frame);
+    EndHold();
+    return false;
+  }
+  if (!in_round() && !IsSpent(tail)) StartRound(tail, BackfillRound::Haste::kAwaited);
+  return true;
+}
+
+void Backfill::EndHold() {
+  if (const std::optional<Instant> began = hold_.End()) planner_.NotePause(*began, Now());
 }
 
 BackfillPlanner::Checkpointer Backfill::FindCheckpointer() const {
@@ -77,7 +99,7 @@ BackfillPlanner::Checkpointer Backfill::FindCheckpointer() const {
   return checkpointer == index_.Holder(WalLock::kWrite) ? kHoldsWriteLock : kPassive;
 }
 
-void Backfill::StartRound(WalTail& tail) {
+void Backfill::StartRound(WalTail& tail, BackfillRound::Haste haste) {
   database_.CheckStillInPlace();
   hooks_.before_round();
   const std::uint64_t salts = tail.position().salts;
@@ -87,7 +109,8 @@ void Backfill::StartRound(WalTail& tail) {
   if (!slots_.has_mark() || tail.position().salts != salts || slots_.mark() > tail.position().frame)
     return gate_.DropMark();
   planner_.NoteRoundStarted(tail.position().frame);
-  round_.Start();
+  hooks_.offer_log();
+  round_.Start(haste);
 }
 
 void Backfill::RunGatedRound(WalTail& tail, const GateLimits& limits) {
@@ -107,7 +130,8 @@ void Backfill::RunGatedRound(WalTail& tail, const GateLimits& limits) {
   AwaitRound(deadline);
   if (!gate_.LeaveToRound(tail.position().frame)) return;
   planner_.NoteRoundStarted(tail.position().frame);
-  round_.Start();
+  hooks_.offer_log();
+  round_.Start(BackfillRound::Haste::kAwaited);
   if (AwaitRound(deadline)) Reap(tail);
 }
 
@@ -191,6 +215,7 @@ void Backfill::MendBeforeLeaving(WalTail& tail) {
 }
 
 void Backfill::Finish(WalTail& tail) {
+  EndHold();
   const Instant deadline = Now() + 3s;
   if (!AwaitRound(deadline)) return;
   Reap(tail);

@@ -8,6 +8,7 @@
 //
 // A writer that never pauses is always ahead of the last round, so its WAL would never restart. Then a round
 // is *gated*: see read_slots.h. A writer that outruns capture or the disk gets longer gates, as a throttle.
+// Where the writers have the guard, they are *held* instead, and readers go on.
 //
 // The write lock is never taken, so the application never sees SQLITE_BUSY.
 //
@@ -15,6 +16,7 @@
 #pragma once
 
 #include "primary/capture/backfill_gate.h"
+#include "primary/capture/backfill_hold.h"
 #include "primary/capture/backfill_planner.h"
 #include "primary/capture/backfill_round.h"
 #include "primary/capture/wal_tail.h"
@@ -32,7 +34,9 @@ class Backfill {
     Callback flush_log;
     Waker wake;  // Tend has something to do.
     ErrorHandler on_error;
-    Callback before_round = [] {};  // On the tail's thread.
+    // These two are called on the tail's thread.
+    Callback before_round = [] {};
+    Callback offer_log = [] {};
   };
 
   Backfill(DatabaseFile& database, Hooks hooks);
@@ -58,7 +62,10 @@ class Backfill {
   std::uint64_t Bytes(FrameNumber frames) const { return std::uint64_t{frames} * database_.page_size(); }
   Duration TendRounds(WalTail& tail);
   BackfillPlanner::Checkpointer FindCheckpointer() const;
-  void StartRound(WalTail& tail);
+  // False once the hold is over.
+  bool TendHold(WalTail& tail);
+  void EndHold();
+  void StartRound(WalTail& tail, BackfillRound::Haste haste = BackfillRound::Haste::kNone);
   void RunGatedRound(WalTail& tail, const GateLimits& limits);
   bool AwaitRound(Instant deadline);
   bool Reap(WalTail& tail);
@@ -74,6 +81,7 @@ class Backfill {
   bool oversized_ = false;
   Instant next_mending_, next_trim_;
   Duration mending_pause_{};
+  BackfillHold hold_;
   ReadSlots slots_;
   BackfillGate gate_;
   BackfillRound round_;

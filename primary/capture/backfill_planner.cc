@@ -15,12 +15,16 @@ constexpr FrameNumber kRoundFrames = 900;
 constexpr std::uint64_t kRoundBytes = 4 * kMiB;
 // From here on, rounds follow each other at once, each shorter than the last, so that the gated one is brief.
 constexpr std::uint64_t kClosingInBytes = 10 * kMiB;
-constexpr std::uint64_t kUrgentGateBytes = 20 * kMiB;
+// But the application first gets some calm, in which rounds are large, unless the WAL grows very long.
+constexpr Duration kCalmBetweenGates = 500ms;
+constexpr int kCalmForEachPause = 50;
+constexpr std::uint64_t kCalmRoundBytes = 32 * kMiB, kCalmBytesMax = 256 * kMiB;
 constexpr FrameNumber kBriefRoundFrames = 100;
-constexpr std::uint64_t kGateBacklogMax = 32 * kMiB;  // More than this is never backfilled inside the gate.
+// How much may be backfilled inside the gate. It rises with the WAL's length.
+constexpr std::uint64_t kGateBacklogMin = 4 * kMiB, kGateBacklogMax = 32 * kMiB, kWalForEachBacklog = 64;
 constexpr Duration kGateClosedMax = 500ms;
 // A burst may grow the WAL this far before the application is slowed down to the daemon's pace.
-constexpr std::uint64_t kOverflowBytes = 512 * kMiB, kThrottledTransactionBytesMax = 128 * kMiB;
+constexpr std::uint64_t kOverflowBytes = 4 * kGiB, kThrottledTransactionBytesMax = 128 * kMiB;
 // A waiting transaction gives up after 10 s, and by then it sleeps a third of a second between tries.
 constexpr Duration kThrottleMax = 4s, kOpenBetweenThrottles = 500ms;
 constexpr Duration kIdleBeforeRound = 1s, kIdleRoundRetry = 5s;
@@ -51,7 +55,8 @@ void BackfillPlanner::NoteRoundEnded(const RoundOutcome& outcome) {
                         outcome.backfilled < last_round_;
 }
 
-void BackfillPlanner::NoteThrottle(Instant start, Instant end) {
+void BackfillPlanner::NotePause(Instant start, Instant end) {
+  next_gate_ = end + std::max<Duration>(kCalmBetweenGates, kCalmForEachPause * (end - start));
   next_throttle_ = end + std::min<Duration>(end - start, kOpenBetweenThrottles);
 }
 
@@ -86,25 +91,27 @@ Duration BackfillPlanner::ThrottleIfOverflowing(const Facts& facts) {
 
 BackfillPlanner::Plan BackfillPlanner::GateOrRound(const Facts& facts) {
   const auto bytes = [&](FrameNumber since) { return Bytes(facts.head - std::min(since, facts.head)); };
-  const bool may_gate =
-      checkpoint_lock_seen_free_ && !readers_in_the_way_ && bytes(facts.backfilled) <= kGateBacklogMax;
-  const bool closing_in =
-      bytes(0) >= kClosingInBytes && bytes(last_gate_) >= kRoundBytes / 2 && !readers_in_the_way_;
+  const std::uint64_t backlog_max =
+      std::min(kGateBacklogMin + bytes(0) / kWalForEachBacklog, kGateBacklogMax);
+  const bool may_gate = checkpoint_lock_seen_free_ && bytes(facts.backfilled) <= backlog_max;
+  const bool is_long = bytes(0) >= kClosingInBytes && !readers_in_the_way_;
+  const bool is_calm =
+      is_long && facts.now < next_gate_ && bytes(0) < std::min(kCalmBytesMax, overflow_bytes_ / 2);
+  const bool closing_in = is_long && !is_calm && bytes(last_gate_) >= kRoundBytes / 2;
   const FrameNumber left = captured_.frame - std::min(facts.backfilled, captured_.frame);
   const bool close_enough =
       facts.round_just_ended && (left <= kBriefRoundFrames || left >= std::exchange(left_after_round_, left));
-  const bool long_wal = closing_in && (close_enough || bytes(0) >= kUrgentGateBytes);
   if (!closing_in) left_after_round_ = kUnusedMark;
-  if (may_gate && long_wal) {
-    return {Action::kGate,
-            {.closing = ReadSlots::kGateClosingMax,
-             .in_all = kGateClosedMax,
-             .uncaptured_bytes = kGateBacklogMax}};
+  if (may_gate && closing_in && close_enough) {
+    return {
+        Action::kGate,
+        {.closing = ReadSlots::kGateClosingMax, .in_all = kGateClosedMax, .uncaptured_bytes = backlog_max}};
   }
   if (facts.in_round) return {};
 
-  const bool grown =
-      closing_in || captured_.frame - last_round_ >= kRoundFrames || bytes(last_round_) >= kRoundBytes;
+  const bool grown = is_calm ? bytes(last_round_) >= kCalmRoundBytes
+                             : closing_in || captured_.frame - last_round_ >= kRoundFrames ||
+                                   bytes(last_round_) >= kRoundBytes;
   const bool idle = IsIdle(facts);
   if (!(checkpoint_lock_seen_free_ && (grown || idle)) && !ApplicationAwaitsCheckpoint(facts)) return {};
   if (idle) next_idle_round_ = facts.now + kIdleRoundRetry;

@@ -54,7 +54,9 @@ class BackfillPlanner {
   void NoteRoundStarted(FrameNumber captured) { last_round_ = captured; }
   void NoteRoundEnded(const RoundOutcome& outcome);
   void NoteGate(FrameNumber head) { last_gate_ = head; }
-  void NoteThrottle(Instant start, Instant end);
+  // The application was held up for this long.
+  void NotePause(Instant start, Instant end);
+  bool readers_in_the_way() const { return readers_in_the_way_; }
 
  private:
   std::uint64_t Bytes(FrameNumber frames) const { return std::uint64_t{frames} * page_size_; }
@@ -66,7 +68,8 @@ class BackfillPlanner {
   const std::uint32_t page_size_;
   std::uint64_t overflow_bytes_, just_captured_bytes_ = 0;
   WalPosition captured_;
-  Instant last_growth_, next_idle_round_, next_throttle_, application_waits_since_ = Instant::max();
+  Instant last_growth_, next_idle_round_, next_gate_, next_throttle_,
+      application_waits_since_ = Instant::max();
   FrameNumber last_round_ = 0, last_gate_ = 0, last_throttle_ = 0, left_after_round_;
   bool checkpoint_lock_seen_free_ = false, readers_in_the_way_ = false;
 };

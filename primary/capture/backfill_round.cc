@@ -33,7 +33,8 @@ BackfillRound::~BackfillRound() {
   index_.Unlock(WalLock::kSlot0);
 }
 
-void BackfillRound::Start() {
+void BackfillRound::Start(Haste haste) {
+  haste_ = haste;
   {
     const std::lock_guard lock(mutex_);
     running_ = unreaped_ = true;
@@ -54,7 +55,8 @@ std::optional<RoundOutcome> BackfillRound::Reap() {
 }
 
 void BackfillRound::Run() {
-  hooks_.flush_log();  // While all that it was made from is still there.
+  const bool awaited = haste_ == Haste::kAwaited;
+  if (!awaited) hooks_.flush_log();  // While all that it was made from is still there.
   // It is overtaken also if capture must first look at a file that someone has touched.
   RoundOutcome outcome{.backfilled_before = index_.backfilled(), .overtaken = true};
   if (database_.writes().BeginCheckpoints()) {
@@ -68,7 +70,7 @@ void BackfillRound::Run() {
   database_.writes().EndCheckpoints();
   outcome.backfilled = index_.backfilled();  // Before the gate opens, and the WAL can restart.
   // SQLite syncs only after a complete backfill, which would leave all this for inside the gate.
-  if (!gate_.NoteCheckpoint()) database_.file().Sync();
+  if (!gate_.NoteCheckpoint() && !awaited) database_.file().Sync();
   {
     const std::lock_guard lock(mutex_);
     outcome_ = outcome;

@@ -23,8 +23,11 @@ class BackfillRound {
   BackfillRound(DatabaseFile& database, const ReadSlots& slots, BackfillGate& gate, Hooks hooks);
   ~BackfillRound();
 
-  // All up to the mark must be captured, and no round running.
-  void Start();
+  // While the application waits, the checkpoint does not wait for the log's flush. A power cut just then may
+  // leave the file ahead of the log, and the next start logs the difference as one commit.
+  enum class Haste { kNone, kAwaited };
+  // All up to the mark must be captured and offered, and no round running.
+  void Start(Haste haste);
   // False if a round is still running at the deadline.
   bool Await(Instant deadline);
   // Once for each round that has ended, unless another was started first.
@@ -46,6 +49,7 @@ class BackfillRound {
   std::mutex mutex_;
   std::condition_variable over_;
   bool running_ = false;
+  std::atomic<Haste> haste_ = Haste::kNone;
   RoundOutcome outcome_;
   Task task_;
 };

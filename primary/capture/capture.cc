@@ -1,5 +1,7 @@
 #include "primary/capture/capture.h"
 
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <thread>
 #include <utility>
@@ -8,6 +10,7 @@
 
 #include "shared/base/logging.h"
 #include "shared/sqlite/wal_repair.h"
+#include "shared/store/resting_checksums.h"
 
 namespace redoubt {
 namespace {
@@ -18,6 +21,14 @@ constexpr Duration kRateWindow = 20ms, kBusyPoll = 5ms;
 constexpr Duration kFileCheckInterval = 5ms;
 constexpr std::uint64_t kSliceBytes = 4 * kMiB;
 constexpr Duration kShortTransaction = 2ms, kLongTransactionPollMax = 10ms;
+
+// No event tells of a commit, so this looks at the index every few microseconds, for a moment.
+void AwaitCommit(const WalIndex& index, const std::optional<WalIndexHeader>& seen) {
+  ::prctl(PR_SET_TIMERSLACK, 1);  // The usual 50 µs would be added to each nap.
+  const absl::Cleanup restore = [] { ::prctl(PR_SET_TIMERSLACK, 0); };
+  for (const Instant end = Now() + 500us; index.ReadHeader() == seen && Now() < end;)
+    std::this_thread::sleep_for(20us);
+}
 
 }  // namespace
 
@@ -40,7 +51,8 @@ Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_p
                            .flush_log = [this] { FlushLog(); },
                            .wake = task_.Waker(),
                            .on_error = on_error_,
-                           .before_round = [this] { repose_.Disturb(); }}) {}
+                           .before_round = [this] { repose_.Disturb(); },
+                           .offer_log = [this] { OfferLog(); }}) {}
 
 Capture::~Capture() {
   try {
@@ -77,7 +89,17 @@ void Capture::Start(WalTail tail, Instant absent_since, Lsa merged) {
 }
 
 void Capture::FlushLog() {
-  log_->Flush(&database_.wal(), [this](Lsa end) { sightings_.NoteShippable(end); });
+  log_->Flush(&database_.wal());
+  sightings_.NoteShippable(log_->offered().end.lsa);
+}
+
+void Capture::OfferLog() {
+  if (!std::exchange(unflushed_, false)) return;
+  // The senders run on this thread. They come first, unless a COMMIT waits for the flush.
+  if (observer_ != nullptr) flusher_.Wake();
+  log_->Offer();
+  if (observer_ == nullptr) flusher_.Wake();
+  sightings_.NoteShippable(log_->offered().end.lsa);
 }
 
 // A failure may leave half a transaction behind, so the first one is final, whoever meets it.
@@ -146,7 +168,7 @@ void Capture::CheckIfTouched() {
 void Capture::ServeWaitingCommits() {
   if (ended_ || observer_ == nullptr) return;
   CaptureToEnd();
-  if (std::exchange(unflushed_, false)) flusher_.Wake();
+  OfferLog();
 }
 
 Duration Capture::BeatIfDue() {
@@ -164,22 +186,22 @@ void Capture::Step() {
   while (callers_waiting_ > 0) std::this_thread::yield();  // A mutex alone would starve them.
   // Before the header is read: a commit shows there only after its last write, so no event follows it.
   const bool writer_active = database_.index().Holder(WalLock::kWrite).has_value();
+  const std::optional<WalIndexHeader> seen = database_.index().ReadHeader();
   Duration due{};
-  bool flush = false, awaited = false, behind = false;
+  bool behind = false;
   Guarded([&] {
     behind = !CaptureSlice();
     due = BeatIfDue();
+    OfferLog();
     due = std::min(due, backfill_.Tend(*tail_));
     if (!backfill_.in_round()) due = std::min(due, repose_.Tend(*tail_, backfill_.IsSpent(*tail_)));
-    flush = std::exchange(unflushed_, false);
-    awaited = observer_ != nullptr;
+    OfferLog();
   });
-  if (flush) (busy_ || behind) && !awaited ? flusher_.Wake() : flusher_.RunHere();
   if (behind) task_.Wake();
-  Schedule(writer_active, due);
+  Schedule(writer_active, seen, due);
 }
 
-void Capture::Schedule(bool writer_active, Duration due) {
+void Capture::Schedule(bool writer_active, const std::optional<WalIndexHeader>& seen, Duration due) {
   const Instant now = Now();
   if (now - window_start_ >= kRateWindow) {
     busy_ = static_cast<double>(commits_ - window_start_commits_) >=
@@ -201,7 +223,7 @@ void Capture::Schedule(bool writer_active, Duration due) {
     wal_watch_.emplace(database_.wal().path(), task_.Waker());
     task_.Wake();  // For what was written just before the watch began.
   } else if (writer_active) {
-    if (!captured) std::this_thread::sleep_for(10us);
+    if (!captured) AwaitCommit(database_.index(), seen);
     task_.Wake();
   } else {
     task_.WakeAfter(due);
@@ -238,13 +260,17 @@ WalTail* Capture::Halt() {
   return tail_ ? &*tail_ : nullptr;
 }
 
-void Capture::Rest() {
+void Capture::Rest(const DataFolder& folder) {
   task_.Stop();
   Guarded([&] {
     CheckIfTouched();
     CaptureToEnd();
     backfill_.Finish(*tail_);
-    if (!backfill_.in_round()) repose_.Finish(*tail_, backfill_.IsSpent(*tail_));
+    if (backfill_.in_round()) return;
+    const bool spent = backfill_.IsSpent(*tail_);
+    repose_.Finish(*tail_, spent);
+    if (spent && database_.writes().TrustedStamp())
+      SaveRestingChecksums(folder, database_.file(), tail_->checksums());
   });
 }
 

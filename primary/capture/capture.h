@@ -40,7 +40,7 @@ class Capture : public LiveDatabase {
   void WriteLast(const std::function<void(CommitLogger&)>& write);
   // Before a clean stop: leaves the database file whole and its -wal empty, if no reader is in the way.
   // Afterwards it captures only when asked.
-  void Rest();
+  void Rest(const DataFolder& folder);
   // `observer` must live until it is replaced, or this is destroyed.
   void Observe(CaptureObserver* observer);
   // Throws if the database's files were deleted or replaced, and has them checked if they were touched.
@@ -72,9 +72,11 @@ class Capture : public LiveDatabase {
   bool CaptureSlice();
   void CaptureToEnd() { CaptureUpTo(UINT64_MAX); }
   void CheckIfTouched();
+  // Ships what is captured, while another thread flushes it.
+  void OfferLog();
   void ServeWaitingCommits();
   Duration BeatIfDue();
-  void Schedule(bool writer_active, Duration due);
+  void Schedule(bool writer_active, const std::optional<WalIndexHeader>& seen, Duration due);
 
   DatabaseFile& database_;
   const std::shared_ptr<Log> log_;

@@ -94,6 +94,18 @@ void WalTail::CheckAllPages(const Callback& pause) {
   if (!differing.empty()) throw Mismatch(differing);
 }
 
+PageChecksums WalTail::ChecksumsOver(PageChecksums of_file) {
+  const std::size_t in_file = of_file.size();
+  of_file.resize(std::size_t{position_.page_count} + 1);
+  std::string image;
+  for (PageNumber page = 1; page <= position_.page_count; ++page) {
+    if (page < in_file && frames_.Get(page) == 0) continue;
+    ReadPages(page, database_->page_size(), image);
+    of_file[page] = PageChecksum(page, image);
+  }
+  return of_file;
+}
+
 DamagedFile WalTail::Mismatch(const std::vector<PageNumber>& pages) const {
   return {Fault::kFailed,
           fmt::format("{} differs from its log in {}", database_->path().native(), NamePages(pages))};

@@ -44,6 +44,9 @@ class WalTail {
   // From now on, every page that it reads back is checked against these, which it keeps current. A page that
   // fails throws DamagedFile.
   void CheckAgainst(PageChecksums checksums) { checksums_ = std::move(checksums); }
+  const PageChecksums& checksums() const { return checksums_.value(); }
+  // Those of the database at this position, given those of its file alone. It reads only the other pages.
+  PageChecksums ChecksumsOver(PageChecksums of_file);
   PageChecksums TakeChecksums() { return std::exchange(checksums_, std::nullopt).value_or(PageChecksums()); }
   // Reads and checks every page, after a write to the file. `pause` is called often, and may throw.
   void CheckAllPages(const Callback& pause);

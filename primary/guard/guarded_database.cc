@@ -6,6 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "writer_hold.h"
+
 namespace redoubt::guard {
 namespace {
 
@@ -111,8 +113,15 @@ int GuardedDatabase::LockSlots(int slot, int count, int flags) {
                      : read_mark && locking ? TakeReadMark(slot, count, flags)
                                             : real_->xShmLock(file_, slot, count, flags);
   if (slot == kCheckpointSlot && exclusive) checkpointing_ = locking && result == SQLITE_OK;
+  if (write_lock) has_written_ = !locking && read_slot_;
+  if (read_mark && !locking && std::exchange(has_written_, false)) WaitOutHold();
   just_read_index_ = false;
   return result;
+}
+
+void GuardedDatabase::WaitOutHold() {
+  if (char* const index = MapIndex())
+    WriterHold(*reinterpret_cast<std::uint32_t*>(index + WriterHold::kOffset)).WaitOut();
 }
 
 // Recovery and checkpoints take this lock too, and need no daemon. Neither holds a read mark; a checkpoint
@@ -224,11 +233,15 @@ bool GuardedDatabase::AwaitAcknowledgement() {
          files_.WalHolds(at_unlock_);
 }
 
-IndexHeader GuardedDatabase::ReadIndexHeader() {
-  IndexHeader header{};
+char* GuardedDatabase::MapIndex() {
   void volatile* region = nullptr;
   if (uses_index_) real_->xShmMap(file_, 0, kIndexRegionBytes, 0, &region);
-  if (region != nullptr) std::memcpy(&header, const_cast<void*>(region), sizeof header);
+  return static_cast<char*>(const_cast<void*>(region));
+}
+
+IndexHeader GuardedDatabase::ReadIndexHeader() {
+  IndexHeader header{};
+  if (const char* const index = MapIndex()) std::memcpy(&header, index, sizeof header);
   return header;
 }
 

@@ -4,7 +4,7 @@
 //   write the commit frame   refuse if that has changed: the last point at which nothing is committed
 //   release the write lock   take a ticket
 //   COMMIT_PHASETWO          wait until the daemon acknowledges the ticket
-//   release the read mark
+//   release the read mark    wait out a hold: see writer_hold.h
 //
 // The read mark comes before the write lock, or after it in a build with SQLITE_ENABLE_SETLK_TIMEOUT.
 //
@@ -69,6 +69,8 @@ class GuardedDatabase : public HookedFile {
   bool AnswerPragma(char** words);
   // Whether every call that the guard depends on gets here.
   bool SeesEverything() const { return hears_controls_ && !missed_commit_ && (has_wal_ || !uses_index_); }
+  void WaitOutHold();
+  char* MapIndex();
   IndexHeader ReadIndexHeader();
 
   const Print print_;
@@ -81,7 +83,7 @@ class GuardedDatabase : public HookedFile {
 
   std::optional<int> read_slot_;
   bool checkpointing_ = false;
-  bool just_read_index_ = false;
+  bool just_read_index_ = false, has_written_ = false;
 
   Stage stage_ = Stage::kNone;
   std::int64_t commit_frame_ = 0;  // The transaction's latest; 0 before its first.

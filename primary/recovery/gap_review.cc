@@ -102,7 +102,7 @@ class GapReview {
 
   // A fault that the log has too is no news.
   std::string Structure() const {
-    if (gap_.was_malformed) return {};
+    if (gap_.was_malformed || gap_.file_is_unchanged) return {};
     std::set<std::string> faults = FindStructuralFaults(gap_.present, progress_);
     if (!faults.empty() && gap_.logged != nullptr) {
       for (const std::string& known : FindStructuralFaults(*gap_.logged, progress_)) faults.erase(known);

@@ -20,6 +20,7 @@ struct Gap {
 
   std::optional<HeaderCounters> counters;  // As the daemon last saw them, for want of `logged`.
   bool was_malformed = false;              // Likewise.
+  bool file_is_unchanged = false;          // Since a clean stop: all that differs is in the -wal.
   bool was_at_rest = false;                // The daemon did not die inside a checkpoint.
 
   // The frames after `logged_frame` are what the -wal has of the gap.

@@ -7,12 +7,14 @@
 #include "applier/redo/rebuild.h"
 #include "primary/recovery/gap_review.h"
 #include "primary/recovery/orphaned_wal.h"
+#include "primary/recovery/power_cut.h"
 #include "primary/recovery/primary_file.h"
 #include "primary/recovery/still_database.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/outcome.h"
 #include "shared/fs/access.h"
 #include "shared/log/transaction_reader.h"
+#include "shared/store/resting_checksums.h"
 #include "shared/upkeep/inspection.h"
 
 namespace redoubt {
@@ -54,19 +56,37 @@ class LoggedPages : public PageView {
   std::vector<PageNumber> differing_;
 };
 
+// The latest epochs, as far back as this node has led them one after the other.
+std::vector<Epoch> OwnEpochs(const Store& store) {
+  const std::vector<Epoch> all = store.Summarize().log.lineage->epochs;
+  return {all.rbegin(), std::ranges::find_if(all.rbegin(), all.rend(), [&](const Epoch& epoch) {
+            return epoch.primary != all.back().primary;
+          })};
+}
+
+std::optional<Witness> LatestWitness(const Workspace& work) {
+  for (const Epoch& epoch : OwnEpochs(work.store)) {
+    if (std::optional<Witness> witness = work.trust().ReadWitness(epoch.id)) return witness;
+  }
+  return std::nullopt;
+}
+
 class PrimaryRecovery {
  public:
-  PrimaryRecovery(const Workspace& work, Neighbours& neighbours, PrimaryFile& file, Capture& capture)
+  PrimaryRecovery(const Workspace& work, Neighbours& neighbours, PrimaryFile& file, Capture& capture,
+                  PageChecksums resting)
       : work_(work),
         neighbours_(neighbours),
         file_(file),
         database_(file.database()),
         capture_(capture),
         last_(capture.logger().last_commit()),
-        own_(last_.epoch == work.store.Summarize().log.lineage->current().number),
-        witness_(work.trust().ReadWitness(work.store.Summarize().log.lineage->current().id)),
-        power_was_cut_(witness_ && witness_->boot != ThisBoot() && !witness_->stopped_cleanly),
-        adopted_(work.trust().AdoptionOf(database_.identity())) {}
+        own_(last_.epoch >= OwnEpochs(work.store).back().number),
+        witness_(LatestWitness(work)),
+        power_was_cut_(work.store.control().unsure_after != Lsa() ||
+                       (witness_ && witness_->boot != ThisBoot() && !witness_->stopped_cleanly)),
+        adopted_(work.trust().AdoptionOf(database_.identity())),
+        resting_(std::move(resting)) {}
 
   WalTail Run() {
     capture_.logger().AbortUnfinished();
@@ -77,13 +97,17 @@ class PrimaryRecovery {
     }
     WalTail head(database_);
     capture_.MendWalBehind(head);
-    present_ = ChecksumsAt(head, database_.page_size(), work_.progress());
+    present_ = ChecksumsOf(head);
     head.CheckAgainst(present_);
     const WalPosition& at = head.position();
     if (same_size && at.page_count == last_.page_count && DatabaseChecksum(present_) == last_.checksum)
       return head;
     if (last_.lsa == Lsa()) return Rebase(std::move(head));
     if (damage) throw Refuse(*damage);
+    if (const Commit sure = LastCommitThatSurelySurvives();
+        sure.lsa != last_.lsa && !adopted_ && work_.store.control().file == database_.identity() &&
+        RedoLostCommits({work_, sure, last_}, database_, head, DatabaseChecksum(present_)))
+      return Run();
 
     // A WAL that began after this node's own last commit holds only commits that the log lacks.
     if (same_size && own_ && at.salts != last_.wal_salts && at.frame != 0) {
@@ -107,6 +131,11 @@ class PrimaryRecovery {
  private:
   std::string Named(const std::string& clause) const { return work_.options.path.native() + " " + clause; }
 
+  PageChecksums ChecksumsOf(WalTail& tail) const {
+    return resting_.empty() ? ChecksumsAt(tail, database_.page_size(), work_.progress())
+                            : tail.ChecksumsOver(resting_);
+  }
+
   Error Refuse(const std::string& finding) {
     if (OwnerOfWal(database_, work_.store.folder(), work_.store.control(), last_, work_.progress()) ==
         WalOwner::kFormerFile)
@@ -118,7 +147,7 @@ class PrimaryRecovery {
   std::optional<WalTail> Resume(const WalPosition& position) {
     std::optional<WalTail> tail = WalTail::At(database_, position);
     if (!tail) return tail;
-    PageChecksums checksums = ChecksumsAt(*tail, database_.page_size(), work_.progress());
+    PageChecksums checksums = ChecksumsOf(*tail);
     old_images_differ_ = DatabaseChecksum(checksums) != last_.checksum;
     if (old_images_differ_) return std::nullopt;
     tail->CheckAgainst(std::move(checksums));
@@ -131,10 +160,12 @@ class PrimaryRecovery {
   }
 
   Commit LastCommitThatSurelySurvives() const {
-    const std::string state = work_.store.control().log_state;
-    const Commit flushed = power_was_cut_ && !state.empty() ? DecodeLogState(state).commit : last_;
-    const Lsa base = work_.store.Summarize().log.base;
-    return flushed.lsa >= base ? flushed : CommitAt(work_.store.folder().log(), base).value_or(last_);
+    const Control control = work_.store.control();
+    if (!power_was_cut_ || control.log_state.empty()) return last_;
+    const Lsa flushed =
+        control.unsure_after != Lsa() ? control.unsure_after : DecodeLogState(control.log_state).commit.lsa;
+    const Lsa sure = std::max(flushed, work_.store.Summarize().log.base);
+    return sure >= last_.lsa ? last_ : CommitAt(work_.store.folder().log(), sure).value_or(last_);
   }
 
   Gap DescribeGap(const Commit& since, const WalTail& head, PageView& present) {
@@ -142,6 +173,7 @@ class PrimaryRecovery {
     Gap gap{.folder = work_.store.folder(), .last = since, .present = present, .last_frame = at.frame};
     if (witness_ && !power_was_cut_) gap.counters = witness_->counters;
     gap.left_wal_mode = database_.switched_to_wal();
+    gap.file_is_unchanged = !resting_.empty();
     gap.was_at_rest = !witness_ || witness_->database;
     database_.index().MapFrames(at.frame, gap.frames);
     if (database_.ReadHeader().salts != at.salts) {  // It was spent, and has restarted meanwhile.
@@ -202,7 +234,10 @@ class PrimaryRecovery {
     if (before) gap.differing = before->differing();
     if (DatabaseChecksum(present_) != sure.checksum || sure.lsa == last_.lsa) Judge(gap);
 
-    if (sure.lsa != last_.lsa) before = rebuild(last_);
+    if (sure.lsa != last_.lsa) {
+      SaveLostCommits({work_, sure, last_}, database_, *after, present_);
+      before = rebuild(last_);
+    }
     if (!before) return obstacle;
     Transition transition{*before, *after, before->differing(), head.position()};
     std::erase_if(transition.pages,
@@ -239,11 +274,13 @@ class PrimaryRecovery {
   const std::optional<Witness> witness_;
   const bool power_was_cut_;
   const std::optional<Adoption> adopted_;
+  const PageChecksums resting_;
   PageChecksums present_;
   bool old_images_differ_ = false;
 };
 
-WalTail FindPlace(const Workspace& work, Neighbours& neighbours, PrimaryFile& file, Capture& capture) {
+WalTail FindPlace(const Upkeep::Context& context, PrimaryFile& file, Capture& capture) {
+  const Workspace& work = context.work;
   const std::optional<Commit> shown = std::exchange(file.held().shown, std::nullopt);
   PageChecksums checksums = std::exchange(file.held().checksums, {});
   const Commit& last = capture.logger().last_commit();
@@ -253,9 +290,11 @@ WalTail FindPlace(const Workspace& work, Neighbours& neighbours, PrimaryFile& fi
     tail.CheckAgainst(std::move(checksums));
     return tail;
   }
-  checksums = {};
+  checksums = TakeRestingChecksums(work.store.folder(), file.database().file());
+  if (work.trust().damage()) checksums = {};
+  if (!checksums.empty()) context.suspicions.DueWithin(kInspectionAfterRest);
   try {
-    return PrimaryRecovery(work, neighbours, file, capture).Run();
+    return PrimaryRecovery(work, context.neighbours, file, capture, std::move(checksums)).Run();
   } catch (const DamagedFile& damage) {
     work.trust().NoteDamage(damage.finding());
     throw;
@@ -264,8 +303,9 @@ WalTail FindPlace(const Workspace& work, Neighbours& neighbours, PrimaryFile& fi
 
 }  // namespace
 
-WalTail RecoverPrimary(const Workspace& work, Neighbours& neighbours, PrimaryFile& file, Capture& capture) {
-  WalTail tail = FindPlace(work, neighbours, file, capture);
+WalTail RecoverPrimary(const Upkeep::Context& context, PrimaryFile& file, Capture& capture) {
+  const Workspace& work = context.work;
+  WalTail tail = FindPlace(context, file, capture);
   work.store.NoteFile(file.database().identity(), AccessOf(work.options.path).mode);
   work.trust().Settle();
   return tail;

@@ -2,12 +2,12 @@
 
 #include "primary/capture/capture.h"
 #include "primary/recovery/primary_file.h"
-#include "shared/shipping/neighbours.h"
+#include "shared/upkeep/upkeep.h"
 
 namespace redoubt {
 
 // Brings the log up to some commit of the database, and returns the place after it in the -wal. Throws
 // Fault::kRefused, having logged no change, if the file did not get where it is by SQLite's own commits.
-WalTail RecoverPrimary(const Workspace& work, Neighbours& neighbours, PrimaryFile& file, Capture& capture);
+WalTail RecoverPrimary(const Upkeep::Context& context, PrimaryFile& file, Capture& capture);
 
 }  // namespace redoubt

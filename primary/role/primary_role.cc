@@ -33,8 +33,10 @@ PrimaryRole::PrimaryRole(const RoleContext& context, const PrimaryOptions& optio
   const LogState before = log_->flushed();
   const WallTime now = WallNow();
   const Instant absent_since = Now() - (now - TrueTime(work_.store, before.end.lsa, before.time, now));
-  WalTail tail = RecoverPrimary(work_, neighbours_, file_, capture_);
+  WalTail tail = RecoverPrimary(context.upkeep, file_, capture_);
   const Lsa last = capture_.logger().last_commit().lsa;
+  database_.wal().Sync();  // From here on, the file is taken to have all that is logged so far.
+  work_.store.BeginOffering(work_.page_cache());
   capture_.Start(std::move(tail), absent_since,
                  last != before.commit.lsa && before.commit.lsa != Lsa() ? last : Lsa());
   const bool fenced = capture_.IsFenced();
@@ -165,9 +167,10 @@ Ending PrimaryRole::Retire(const std::function<void(CommitLogger&)>& last_record
 void PrimaryRole::Watch() {
   const std::string reader = work_.journal.NoteLongReader(long_reader_.Look(database_));
   std::string concern = SecondNameProblem(database_.file());
-  const Lsa moved_to = std::max(log_->flushed().end.lsa, capture_.logged_to());
+  const Lsa flushed = log_->flushed().end.lsa, moved_to = std::max(flushed, capture_.logged_to());
   const Duration backlog = capture_.Backlog();
   if (commits_stall_.Stalled(moved_to, backlog > Duration(), kBacklogTolerated) ||
+      flush_stall_.Stalled(flushed, flushed < log_->offered().end.lsa, kBacklogTolerated) ||
       beats_stall_.Stalled(moved_to, true, 90s)) {
     concern = fmt::format("the log has stopped growing; check the disks under {} and {}",
                           work_.options.path.native(), work_.options.data_dir.native());
@@ -192,12 +195,12 @@ bool PrimaryRole::Finish() {
              return !follower.streaming || follower.flushed >= last;
            });
   });
-  capture_.Rest();
+  capture_.Rest(work_.store.folder());
   capture_.WriteLast([](CommitLogger&) {});
   for (const Follower& follower : neighbours_.followers().List()) {
     if (follower.streaming) work_.store.Hold(follower.name, follower.flushed);
   }
-  work_.store.Checkpoint();
+  work_.store.EndOffering();
 
   bool all_shipped = true;
   const LogState state = log_->flushed();

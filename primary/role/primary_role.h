@@ -59,7 +59,7 @@ class PrimaryRole : public Role {
 
   Guarded<std::optional<int>> writer_;
   LongReaderWatch long_reader_;
-  StallWatch commits_stall_, beats_stall_;
+  StallWatch commits_stall_, flush_stall_, beats_stall_;
   Guarded<std::string> concern_;
   std::unique_ptr<Neighbours::ArrearsSource> arrears_;
 };

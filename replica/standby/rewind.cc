@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "applier/audit/sql_export.h"
 #include "applier/redo/undo.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/outcome.h"
@@ -17,10 +16,6 @@ LogState StateAtFork(const LogFolder& log, Lsa fork) {
               fmt::format("the log in {} has no record that ends at {}", log.path.native(), ToString(fork)));
 }
 
-History HistoryAsOf(const Store& store, const LogState& state) {
-  return {store.folder(), {&store.fs(), store.folder().scratch()}, [state] { return state; }};
-}
-
 }  // namespace
 
 bool CanRewind(const Store& store, const LogState& state, Lsa fork) {
@@ -33,39 +28,15 @@ bool CanRewind(const Store& store, const LogState& state, Lsa fork) {
     for (PackedRecord record; reader.Next(state.end.lsa, record);) {
     }
     // Commits that cannot be saved as SQL are kept in the database file instead.
-    possible = CanExportSql(HistoryAsOf(store, state), common, state.commit.lsa);
+    possible = CanSaveAsSql(store.folder(), state, common);
   });
   return !loss && possible;
 }
 
 SavedCommits BeginRewind(Store& store, const LogState& state, Lsa fork) {
-  const DataFolder& folder = store.folder();
-  const LogFolder log = folder.log();
-  const Commit common = StateAtFork(log, fork).commit;
-  SavedCommits saved;
-  if (state.commit.lsa > fork) {
-    // Named by its last commit, so that an attempt after a crash saves nothing twice.
-    saved.folder =
-        folder.diverged() / fmt::format("{}-{:x}", FolderNameFor(state.commit.time), state.commit.lsa.byte);
-    const Path partial = saved.folder.native() + std::string(PendingFile::kSuffix);
-    const LogFolder kept{log.fs, partial / "log"};
-    log.fs->Remove(partial);
-    log.fs->MakeFolder(kept.path);
-    try {
-      saved.count =
-          ExportSql(HistoryAsOf(store, state), common.lsa, state.commit.lsa, partial / "commits.sql");
-    } catch (const Error& error) {
-      if (error.fault() != Fault::kDamaged) throw;  // The log is kept all the same.
-    }
-    for (const Lsa start : log.Segments()) {
-      if (start < log.SegmentOf(common.lsa)) continue;
-      PendingFile copy(*log.fs, kept.SegmentPath(start));
-      CopyContents(*log.fs->Open(log.SegmentPath(start), OpenMode::kRead), copy);
-      copy.Commit();
-    }
-    log.fs->Exists(saved.folder) ? log.fs->Remove(partial) : log.fs->Rename(partial, saved.folder);
-    log.fs->SyncFolder(folder.diverged());
-  }
+  const Commit common = StateAtFork(store.folder().log(), fork).commit;
+  SavedCommits saved =
+      state.commit.lsa > fork ? SaveDivergedCommits(store.folder(), state, common) : SavedCommits();
   CrashPoint("rewind-saved");
   store.BeginRewind(fork, common.lsa);
   CrashPoint("rewind-noted");

@@ -1,15 +1,11 @@
 // Taking back what a node has past the point where the new primary's history left its own.
 #pragma once
 
+#include "applier/audit/diverged.h"
 #include "shared/sqlite/wal_publisher.h"
 #include "shared/store/store.h"
 
 namespace redoubt {
-
-struct SavedCommits {
-  std::uint64_t count = 0;
-  Path folder;  // Empty if there were none.
-};
 
 // Whether the log holds all that is needed to undo the commits past `fork`.
 bool CanRewind(const Store& store, const LogState& state, Lsa fork);

@@ -1,93 +1,105 @@
 #include "replica/standby/seed.h"
 
+#include <fcntl.h>
+
+#include "applier/redo/rebuild.h"
 #include "redoubt/v1/replication.pb.h"
+#include "replica/standby/staged_database.h"
 #include "shared/base/crash_point.h"
 #include "shared/shipping/log_repair.h"
+#include "shared/snapshot/transfer.h"
 
 namespace redoubt {
-
 namespace {
 
-struct FetchedSnapshot {
-  Snapshot snapshot;
-  Lsa log_start;
-  Store::SeedNote note;
-};
+constexpr std::size_t kChecksumsInAMessage = 16 * kKiB;
 
-FetchedSnapshot FetchSnapshot(const DataFolder& into, const SeedSource& source, const Progress& progress) {
-  const SnapshotFolder folder = into.snapshots();
-  const Peer &self = source.self, &upstream = source.upstream;
-  folder.fs->Remove(folder.path);  // What an interrupted seed left.
-  folder.fs->MakeFolder(folder.path);
+// Whatever is there will do, even if it is damaged or changing, since each page is told by its checksum.
+PageChecksums CopyOwnPages(const Workspace& work, File& staged) {
+  if (!IdentifyFile(work.options.path)) return {0};
+  PosixFile own(work.options.path, O_RDONLY);
+  return ReadPlainFile(own, work.progress(), std::bind_front(&File::WriteAt, &staged));
+}
 
+CallTo<method::kSeed> AskForSnapshot(const SeedSource& source, PageNumber known_pages) {
   v1::SeedRequest request;
-  request.set_database(self.database);
-  request.set_node(self.name);
-  request.set_database_id(upstream.lineage().database_id);
-  const auto call = source.channel.Start(method::kSeed, request);
-  const Subscription interrupt = source.cancellation.OnCancel([call] { call->Cancel(); });
-  const auto malformed = [&] {
-    return Error(Fault::kUnreachable, fmt::format("{} sent a malformed snapshot", upstream.name));
-  };
+  request.set_database(source.self.database);
+  request.set_node(source.self.name);
+  request.set_database_id(source.upstream.lineage().database_id);
+  request.set_known_pages(known_pages);
+  return source.channel.Start(method::kSeed, request);
+}
 
-  PendingFile file(*folder.fs, folder.path / "seed");
+void TellKnownPages(const CallTo<method::kSeed>& call, const PageChecksums& known) {
+  for (std::size_t page = 1; page < known.size(); page += kChecksumsInAMessage) {
+    v1::SeedRequest more;
+    more.mutable_known()->Add(&known[page],
+                              known.data() + std::min(page + kChecksumsInAMessage, known.size()));
+    call->Write(more);
+  }
+}
+
+// Returns the header. The source's history of tables goes into `folder`.
+v1::SeedChunk::Header Receive(const CallTo<method::kSeed>& call, SnapshotUnpacker& pages,
+                              const DataFolder& folder, const Progress& progress) {
   std::optional<PendingFile> tables;
   v1::SeedChunk::Header header;
-  std::uint64_t received = 0;
   for (v1::SeedChunk chunk; call->Read(chunk, 10 * kSilenceMax);) {
-    if (received == 0) header = chunk.header();
-    received += chunk.data().size();
-    if (received > header.snapshot_bytes()) throw malformed();
-    file.Append(chunk.data());
+    if (chunk.has_header()) header = chunk.header();
+    pages.Take(chunk.data());
     if (!chunk.tables().empty())
-      (tables ? *tables : tables.emplace(*folder.fs, into.tables_file())).Append(chunk.tables());
-    progress("seeding", received, header.snapshot_bytes());
-  }
-  const Snapshot snapshot = SnapshotReader(*folder.fs, file.partial_path()).snapshot();
-  const Lsa log_start{header.log_start()};
-  if (snapshot.database_id != request.database_id() || log_start == Lsa() || log_start.offset() != 0 ||
-      log_start > snapshot.start) {
-    throw malformed();
+      (tables ? *tables : tables.emplace(*folder.fs, folder.tables_file())).Append(chunk.tables());
+    progress("seeding", pages.bytes_done(), pages.snapshot().end.database_bytes());
   }
   if (tables) tables->Commit();
-  file.CommitAs(folder.PathFor(snapshot.end.lsa));
-  CrashPoint("seed-snapshot-fetched");
-  return {snapshot,
-          log_start,
-          {upstream.log, {log_start, header.log_start_chain()}, snapshot.end.lsa, header.file_mode()}};
+  return header;
 }
 
 }  // namespace
 
-void Seed(Store& store, const SeedSource& source, const Progress& progress) {
-  store.NoteSeed(FetchSnapshot(store.folder(), source, progress).note);
-}
+Seed::Seed(const Workspace& work, const SeedSource& source, Reach reach)
+    : store_(work.store), scratch_(work.store, "seed") {
+  const Peer& upstream = source.upstream;
+  store_.fs().MakeFolder(scratch_->path);
+  PendingFile staged = StagedDatabase::Create(store_.fs(), work.options.path);
+  SnapshotUnpacker pages(staged.file(), CopyOwnPages(work, staged.file()));
+  const auto call = AskForSnapshot(source, pages.checksums().size() - 1);
+  const Subscription interrupt = work.cancellation->OnCancel([call] { call->Cancel(); });
+  TellKnownPages(call, pages.checksums());
+  const v1::SeedChunk::Header header = Receive(call, pages, *scratch_, work.progress());
 
-Replacement::Replacement(Store& store, const SeedSource& source, const RebuildOptions& options)
-    : store_(store), scratch_(store, "reseed") {
-  const FetchedSnapshot fetched = FetchSnapshot(*scratch_, source, options.progress);
-  const Lsa end = std::max(fetched.snapshot.end.lsa, source.upstream.log.end.lsa);
-  const LogState state = FetchLog(source.channel, source.self.database, fetched.snapshot.database_id,
-                                  fetched.log_start, end, scratch_->log(), source.cancellation);
+  const Snapshot& snapshot = pages.snapshot();
+  const Lsa log_start{header.log_start()};
+  if (!pages.finished() || snapshot.database_id != upstream.lineage().database_id || log_start == Lsa() ||
+      log_start.offset() != 0 || log_start > snapshot.start)
+    throw Error(Fault::kUnreachable, fmt::format("{} sent a malformed snapshot", upstream.name));
+  CrashPoint("seed-snapshot-fetched");
+
+  const Lsa end =
+      reach == Reach::kSnapshot ? snapshot.end.lsa : std::max(snapshot.end.lsa, upstream.log.end.lsa);
+  const LogState state = FetchLog(source.channel, source.self.database, snapshot.database_id, log_start, end,
+                                  scratch_->log(), *work.cancellation);
   if (state.end.lsa != end)
-    throw Error(Fault::kUnreachable,
-                fmt::format("the log of {} has changed meanwhile", source.upstream.name));
-  PendingFile proof(store.fs(), scratch_->path / "database");
-  Rebuild(*scratch_, state.commit, proof.file(), options);
-  note_ = fetched.note;
+    throw Error(Fault::kUnreachable, fmt::format("the log of {} has changed meanwhile", upstream.name));
+  const Commit& target = reach == Reach::kLastCommit ? state.commit : snapshot.end;
+  RollForward(snapshot, pages.map(), pages.checksums(), scratch_->log(), target, staged.file(),
+              {work.options.redo_workers, work.progress()});
+  staged.Keep();
+  checksums_ = std::move(pages.checksums());
+  note_ = {upstream.log, {log_start, header.log_start_chain()}, target.lsa, header.file_mode()};
 }
 
-// In this order, a crash leaves what an ordinary seed would have.
-void Replacement::MoveIn() {
+// After a crash between the two steps, the log is fetched again.
+PageChecksums Seed::MoveIn() {
   const DataFolder& folder = store_.folder();
   if (folder.fs->Exists(scratch_->tables_file()))
     folder.fs->Rename(scratch_->tables_file(), folder.tables_file());
-  folder.fs->Rename(scratch_->snapshots().path, folder.snapshots().path);
   folder.fs->SyncFolder(folder.path);
   store_.NoteSeed(note_);
   CrashPoint("reseed-noted");
   folder.fs->Rename(scratch_->log().path, folder.log().path);
   folder.fs->SyncFolder(folder.path);
+  return std::move(checksums_);
 }
 
 }  // namespace redoubt

@@ -1,37 +1,39 @@
 #pragma once
 
-#include "applier/redo/rebuild.h"
-#include "shared/base/cancellation.h"
 #include "shared/rpc/rpc.h"
 #include "shared/shipping/peer.h"
-#include "shared/store/store.h"
+#include "shared/upkeep/workspace.h"
 
 namespace redoubt {
 
 struct SeedSource {
   Channel& channel;
   const Peer &self, &upstream;
-  Cancellation& cancellation;
 };
 
-// Fetches the upstream's newest snapshot into a store that has no log, and notes in the control file where
-// the log is to begin and that the database is to be installed.
-void Seed(Store& store, const SeedSource& source, const Progress& progress);
-
-// A snapshot and its log, in scratch/, that are known to give a sound database. So a node gives up the copy
-// that it has only for one that works.
-class Replacement {
+// A staged database and its log, in scratch/, from another node's newest snapshot. They are known to be
+// sound, so a node gives up the copy that it has only for one that works. Pages that its copy has are not
+// fetched.
+class Seed {
  public:
-  // Throws Fault::kDamaged if the upstream's own history does not lead to its last commit.
-  Replacement(Store& store, const SeedSource& source, const RebuildOptions& options);
+  enum class Reach {
+    kSnapshot,    // Both end at the snapshot's first commit.
+    kLog,         // The log goes on to the upstream's end.
+    kLastCommit,  // So does the database.
+  };
 
-  // Does what Seed does, once the store's own log is set aside.
-  void MoveIn();
+  // Throws Fault::kDamaged if the upstream's own history does not lead there.
+  Seed(const Workspace& work, const SeedSource& source, Reach reach);
+
+  // For a store that has no log: gives it this one, and notes that the database is to be installed. Returns
+  // the checksums of the staged pages.
+  PageChecksums MoveIn();
 
  private:
   Store& store_;
   const ScratchFolder scratch_;
   Store::SeedNote note_;
+  PageChecksums checksums_;
 };
 
 }  // namespace redoubt

@@ -30,9 +30,7 @@ bool HoldsNothing(const Path& path) {
          LoadBig32(&header[kPageCountOffset]) == 1 && LoadBig16(&header[kSchemaCellsOffset]) == 0;
 }
 
-void PlaceNewFile(Store& store, const Path& path, const Commit& target, const RebuildOptions& options) {
-  PendingFile pending(store.fs(), path.native() + "-seed");
-  Rebuild(store.folder(), target, pending.file(), options);
+void PlaceNewFile(Store& store, const Path& path, PendingFile& pending) {
   pending.file().WriteAt(kFenceOffset, std::string(1, kFenced));
   AdoptPermissions(pending, path, store.control().file_mode);
   // SQLite would lay an old -wal over the new file.
@@ -62,20 +60,18 @@ class PagesThrough final : public PageView {
   const Reader read_;
 };
 
-void PublishDifference(Store& store, WalPublisher& publisher, const Commit& target,
-                       const RebuildOptions& options) {
-  PendingFile scratch(store.fs(), store.NewScratchPath("install"));
-  Rebuild(store.folder(), target, scratch.file(), options);
+void PublishDifference(WalPublisher& publisher, const Commit& target, File& staged,
+                       const Progress& progress) {
   const std::size_t page_size = target.page_size;
   std::string shown(page_size, '\0');
   PagesThrough old_pages(page_size, publisher.page_count(), std::bind_front(&WalPublisher::Read, &publisher));
   PagesThrough new_pages(page_size, target.page_count, [&](PageNumber page, std::span<char> out) {
-    scratch.file().ReadAt((page - std::uint64_t{1}) * page_size, out);
+    staged.ReadAt((page - std::uint64_t{1}) * page_size, out);
   });
   // States of different histories may have the same cookie.
   if (!HaveSameSchema(old_pages, new_pages)) publisher.OutdateSchema();
   for (std::uint64_t offset = 0; offset < target.database_bytes(); offset += kRunBytes) {
-    const std::string wanted = ReadBytes(scratch.file(), offset, kRunBytes);
+    const std::string wanted = ReadBytes(staged, offset, kRunBytes);
     std::vector<PageWrite> writes;
     for (std::size_t at = 0; at < wanted.size(); at += page_size) {
       const PageWrite write{static_cast<PageNumber>((offset + at) / page_size + 1),
@@ -85,7 +81,7 @@ void PublishDifference(Store& store, WalPublisher& publisher, const Commit& targ
       if (write.page > publisher.page_count() || shown != write.image) writes.push_back(write);
     }
     publisher.Stage(writes);
-    options.progress("updating the database", offset, target.database_bytes());
+    progress("updating the database", offset, target.database_bytes());
   }
   publisher.Publish({}, target.page_count);
   publisher.Sync();
@@ -112,7 +108,8 @@ Error NotAStandbyFile(const Path& path, const Store& store) {
                       store.folder().path.native())};
 }
 
-void Install(Store& store, const Path& path, const Commit& target, const RebuildOptions& options) {
+void Install(Store& store, const Path& path, const Commit& target, PendingFile& staged,
+             const Progress& progress) {
   std::optional<DatabaseFile> database;
   std::optional<WalPublisher> publisher;
   if (SizeOrZero(path) != 0 && !HoldsNothing(path)) {
@@ -126,11 +123,11 @@ void Install(Store& store, const Path& path, const Commit& target, const Rebuild
     }
   }
   if (publisher && publisher->page_size() == target.page_size) {
-    PublishDifference(store, *publisher, target, options);
+    PublishDifference(*publisher, target, staged.file(), progress);
   } else {
     publisher.reset();
     database.reset();
-    PlaceNewFile(store, path, target, options);
+    PlaceNewFile(store, path, staged);
   }
   CrashPoint("install-placed");
   store.FinishInstall(target.lsa, IdentifyFile(path).value_or(FileIdentity()));

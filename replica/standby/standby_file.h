@@ -1,7 +1,6 @@
 // Putting a database in a standby's place.
 #pragma once
 
-#include "applier/redo/rebuild.h"
 #include "shared/store/store.h"
 
 namespace redoubt {
@@ -9,10 +8,11 @@ namespace redoubt {
 // Throws Fault::kRefused unless a first seed would overwrite nothing at `path`.
 void CheckVacant(const Path& path);
 
-// Makes the database at `path` show `target`, fenced, from the store's snapshot and log. An earlier copy is
+// Makes the database at `path` show `target`, fenced, as `staged` does. An earlier copy is
 // changed by one commit, so its readers go on; only one that is unreadable, or has another page size, is
 // replaced as a file. Throws Fault::kRefused if the file is not a standby's.
-void Install(Store& store, const Path& path, const Commit& target, const RebuildOptions& options);
+void Install(Store& store, const Path& path, const Commit& target, PendingFile& staged,
+             const Progress& progress);
 
 // Removes the -wal and the other files that SQLite would lay over a new database at `path`.
 void RemoveCompanions(FileSystem& fs, const Path& path);

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include "replica/standby/rewind.h"
+#include "replica/standby/staged_database.h"
 #include "replica/standby/standby_file.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/outcome.h"
 #include "shared/log/transaction_reader.h"
 #include "shared/sqlite/wal_repair.h"
+#include "shared/store/resting_checksums.h"
 
 namespace redoubt {
 namespace {
@@ -32,7 +34,12 @@ std::optional<Commit> FindShown(const Upkeep::Context& context, HeldFile& held, 
   const Workspace& work = context.work;
   held.database->writes().TakeSuspicion();
   context.suspicions.Clear(context.suspicions.foreign_writes());
-  held.checksums = ChecksumsOf(publisher, work.progress());
+  held.checksums = TakeRestingChecksums(work.store.folder(), held.database->file());
+  if (held.checksums.empty() || held.database->ReadHeader().last_frame != 0) {
+    held.checksums = ChecksumsOf(publisher, work.progress());
+  } else {
+    context.suspicions.DueWithin(kInspectionAfterRest);
+  }
   const std::uint64_t checksum = DatabaseChecksum(held.checksums);
   const LogFolder log = work.store.folder().log();
   const Lsa from = work.store.control().applied;
@@ -56,14 +63,16 @@ std::optional<Commit> FindShown(const Upkeep::Context& context, HeldFile& held, 
 void Reinstall(const Workspace& work, Lsa end, std::string_view why, const Path& keep_under) {
   const Path folder = NewDatedFolder(work.store.fs(), keep_under);
   KeepDatabaseAside(work.store.fs(), work.options.path, folder);
+  StagedDatabase::Discard(work.store.fs(), work.options.path);
   work.store.BeginInstall(end);
   work.journal.Note("reseed",
                     fmt::format("{} {}, so it is built again{}", work.options.path.native(), why,
                                 work.store.fs().Exists(folder) ? "; it is kept in " + folder.native() : ""));
 }
 
-// Nothing if the database is to be built again.
-std::optional<Commit> Examine(const Upkeep::Context& context, HeldFile& held, const LogState& state) {
+// Nothing if the database is to be built again, or if it may be ahead of the log.
+std::optional<Commit> Examine(const Upkeep::Context& context, HeldFile& held, const LogState& state,
+                              bool may_await_log = false) {
   const Workspace& work = context.work;
   if (held.shown) return std::exchange(held.shown, std::nullopt);
   const DataFolder& folder = work.store.folder();
@@ -87,10 +96,26 @@ std::optional<Commit> Examine(const Upkeep::Context& context, HeldFile& held, co
     throw NotAStandbyFile(work.options.path, work.store);
   const bool was_fenced = publisher.fenced();
   const std::optional<Commit> shown = FindShown(context, held, publisher, state.end.lsa);
+  if (!shown && may_await_log && was_fenced) return std::nullopt;
   if (!shown) give_up("shows no commit of the log", was_fenced ? folder.history() : folder.diverged());
   MendAndFence(*held.database, publisher);
   work.store.NoteFile(identity);
   return shown;
+}
+
+// Or else the first that it can show.
+Commit LastDueCommit(const Workspace& work, const StagedDatabase& staged, const Commit& last,
+                     Duration delay) {
+  const auto due = [&](const Commit& each) { return work.store.ages().Of(each.lsa) >= delay; };
+  Commit target = staged.shown().value_or(last);
+  if (!staged.shown()) {
+    for (const Snapshot& snapshot : work.store.folder().SnapshotsFor(last.lsa)) {
+      if (due(target = snapshot.end)) break;
+    }
+  }
+  TransactionReader reader(work.store.folder().log(), target.lsa);
+  for (const Commit* next = nullptr; (next = reader.Next(last.lsa)) != nullptr && due(*next);) target = *next;
+  return target;
 }
 
 void FinishRewind(const Upkeep::Context& context, HeldFile& held) {
@@ -120,11 +145,10 @@ StandbyStart RecoverStandby(const Upkeep::Context& context, HeldFile& held) {
   const std::optional<Error> loss = LossIn([&] {
     if (control.rewind_to != Lsa()) FinishRewind(context, held);
     const LogState state = RecoverLog(work, context.neighbours)->flushed();
-    if (work.store.control().install_from == Lsa()) {
-      shown = Examine(context, held, state);
-    }
+    if (work.store.control().install_from == Lsa())
+      shown = Examine(context, held, state, work.store.control().doubted_epoch != 0);
   });
-  if (!loss) return {shown};
+  if (!loss) return {.shown = shown, .awaits_log = !shown && work.store.control().install_from == Lsa()};
   work.store.CloseLog();
   return {.reseed = Reseed{loss->what(), control.rewind_to != Lsa()}};
 }
@@ -133,25 +157,18 @@ std::optional<Reseed> InstallDatabase(const Workspace& work, HeldFile& held, con
                                       Duration delay) {
   held.Close();
   const std::optional<Error> loss = LossIn([&] {
-    Commit target = state.commit;
-    const std::vector<Snapshot> snapshots = work.store.folder().SnapshotsFor(target.lsa);
-    if (delay > Duration() && !snapshots.empty()) {
-      // The last commit that is due, or else the first that it can show.
-      const auto due = [&](const Commit& each) { return work.store.ages().Of(each.lsa) >= delay; };
-      const auto start = std::find_if(snapshots.begin(), snapshots.end() - 1,
-                                      [&](const Snapshot& each) { return due(each.end); });
-      target = start->end;
-      TransactionReader reader(work.store.folder().log(), target.lsa);
-      for (const Commit* next = nullptr; (next = reader.Next(state.commit.lsa)) != nullptr && due(*next);)
-        target = *next;
-    }
-    Install(work.store, work.options.path, target, {work.options.redo_workers, work.progress()});
+    StagedDatabase staged(work, std::move(held.checksums));
+    const Commit target =
+        delay > Duration() ? LastDueCommit(work, staged, state.commit, delay) : state.commit;
+    held.checksums = staged.BringTo(target);
+    Install(work.store, work.options.path, target, staged.file(), work.progress());
+    StagedDatabase::Discard(work.store.fs(), work.options.path);
     held.shown = target;
   });
   return loss ? std::optional(Reseed{loss->what()}) : std::nullopt;
 }
 
-void PrepareReseed(const Workspace& work, HeldFile& held, const Reseed& reseed, Replacement& replacement) {
+void PrepareReseed(const Workspace& work, HeldFile& held, const Reseed& reseed, Seed& replacement) {
   const DataFolder& folder = work.store.folder();
   held.Close();
   std::string text = "seeding again: " + reseed.reason;
@@ -162,7 +179,7 @@ void PrepareReseed(const Workspace& work, HeldFile& held, const Reseed& reseed, 
   }
   CrashPoint("reseed-kept");
   work.store.SetLogAside(reseed.diverged ? folder.diverged() : folder.history());
-  replacement.MoveIn();
+  held.checksums = replacement.MoveIn();
   work.journal.Note("reseed", text);
 }
 

@@ -15,6 +15,8 @@ struct Reseed {
 struct StandbyStart {
   std::optional<Commit> shown;  // Unless the database is yet to be installed.
   std::optional<Reseed> reseed;
+  // A power cut may have taken log that the file already shows, so the file is judged once that is fetched.
+  bool awaits_log = false;
 };
 
 // Finishes a rewind, opens the log if there is one, and finds the commit that the database shows.
@@ -27,7 +29,7 @@ std::optional<Reseed> InstallDatabase(const Workspace& work, HeldFile& held, con
 std::optional<Reseed> ObstacleToRewind(const Workspace& work, Lsa fork, bool installed);
 
 // These two run between roles. They keep what is to be replaced, and leave the rest to the next recovery.
-void PrepareReseed(const Workspace& work, HeldFile& held, const Reseed& reseed, Replacement& replacement);
+void PrepareReseed(const Workspace& work, HeldFile& held, const Reseed& reseed, Seed& replacement);
 // `which` says of the commits past `fork` why they go.
 void PrepareRewind(const Workspace& work, Lsa fork, std::string_view which);
 

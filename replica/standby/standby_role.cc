@@ -8,6 +8,7 @@
 #include "shared/base/crash_point.h"
 #include "shared/base/outcome.h"
 #include "shared/base/poll.h"
+#include "shared/store/resting_checksums.h"
 #include "shared/upkeep/inspection.h"
 
 namespace redoubt {
@@ -28,6 +29,7 @@ StandbyRole::StandbyRole(const RoleContext& context, const StandbyOptions& optio
   const StandbyStart start = RecoverStandby(context.upkeep, held_);
   log_ = work_.store.log();
   reseed_ = start.reseed;
+  awaits_log_ = start.awaits_log;
   if (start.shown) StartApplying(*start.shown);
   arrears_ = neighbours_.TellArrearsBy([this] {
     const Upstream::State upstream = upstream_.state();
@@ -48,6 +50,7 @@ HeldFile StandbyRole::End() {
 }
 
 void StandbyRole::StartApplying(const Commit& shown) {
+  work_.store.BeginOffering(work_.page_cache());
   publisher_.emplace(held_.Open(work_.options.path), 10s);
   const auto on_error = [this](const Error& error) {
     redo_error_.Exchange(error);
@@ -65,7 +68,13 @@ void StandbyRole::StartApplying(const Commit& shown) {
                                                       redo_failures_.read_to, &held_.checksums, on_shown});
   applies_ = applier_->OnApply([this] { upstream_.Nudge(); });
   upkeep_.emplace(
-      context_.upkeep, *applier_, log_, [this] { return applier_->state().commit; }, &held_.database->wal());
+      context_.upkeep, *applier_, log_,
+      [this] {
+        const Commit shown = applier_->state().commit;
+        log_->Flush();  // What is kept for the next start must not lie beyond it.
+        return shown;
+      },
+      &held_.database->wal());
 }
 
 std::optional<Ending> StandbyRole::Tend(const Orders& orders, Duration& again) {
@@ -106,6 +115,7 @@ std::optional<Ending> StandbyRole::Tend(const Orders& orders, Duration& again) {
     if (redoubt::Leads(*upstream.peer, *state.lineage)) LetMembersGo(state);
   }
   TellGroup(state, upstream);
+  if (awaits_log_ && !reseed_) return AwaitLog(state, upstream, again);
   if (log_ && !applier_ && !reseed_) return InstallIfReady(state);
   WatchProgress(state);
   return std::nullopt;
@@ -209,6 +219,7 @@ std::optional<Ending> StandbyRole::TurnTo(const Sighting& upstream) {
   if (!state.lineage->epochs.empty()) {
     const Lsa fork = Fork(*state.lineage, upstream.peer->lineage()).value_or(Lsa());
     if (fork < state.end.lsa) {
+      if (awaits_log_) return Ending{[](const Workspace& work, HeldFile&) { work.store.GiveUpResuming(); }};
       reseed_ = ObstacleToRewind(work_, fork, applier_ != nullptr);
       if (reseed_) return ReseedFrom(upstream);
       return RewindTo(fork, "the new primary does not have");
@@ -219,16 +230,21 @@ std::optional<Ending> StandbyRole::TurnTo(const Sighting& upstream) {
                     .delayed = options_.delay > Duration(),
                     .seeded = applier_ != nullptr,
                     .applied = [this] { return Applied(); },
-                    .flushed =
-                        [this, lineage = state.lineage](const UpstreamNews& news, bool in_a_hurry) mutable {
+                    .offered =
+                        [this](const UpstreamNews& news, bool in_a_hurry) {
                           clock_offset_ = news.currency.clock_offset();
+                          if (!applier_) return;
+                          applier_->Expect(news.end);
+                          in_a_hurry ? applier_->ApplySoon() : applier_->ApplyHere();
+                        },
+                    .flushed =
+                        [this, lineage = state.lineage]() mutable {
                           const auto now = log_->flushed().lineage;
                           const bool changed = std::exchange(lineage, now) != now;
                           if (changed) context_.news();
                           if (changed || !applier_) context_.wake();
-                          if (!applier_) return;
-                          applier_->Expect(news.end);
-                          in_a_hurry ? applier_->ApplySoon() : applier_->ApplyHere();
+                          if (changed && applier_)
+                            applier_->ApplySoon();  // That part was not offered before the flush.
                         },
                     .on_news = context_.wake,
                     .ages = &work_.store.ages(),
@@ -238,18 +254,20 @@ std::optional<Ending> StandbyRole::TurnTo(const Sighting& upstream) {
 
 std::optional<Ending> StandbyRole::SeedFrom(const Sighting& upstream) {
   const bool first = work_.store.control().database_id == 0;
+  std::shared_ptr<Seed> seed;
   try {
-    Seed(work_.store,
-         {*neighbours_.node().connect(upstream.address), neighbours_.Self(), *upstream.peer,
-          *work_.cancellation},
-         work_.progress());
+    seed = std::make_shared<Seed>(
+        work_, SeedSource{*neighbours_.node().connect(upstream.address), neighbours_.Self(), *upstream.peer},
+        Seed::Reach::kSnapshot);
   } catch (const Error& error) {
     if (error.fault() == Fault::kFailed || error.fault() == Fault::kCancelled) throw;
     upstream_.Shun(upstream.address, error);
     return std::nullopt;
   }
-  if (first) work_.journal.Note("seed", fmt::format("seeded from {}", upstream.peer->name));
-  return Ending();
+  return Ending{[seed, first, source = upstream.peer->name](const Workspace& work, HeldFile& held) {
+    held.checksums = seed->MoveIn();
+    if (first) work.journal.Note("seed", fmt::format("seeded from {}", source));
+  }};
 }
 
 std::optional<Ending> StandbyRole::ReseedFrom(const Sighting& upstream) {
@@ -265,10 +283,9 @@ std::optional<Ending> StandbyRole::ReseedFrom(const Sighting& upstream) {
   ExplainReseed();
   const Instant start = Now();
   try {
-    const auto replacement = std::make_shared<Replacement>(
-        work_.store,
-        SeedSource{*neighbours_.node().connect(upstream.address), self, *upstream.peer, *work_.cancellation},
-        RebuildOptions{work_.options.redo_workers, work_.progress()});
+    const auto replacement = std::make_shared<Seed>(
+        work_, SeedSource{*neighbours_.node().connect(upstream.address), self, *upstream.peer},
+        options_.delay > Duration() ? Seed::Reach::kLog : Seed::Reach::kLastCommit);
     return Ending{[reseed = *reseed_, replacement](const Workspace& work, HeldFile& held) {
       PrepareReseed(work, held, reseed, *replacement);
     }};
@@ -290,6 +307,15 @@ void StandbyRole::ExplainReseed() {
                : "";
   concern_.Exchange(
       fmt::format("this copy {}must be seeded again: {}{}", state, reseed_->reason, reseed_failure_));
+}
+
+// With no source it must still become a standby that can be promoted.
+std::optional<Ending> StandbyRole::AwaitLog(const LogState& state, const Upstream::State& upstream,
+                                            Duration& again) {
+  const bool over = upstream.connected ? state.end.lsa >= upstream.news.end : Now() > started_ + kSilenceMax;
+  again = std::min<Duration>(again, 50ms);
+  if (!over) return std::nullopt;
+  return Ending{[](const Workspace& work, HeldFile&) { work.store.GiveUpResuming(); }};
 }
 
 std::optional<Ending> StandbyRole::InstallIfReady(const LogState& state) {
@@ -341,36 +367,68 @@ bool StandbyRole::Finish() {
   upstream_.Drop();
   if (!applier_) return true;
   upkeep_->Quiet();
+  log_->Flush();
   applier_->Expect({});
   applier_->SetUrgent(true);
   applier_->ApplyHere();
   applier_->Stop();
   publisher_->Sync();
   work_.store.NoteApplied(applier_->state().commit.lsa);
+  work_.store.EndOffering();
 
   // A batch that was cut short leaves the publisher spent.
   publisher_.reset();
-  WalPublisher(*held_.database, 1s).EmptyWal();
+  const bool is_whole = WalPublisher(*held_.database, 1s).EmptyWal();
+  if (is_whole && !stuck_ && AreChecksumsOf(applier_->state().commit, held_.checksums) &&
+      context_.upkeep.suspicions.FileIsClear() && held_.database->writes().TrustedStamp())
+    SaveRestingChecksums(work_.store.folder(), held_.database->file(), held_.checksums);
   return true;
 }
 
 Outcome<EpochLsa> StandbyRole::Head(std::uint32_t hops, Duration patience) {
   const Upstream::State upstream = upstream_.state();
   if (!upstream.connected) return {.obstacle = Problem()};
-  return AskForHead(*neighbours_.node().connect(upstream.address), work_.options.name,
-                    work_.store.control().database_id, hops, patience);
+  Outcome<EpochLsa> head = AskForHead(*neighbours_.node().connect(upstream.address), work_.options.name,
+                                      work_.store.control().database_id, hops, patience);
+  // The primary has flushed that much. In another epoch, this log's end may be about to be undone.
+  if (head.value && log_ && head.value->epoch == work_.store.Summarize().log.lineage->current().number)
+    log_->SettleUpTo(std::min(head.value->lsa, work_.store.Offered().end.lsa));
+  return head;
+}
+
+Lsa StandbyRole::Settled() const {
+  try {
+    return log_ ? log_->settled().end.lsa : Lsa();
+  } catch (const Error&) {
+    return {};  // The log has failed, and this role is about to end.
+  }
+}
+
+void StandbyRole::CatchUp() {
+  const Lsa shown = Applied();
+  PollUntil(1s, [&] { return Settled() >= shown || !upstream_.state().connected; });
 }
 
 std::string StandbyRole::Problem() const {
+  if (awaits_log_)
+    return "this copy is ahead of its log after a power cut, and is fetching the rest; wait for it";
   if (std::string concern = concern_.Get(); !concern.empty()) return concern;
   if (!applier_ && !work_.journal.meter().Line().empty()) return "this copy is being seeded; wait for it";
   const std::string problem = upstream_.Problem();
-  return problem.empty() && !applier_ ? "this copy is being seeded; wait for it" : problem;
+  if (!problem.empty()) return problem;
+  if (!applier_) return "this copy is being seeded; wait for it";
+  return LacksFirstSnapshot() ? "this copy can be read, and is taking its first snapshot; wait for it" : "";
+}
+
+// Until it has one, nothing can be restored from it.
+bool StandbyRole::LacksFirstSnapshot() const {
+  if (!has_snapshot_) has_snapshot_ = !work_.store.folder().snapshots().Files().empty();
+  return !has_snapshot_;
 }
 
 Currency::Missing StandbyRole::Unreceived(const Upstream::State& upstream) const {
   const Store::Summary own = work_.store.Summarize();
-  const bool lacking = !upstream.connected || upstream.news.last_commit > own.log.end.lsa;
+  const bool lacking = !upstream.connected || upstream.news.last_commit > work_.store.Offered().end.lsa;
   Currency::Missing missing = upstream.news.currency.Judge(lacking, Now());
   // Until it hears from a source, only its log tells how current it is.
   if (upstream.news.heard == Instant::min() && own.log.time != WallTime()) {
@@ -391,7 +449,7 @@ void StandbyRole::Describe(v1::DatabaseStatus& status) const {
   const Currency& currency = upstream.news.currency;
   const Currency::Missing missing = Unreceived(upstream);
   const AppliedState applied = applier_ ? applier_->state() : AppliedState();
-  const LogState state = log_ ? log_->flushed() : LogState();
+  const LogState state = log_ ? log_->offered() : LogState();
   DescribeLag({.uncaptured = missing.uncaptured,
                .unshipped = missing.likely,
                .unapplied = std::max(

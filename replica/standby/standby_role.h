@@ -38,6 +38,8 @@ class StandbyRole : public Role {
   LiveDatabase* database() override { return applier_.get(); }
   Outcome<EpochLsa> Head(std::uint32_t hops, Duration patience) override;
   Lsa Applied() const override { return applier_ ? applier_->state().position : Lsa(); }
+  Lsa Settled() const override;
+  void CatchUp() override;
   std::string MissingFile() const override { return applier_ ? held_.database->MissingFile() : ""; }
 
  private:
@@ -52,6 +54,8 @@ class StandbyRole : public Role {
   std::optional<Ending> SeedFrom(const Sighting& upstream);
   std::optional<Ending> ReseedFrom(const Sighting& upstream);
   void ExplainReseed();
+  bool LacksFirstSnapshot() const;
+  std::optional<Ending> AwaitLog(const LogState& state, const Upstream::State& upstream, Duration& again);
   std::optional<Ending> InstallIfReady(const LogState& state);
   void TellGroup(const LogState& state, const Upstream::State& upstream);
   void LetMembersGo(const LogState& state);
@@ -73,6 +77,9 @@ class StandbyRole : public Role {
   Upstream upstream_;
   Subscription applies_;
 
+  mutable std::atomic<bool> has_snapshot_ = false;
+  bool awaits_log_ = false;  // See StandbyStart.
+  const Instant started_ = Now();
   std::optional<Reseed> reseed_;  // It waits until some node has given a sound replacement.
   Instant next_reseed_, making_room_until_;
   Duration reseed_pause_{};

@@ -15,6 +15,7 @@ namespace redoubt {
 // or with a timeout. Waiting for one that is running, as Task::Stop does, needs no such care.
 enum class Lane {
   kPrompt,       // Never blocks, so it is never late.
+  kSyncs,        // The second of two flushes that run side by side.
   kDisk,         // Flushes, checkpoints and redo workers.
   kReplication,  // Capture, shipping and redo.
   kRows,         // Decoding and applying rows, for table replicas and audit logs.
@@ -40,6 +41,7 @@ constexpr std::size_t ThreadsMax(Lane lane) {
     case Lane::kHttpPages:
       return 16;
     case Lane::kHttpWaits:
+    case Lane::kSyncs:
     case Lane::kUpkeep:
     case Lane::kSeeds:
       return 64;
@@ -57,7 +59,7 @@ constexpr std::size_t ThreadsMax(Lane lane) {
     case Lane::kWaits:
       return 256;
     case Lane::kControl:
-      return 512;
+      return 448;
   }
   return 0;
 }

@@ -38,7 +38,7 @@ Decision Core::Step(BootTime now, GroupView view) {
   if (options_.elects) UpdateCertainty(decision);
   if (promotion_) Promote(decision);
   Lead(decision);
-  if (original_.empty() && (!leads_ || Forced() || opening_ != 0)) Succeed(decision);
+  if (original_.empty() && (!leads_ || resuming_ || Forced() || opening_ != 0)) Succeed(decision);
   if (options_.elects) {
     const bool leader_is_silent = !leads_ && now + Round() >= promised_until_;
     const bool hurry = Forced() || (leader_is_silent && FindObstacle() == Obstacle::kNone);
@@ -77,6 +77,12 @@ void Core::Summarize() {
   for (const DatabaseView& database : view_.databases) stored = stored && database.pledge == pledge_;
   pledge_in_force_ = stored && (pledge_in_force_ || obeyed);
   won_ = Won();
+  resuming_ = std::ranges::any_of(view_.databases, &DatabaseView::resuming);
+  resumes_ =
+      resuming_ && std::ranges::all_of(view_.databases, [&](const DatabaseView& each) {
+        return each.copy.primary || (each.copy.leader == options_.name && !each.copy.successor.empty());
+      });
+  resuming_since_ = resuming_ ? std::optional(resuming_since_.value_or(now_)) : std::nullopt;
   std::erase_if(tenures_, [&](const auto& entry) {
     const DatabaseView* const database = FindDatabase(entry.first);
     return database == nullptr || !database->copy.primary || database->copy.epoch_id != entry.second.epoch_id;

@@ -60,7 +60,7 @@ class Core {
   void CancelPromotion() { promotion_.reset(); }
   // False if nothing is known of it.
   bool Forget(const std::string& name);
-  bool forgetting() const { return !forgotten_.empty(); }
+  bool forgetting() const { return !forgotten_.empty() && !resuming_; }
 
   // The rest is as of the last step.
   PeerReport MakeReport() const;
@@ -146,6 +146,8 @@ class Core {
   // succession.cc: how a node comes to open an epoch.
   void TendOpening();
   void Succeed(Decision& decision);
+  void ResumeOnceConfirmed(Decision& decision);
+  std::optional<LeaderRecord> ResumptionRecord(Decision& decision);
   void SucceedByElection(Decision& decision);
   // The record with which to claim the next epoch now, if this node should.
   std::optional<LeaderRecord> Candidacy(Decision& decision);
@@ -200,10 +202,12 @@ class Core {
 
   // The last view, and what it comes to.
   GroupView view_;
-  bool leads_ = false;    // It is the primary of every database.
-  bool named_ = false;    // Every log ends in a step-down that names it.
-  bool working_ = false;  // Every role is.
-  bool won_ = false;      // The record gives it an epoch that it has not opened.
+  bool leads_ = false;     // It is the primary of every database.
+  bool named_ = false;     // Every log ends in a step-down that names it.
+  bool working_ = false;   // Every role is.
+  bool resuming_ = false;  // Some database is, as in DatabaseView.
+  bool resumes_ = false;   // Besides, it is the primary of all the rest, or was until it began to step down.
+  bool won_ = false;       // The record gives it an epoch that it has not opened.
   std::uint32_t epoch_ = 0;
   Members others_;
 
@@ -233,7 +237,7 @@ class Core {
 
   // As a standby.
   BootTime promised_until_, polled_at_ = BootTime::min();
-  std::optional<BootTime> vacant_since_, named_since_;
+  std::optional<BootTime> vacant_since_, named_since_, resuming_since_;
   bool fetching_ = false;
   Pledge pledge_;
   bool pledge_in_force_ = false;
@@ -248,6 +252,7 @@ class Core {
 // The causes of an opening.
 inline constexpr std::string_view kBySwitchover = "a switchover", kByForce = "force",
                                   kByElection = "election",
+                                  kByResumption = "resuming after a power cut or a failed flush",
                                   kByEarlierRun = "a decision from before its restart";
 
 }  // namespace redoubt

@@ -1,5 +1,5 @@
 // A primary's part in a switchover. It fences every database of the group, and only then logs a step-down in
-// any. From the first step-down on there is no way back, and a restart finishes the rest.
+// any. From the first step-down on only a new epoch leads back, and a restart finishes the rest.
 #include <fmt/format.h>
 
 #include "shared/base/printed_command.h"
@@ -91,7 +91,7 @@ std::string Core::ObjectionTo(const PeerReport& asker) const {
     const Copy* const copy = asker.Find(database.id());
     if (copy == nullptr || copy->epoch_id != database.copy.epoch_id)
       return fmt::format("{} has just handed over to another node", Mention(name));
-    if (!database.working) {
+    if (!database.working || database.resuming) {
       return fmt::format("{} cannot hand over, since {} is not running there", Mention(name),
                          Mention(database.copy.name));
     }

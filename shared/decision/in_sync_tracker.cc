@@ -1,6 +1,7 @@
 #include "shared/decision/in_sync_tracker.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace redoubt {
 
@@ -39,7 +40,9 @@ void InSyncTracker::Update(BootTime now, const Members& standbys,
       if (standby.stage < Stage::kProposed) standby.stage = Stage::kOutside;
       continue;
     }
-    if (follower->flushed > standby.flushed || follower->flushed >= flushed) standby.progressed = now;
+    const bool receiving = follower->received > std::exchange(standby.received, follower->received);
+    if (receiving || follower->flushed > standby.flushed || follower->flushed >= flushed)
+      standby.progressed = now;
     standby.flushed = follower->flushed;
     Advance(now, standby, flushed, may_join);
   }

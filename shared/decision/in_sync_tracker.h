@@ -54,7 +54,7 @@ class InSyncTracker {
     Stage stage = Stage::kOutside;
     bool gone = false;  // It has left, is forgotten, or has lost its log.
     BootTime progressed{}, answered{}, promised_until{};
-    Lsa flushed;
+    Lsa flushed, received;
     Lsa target = Lsa::Max();  // What it must flush to reach the next stage.
   };
 

@@ -36,7 +36,8 @@ void Core::Lead(Decision& decision) {
     for (const auto& [address, contact] : contacts_.all()) {
       if (tenure->alarm.empty()) tenure->alarm = AlarmAbout(contact, database);
     }
-    if (database.working) KeepMembership(database, *tenure, decision.databases[i].orders);
+    if (database.working && !database.resuming)
+      KeepMembership(database, *tenure, decision.databases[i].orders);
     // Nothing tells when a follower falls silent, or has caught up.
     if (!database.followers.empty()) decision.WakeWithin(1s);
     const bool approaching = std::ranges::any_of(database.followers, [&](const FollowerProgress& follower) {
@@ -46,7 +47,7 @@ void Core::Lead(Decision& decision) {
     if (approaching) decision.WakeWithin(tenure->tracker.Joining() ? kJoinStep : 10 * kJoinStep);
   }
   std::erase_if(forgotten_, [&](const std::string& name) {
-    return !leads_ || std::ranges::find(others_, name, &Member::name) == others_.end();
+    return !(leads_ || resumes_) || std::ranges::find(others_, name, &Member::name) == others_.end();
   });
   if (std::ranges::none_of(view_.databases, [](const DatabaseView& each) { return each.copy.primary; }))
     return;
@@ -162,7 +163,7 @@ void Core::PollStandbys(Decision& decision) {
 }
 
 void Core::Confirm() {
-  if (!leads_ || tenures_.size() != view_.databases.size()) return;
+  if (!leads_ || resuming_ || tenures_.size() != view_.databases.size()) return;
   const bool all_vouch = std::ranges::all_of(view_.databases, [&](const DatabaseView& database) {
     const Tenure& tenure = *FindTenure(database);
     return tenure.confirmed || (AllVouch(database, started_) && !SomeMemberIsFedByAnother(started_));
@@ -227,7 +228,7 @@ void Core::KeepRecord(Decision& decision) {
 }
 
 bool Core::CanLead() const {
-  return leads_ && working_ && view_.whole && view_.lost.empty() && original_.empty() &&
+  return leads_ && working_ && !resuming_ && view_.whole && view_.lost.empty() && original_.empty() &&
          std::ranges::all_of(tenures_, [](const auto& entry) { return entry.second.alarm.empty(); });
 }
 
@@ -239,8 +240,9 @@ bool Core::Deposed() const {
 BootTime Core::LeadUntil(const DatabaseView& database, const Tenure& tenure) const {
   const BootTime furthest = now_ + SafePartOf(options_.ttl);
   if (options_.elects && Broken(Sabotage::kNoFencing) && tenure.confirmed) return furthest;
-  if (!leads_ || opening_ != 0 || !tenure.alarm.empty() || !original_.empty() || !database.working ||
-      !view_.lost.empty() || MissesEtcd(database.wishes, options_.elects, database.membership()))
+  if (!leads_ || resuming_ || opening_ != 0 || !tenure.alarm.empty() || !original_.empty() ||
+      !database.working || !view_.lost.empty() ||
+      MissesEtcd(database.wishes, options_.elects, database.membership()))
     return {};
   if (!options_.elects) return tenure.confirmed ? BootTime::max() : BootTime();
   // With no word from etcd and no standby to vouch for it, it may be a stranger to the cluster.
@@ -342,7 +344,8 @@ bool Core::Writable() const {
 
 bool Core::Settled() const {
   const bool promoting = promotion_ && promotion_->stage != Promotion::Stage::kConcluding;
-  if (!leads_ || !working_ || opening_ != 0 || promoting || !handing_.successor.empty() || Deposed())
+  if (!leads_ || !working_ || resuming_ || opening_ != 0 || promoting || !handing_.successor.empty() ||
+      Deposed())
     return false;
   return std::ranges::all_of(view_.databases, [&](const DatabaseView& database) {
     const Tenure* const tenure = FindTenure(database);

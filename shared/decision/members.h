@@ -24,6 +24,7 @@ struct FollowerProgress {
   bool seeded = false;   // It has a database to apply the log to.
   bool leaving = false;  // It is stopping on purpose.
   Lsa flushed;
+  Lsa received;  // It shows that a large record is on its way.
 };
 
 }  // namespace redoubt

@@ -112,7 +112,8 @@ std::string Core::AlarmAbout(const Contacts::Contact& contact, const DatabaseVie
   if (copy == nullptr || copy->epoch != own.epoch) return {};
   if (copy->incarnation == own.incarnation && !Broken(Sabotage::kCopiesTakePart)) return {};
   const bool is_rival = copy->epoch_id != own.epoch_id;
-  if (!is_rival && !copy->strays) return {};
+  // One that resumes takes a longer log back. An older report may have been judged before it had.
+  if (!is_rival && (!copy->strays || (database.resuming && copy->end.lsa >= own.end.lsa))) return {};
   const std::string finding =
       is_rival ? fmt::format("{} has an epoch {} of its own, as this node has", report.name, own.epoch)
                : fmt::format("the log of {} {} this node's, which may have been rolled back", report.name,
@@ -169,7 +170,7 @@ bool Core::Vouches(const Member& member, const DatabaseView& database, BootTime 
 bool Core::AllVouch(const DatabaseView& database, BootTime since) const {
   bool any = false, all = true;
   for (const Member& member : database.membership().members) {
-    if (IsSelf(member, database)) continue;
+    if (IsSelf(member, database) || (resuming_ && forgotten_.contains(member.name))) continue;
     const bool vouches = Vouches(member, database, since);
     any = any || vouches;
     all = all && vouches;

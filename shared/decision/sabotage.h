@@ -13,6 +13,7 @@ enum class Sabotage {
   kCopiesTakePart,
   kNoDoubtOfEtcd,
   kNoGroups,
+  kNoResumption,  // Only the simulation has this one.
 };
 
 // None, in the daemon. The tests' redoubt_sabotaged is linked with another definition.

@@ -186,7 +186,7 @@ std::string Core::ClaimProblem(const DatabaseView& database, const Tenure& tenur
            "node that has taken over the rest" +
            OfferToForce("that node is down and stays down");
   }
-  if (now_ >= tenure.claim.until && options_.elects) {
+  if (now_ >= tenure.claim.until && options_.elects && !resuming_) {
     return "this primary has neither its lease in etcd nor word from every standby in sync, so it takes no "
            "writes";
   }

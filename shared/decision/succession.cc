@@ -88,10 +88,12 @@ void Core::OrderOpening(Decision& decision) const {
     // After force, writes must not wait for those that are gone, and the rest soon join again. Under etcd,
     // any may be in the record.
     for (Member& member : membership.members) {
-      member.in_sync = options_.elects || (member.in_sync && was_in_log && opening_cause_ == kBySwitchover);
+      member.in_sync =
+          options_.elects || (member.in_sync && was_in_log &&
+                              (opening_cause_ == kBySwitchover || opening_cause_ == kByResumption));
     }
     std::erase_if(membership.members, [&](const Member& member) {
-      return IsSelf(member, database) && member.name != options_.name;
+      return forgotten_.contains(member.name) || (IsSelf(member, database) && member.name != options_.name);
     });
     membership.Set({options_.name, options_.address, database.copy.incarnation, membership.sync});
     decision.databases[i].orders = {.move = Orders::Move::kOpen,
@@ -104,6 +106,7 @@ void Core::OrderOpening(Decision& decision) const {
 void Core::Succeed(Decision& decision) {
   named_since_ = named_ ? std::optional(named_since_.value_or(now_)) : std::nullopt;
   if (options_.elects) return SucceedByElection(decision);
+  if (resumes_) return ResumeOnceConfirmed(decision);
   if (opening_ != 0 || pledge_.epoch != 0 || !named_ || !working_ || !view_.whole || !MissingEtcd().empty())
     return;
   if (std::ranges::any_of(view_.databases, &DatabaseView::stuck)) return;
@@ -112,6 +115,44 @@ void Core::Succeed(Decision& decision) {
   if ((promotion_ && promotion_->handed_over) || std::ranges::all_of(view_.databases, vouched_for))
     return BeginOpening(epoch_ + 1, kBySwitchover);
   PollMembers(std::clamp<Duration>((now_ - *named_since_) / 4, 5ms, 500ms), decision);
+}
+
+// A member vouches only once this node has all of its log. A step-down that the power cut left half done
+// cannot be finished in this epoch, so the node takes the whole group back.
+void Core::ResumeOnceConfirmed(Decision& decision) {
+  if (opening_ != 0 || pledge_.epoch != 0 || !working_ || !view_.lost.empty() || !MissingEtcd().empty() ||
+      Deposed())
+    return;
+  const auto vouched_for = [&](const DatabaseView& database) {
+    const Tenure* const tenure = FindTenure(database);
+    return (tenure != nullptr ? tenure->alarm.empty() : !database.copy.primary) &&
+           AllVouch(database, *resuming_since_);
+  };
+  if (std::ranges::all_of(view_.databases, vouched_for) && !SomeMemberIsFedByAnother(*resuming_since_) &&
+      (view_.whole || view_.complete))
+    return BeginOpening(epoch_ + 1, kByResumption);
+  PollMembers(std::clamp<Duration>((now_ - *resuming_since_) / 4, 5ms, 500ms), decision);
+}
+
+// The record still names this node, so its own log has every acknowledged commit, unless it was rolled back.
+// Then a member has more, which it takes first.
+std::optional<LeaderRecord> Core::ResumptionRecord(Decision& decision) {
+  PollMembers(std::clamp<Duration>((now_ - *resuming_since_) / 4, 5ms, Round()), decision);
+  const auto has_no_more = [&](const Member& member) {
+    const PeerReport* const answer = contacts_.AnswerOf(member, *resuming_since_);
+    return answer != nullptr ? !IsFurther(*answer)
+                             : contacts_.At(member.address)->settled >= *resuming_since_;
+  };
+  const auto is_calm = [](const auto& entry) { return entry.second.alarm.empty(); };
+  // A database that comes from another group may have been elected there.
+  const auto belongs_here = [&](const DatabaseView& database) {
+    return arbiter_.record()->Find(database.id()) != nullptr || AllKnowOfMove(database, *resuming_since_);
+  };
+  if (!Certain() || Deposed() || !std::ranges::all_of(others_, has_no_more) ||
+      !std::ranges::all_of(view_.databases, belongs_here) || !std::ranges::all_of(tenures_, is_calm))
+    return std::nullopt;
+  return NextRecord(
+      [&](const DatabaseView&, const Member& member) { return !forgotten_.contains(member.name); });
 }
 
 bool Core::Won() const {
@@ -131,9 +172,13 @@ void Core::SucceedByElection(Decision& decision) {
   if (won_ || opening_ != 0) {
     if (pledge_.version == 0) SetPledge({arbiter_.version() + 1, pledge_.epoch});
     const bool handed_over = won_ && named_ && record->epoch() == epoch_ + 1;
+    const bool resumed = resumes_ && !Forced();  // A primary has promised nothing.
     const bool decided = Certain() || Forced();
-    if (opening_ == 0 && pledge_in_force_ && decided && (handed_over || now_ >= promised_until_))
-      BeginOpening(record->epoch(), handed_over ? kBySwitchover : Forced() ? kByForce : kByElection);
+    if (opening_ == 0 && pledge_in_force_ && decided && (handed_over || resumed || now_ >= promised_until_))
+      BeginOpening(record->epoch(), handed_over ? kBySwitchover
+                                    : resumed   ? kByResumption
+                                    : Forced()  ? kByForce
+                                                : kByElection);
     // In doubt, it must not keep from following a leader of whom the record may have lost track.
     if (opening_ == 0 && !decided && std::ranges::any_of(later_, &Later::epoch)) SetPledge({});
     decision.WakeWithin(kHurry);
@@ -197,8 +242,9 @@ std::optional<LeaderRecord> Core::Candidacy(Decision& decision) {
     return std::nullopt;
   const LeaderRecord* const record = arbiter_.record();
   if (record == nullptr) {
-    const bool may = arbiter_.lost_since() && now_ >= promised_until_ &&
-                     (Forced() || (MakeReport().candidate && !state->paused && MayRebuild(decision)));
+    const bool may =
+        arbiter_.lost_since() && now_ >= promised_until_ &&
+        (Forced() || ((resumes_ || (MakeReport().candidate && !state->paused)) && MayRebuild(decision)));
     return may ? std::optional(NextRecord(nobody)) : std::nullopt;
   }
   // It has heard of something later than it has read.
@@ -215,6 +261,7 @@ std::optional<LeaderRecord> Core::Candidacy(Decision& decision) {
   if (named_ && Certain() && record->seats.size() == view_.databases.size() &&
       std::ranges::all_of(view_.databases, stepped_down))
     return NextRecord([](const DatabaseView&, const Member&) { return true; });
+  if (resumes_ && !Forced()) return ResumptionRecord(decision);
   if (state->leader_lease != 0 || now_ < promised_until_) return std::nullopt;
   if (Forced()) return NextRecord(nobody);
 
@@ -246,7 +293,7 @@ std::optional<LeaderRecord> Core::Candidacy(Decision& decision) {
 
 // Once a primary has gone on without etcd, the record there says nothing of who is in sync.
 bool Core::TakesPart() const {
-  return view_.whole && original_known_ &&
+  return (view_.whole || (resumes_ && view_.complete && view_.lost.empty())) && original_known_ &&
          std::ranges::all_of(view_.databases, [&](const DatabaseView& database) {
            return !database.stuck && (database.membership().elects || database.copy.primary || named_);
          });

@@ -41,6 +41,10 @@ struct DatabaseView {
   bool failing = false;  // It has no role, and is not getting one.
   bool busy = false;     // With long work that shows its progress.
 
+  // It is the primary, but members may have log that it has lost. It appends nothing until it has a new
+  // epoch.
+  bool resuming = false;
+
   // As a primary, with the last claim in force.
   bool fenced = false;
   std::optional<int> writer;  // The process whose transaction was in the way at the last try.

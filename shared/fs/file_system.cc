@@ -87,14 +87,14 @@ FileSystem& RealFileSystem() {
   return *fs;
 }
 
-PendingFile::PendingFile(FileSystem& fs, Path path)
+PendingFile::PendingFile(FileSystem& fs, Path path, OpenMode mode)
     : fs_(fs),
       path_(std::move(path)),
       partial_(path_.native() + std::string(kSuffix)),
-      file_(fs.Open(partial_, OpenMode::kCreate)) {}
+      file_(fs.Open(partial_, mode)) {}
 
 PendingFile::~PendingFile() {
-  if (committed_) return;
+  if (stays_) return;
   try {
     fs_.Remove(partial_);
   } catch (const Error&) {
@@ -112,8 +112,14 @@ void PendingFile::Append(std::string_view bytes) {
 void PendingFile::CommitAs(const Path& path) {
   file_->Sync();
   fs_.Rename(partial_, path);
-  committed_ = true;
+  stays_ = true;
   fs_.SyncFolder(path_.parent_path());
+}
+
+void PendingFile::Keep() {
+  file_->Sync();
+  fs_.SyncFolder(path_.parent_path());
+  stays_ = true;
 }
 
 std::unique_ptr<File> OpenNamelessFile(FileSystem& fs, const Path& folder) {

@@ -63,7 +63,8 @@ class PendingFile {
  public:
   static constexpr std::string_view kSuffix = ".partial";
 
-  PendingFile(FileSystem& fs, Path path);
+  // With OpenMode::kWrite it goes on with one that was kept.
+  PendingFile(FileSystem& fs, Path path, OpenMode mode = OpenMode::kCreate);
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
   ~PendingFile();
@@ -75,13 +76,15 @@ class PendingFile {
   void Commit() { CommitAs(path_); }
   // The same, for a name in that folder which was not known at the start.
   void CommitAs(const Path& path);
+  // Makes it durable under its partial name, where it then stays.
+  void Keep();
 
  private:
   FileSystem& fs_;
   Path path_, partial_;
   std::unique_ptr<File> file_;
   std::uint64_t size_ = 0;
-  bool committed_ = false;
+  bool stays_ = false;
 };
 
 // A new file in `folder` that no one else can open, and that goes when it is dropped.

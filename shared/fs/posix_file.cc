@@ -116,6 +116,10 @@ FileStamp PosixFile::Stamp() const {
   return StampIn(Examine(fd_, "", STATX_SIZE | STATX_MTIME, path_).value());
 }
 
+std::uint64_t PosixFile::ChangedNanoseconds() const {
+  return Nanoseconds(Examine(fd_, "", STATX_CTIME, path_).value().stx_ctime);
+}
+
 std::uint32_t PosixFile::LinkCount() const { return Examine(fd_, "", STATX_NLINK, path_).value().stx_nlink; }
 
 }  // namespace redoubt

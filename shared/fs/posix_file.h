@@ -53,6 +53,8 @@ class PosixFile : public File {
 
   FileIdentity Identity() const;
   FileStamp Stamp() const;
+  // Unlike the time in its stamp, no program can set this one back.
+  std::uint64_t ChangedNanoseconds() const;
   std::uint32_t LinkCount() const;
 
   int fd() const { return fd_; }

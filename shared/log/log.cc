@@ -1,6 +1,7 @@
 #include "shared/log/log.h"
 
 #include <algorithm>
+#include <future>
 
 namespace redoubt {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 constexpr std::size_t kBufferBytesMax = 512 * kKiB;
 // Small appends land on zeros written in advance, so that flushing them changes no file metadata.
 constexpr std::size_t kPreallocationBytes = 256 * kKiB;
+constexpr std::size_t kUnsettledMax = 256;
+constexpr Duration kWorthAThread = 300us;
 
 }  // namespace
 
@@ -29,7 +32,9 @@ Log::Log(LogFolder folder, LogState first, std::uint64_t segment_bytes)
     : folder_(std::move(folder)),
       segment_bytes_(segment_bytes),
       appended_(std::move(first)),
-      flushed_(appended_) {
+      offered_(appended_),
+      flushed_(appended_),
+      settled_(appended_) {
   REDOUBT_CHECK(appended_.sealed && appended_.end.lsa.offset() == 0);
   folder_.fs->MakeFolder(folder_.path);
 }
@@ -56,7 +61,7 @@ Log::Log(LogFolder folder, Lsa known_flushed, std::uint64_t segment_bytes)
   active_->Sync();
   CutLog(folder_, end);
   folder_.fs->SyncFolder(folder_.path);
-  flushed_ = appended_ = *state;
+  settled_ = flushed_ = offered_ = appended_ = *state;
 }
 
 void Log::ThrowIfClosed() const {
@@ -80,6 +85,10 @@ Lsa Log::Append(RecordType type, std::string_view payload) {
   PackedRecord record = Pack(type, payload);
   Lsa end;
   Locked([&] {
+    if (type == RecordType::kHeartbeat) {  // A primary's first record is one, and it waits for no one.
+      const std::lock_guard lock(flushed_mutex_);
+      settling_limit_.reset();
+    }
     if (appended_.sealed) AddSegmentStart();
     if (type == RecordType::kPageChange && appended_.format != kLogFormatVersion) AddSeal();
     Add(std::move(record));
@@ -165,7 +174,12 @@ void Log::StartSegment(Lsa start) {
 void Log::FinishSegment() {
   WriteBuffer();
   active_->Truncate(written_);
-  sealer_->Sync();
+  try {
+    sealer_->Sync();
+  } catch (const Error&) {
+    flush_failed_ = true;
+    throw;
+  }
   RescueDeletedSegment();
 }
 
@@ -195,7 +209,19 @@ void Log::WriteBuffer() {
   if (buffer_.capacity() > kPreallocationBytes / 8) buffer_.shrink_to_fit();
 }
 
-void Log::Flush(File* companion, const std::function<void(Lsa)>& on_flushed) {
+void Log::Offer() {
+  bool grown = false;
+  Locked([&] {
+    WriteBuffer();
+    const std::lock_guard lock(flushed_mutex_);
+    grown = appended_.lineage == flushed_.lineage && appended_.end != offered_.end;
+    if (grown) offered_ = appended_;
+  });
+  if (grown) offers_.Notify();
+}
+
+void Log::Flush(File* companion) {
+  bool settled = false;
   {
     const std::lock_guard one_at_a_time(flush_mutex_);
     LogState target;
@@ -205,23 +231,64 @@ void Log::Flush(File* companion, const std::function<void(Lsa)>& on_flushed) {
       target = appended_;
       file = active_;
     });
-    const Lsa end = target.end.lsa;
-    if (target.end == flushed().end) return on_flushed ? on_flushed(end) : void();
+    if (target.end == flushed().end) return;
+    bool synced = false;
     try {
-      if (companion != nullptr) companion->StartSync();
-      file->Sync();
-      if (companion != nullptr) companion->Sync();
+      companion != nullptr ? SyncBeside(*file, *companion) : file->Sync();
+      synced = true;
       MarkFlushed(target.end);
     } catch (const Error& error) {
+      if (!synced) flush_failed_ = true;
       Locked([&] { throw Error(error); });
     }
-    std::unique_lock lock(flushed_mutex_);
+    const std::lock_guard lock(flushed_mutex_);
     if (closed_) throw Error(*closed_);
+    if (offered_.end.lsa <= target.end.lsa) offered_ = target;
+    if (unsettled_.size() == kUnsettledMax) unsettled_.pop_back();
+    unsettled_.push_back(target);
     flushed_ = std::move(target);
-    lock.unlock();
-    if (on_flushed) on_flushed(end);
+    settled = Settle();
   }
   flushes_.Notify();
+  offers_.Notify();
+  if (settled) settlings_.Notify();
+}
+
+// On a quick disk, handing one of the two to another thread takes longer than it saves.
+void Log::SyncBeside(File& file, File& companion) {
+  std::future<void> other;
+  if (last_sync_ >= kWorthAThread) {
+    const auto job = std::make_shared<std::packaged_task<void()>>([&companion] { companion.Sync(); });
+    other = job->get_future();
+    Spawn(Lane::kSyncs, [job] { (*job)(); });
+  } else {
+    companion.StartSync();
+  }
+  const Instant start = Now();
+  try {
+    file.Sync();
+  } catch (const Error&) {
+    if (other.valid()) other.wait();
+    throw;
+  }
+  last_sync_ = Now() - start;
+  other.valid() ? other.get() : companion.Sync();
+}
+
+bool Log::Settle() {
+  const Lsa before = settled_.end.lsa;
+  for (; !unsettled_.empty() && unsettled_.front().end.lsa <= settling_limit_.value_or(Lsa::Max());
+       unsettled_.pop_front())
+    settled_ = std::move(unsettled_.front());
+  return settled_.end.lsa != before;
+}
+
+void Log::SettleUpTo(Lsa lsa) {
+  std::unique_lock lock(flushed_mutex_);
+  settling_limit_ = std::max(settling_limit_.value_or(Lsa()), lsa);
+  const bool settled = Settle();
+  lock.unlock();
+  if (settled) settlings_.Notify();
 }
 
 // A burst of small commits does not pay for a mark each; the next heartbeat marks its end.
@@ -241,13 +308,25 @@ void Log::Close() {
     sealer_ = nullptr;
     flush_mark_ = nullptr;
   }
-  flushes_.Notify();
+  for (Broadcast* each : {&offers_, &flushes_, &settlings_}) each->Notify();
 }
 
 LogState Log::appended() const {
   const std::lock_guard lock(mutex_);
   ThrowIfClosed();
   return appended_;
+}
+
+LogState Log::offered() const {
+  const std::lock_guard lock(flushed_mutex_);
+  if (closed_) throw Error(*closed_);
+  return offered_;
+}
+
+LogState Log::settled() const {
+  const std::lock_guard lock(flushed_mutex_);
+  if (closed_) throw Error(*closed_);
+  return settled_;
 }
 
 LogState Log::flushed() const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <deque>
 #include <mutex>
 
 #include "shared/base/broadcast.h"
@@ -9,6 +11,9 @@ namespace redoubt {
 
 // The writing end of a node's log. Thread-safe. After any failure it is closed for good, since the disk's
 // state is then unknown; opening it again recovers it.
+//
+// A record is first *offered*: a killed daemon keeps it, and it may be shipped and applied. Then it is
+// *flushed* on this node. It is *settled* once the primary has flushed it too, and only then gives rows.
 class Log {
  public:
   // Starts a log in an empty folder. `first.end` is the start of its first segment.
@@ -23,18 +28,28 @@ class Log {
   // A standby's way: whole records from another node's log, which continue this one at `from`. If any is
   // invalid it throws Fault::kDamaged and appends nothing.
   void AppendCopied(Lsa from, std::string_view bytes);
+  // Offers all that was appended, unless it changes the members or the epoch: that must be flushed first.
+  void Offer();
   // Makes all that was appended durable, together with `companion`, and only then tells the subscribers.
-  // `on_flushed` hears of the new end just before them.
-  void Flush(File* companion = nullptr, const std::function<void(Lsa)>& on_flushed = {});
+  void Flush(File* companion = nullptr);
+  // On a standby, before it appends log that the primary may not have flushed, and when it hears of more.
+  void SettleUpTo(Lsa lsa);
   // If the active segment's file has been deleted, writes it again and throws.
   void CheckActiveSegment();
   // Makes every later call throw Fault::kUnreachable, and tells the subscribers.
   void Close();
 
   LogState appended() const;
+  LogState offered() const;
   LogState flushed() const;
+  LogState settled() const;
+  // Whether it closed for that. The system may then forget what was not flushed.
+  bool flush_failed() const { return flush_failed_; }
   const LogFolder& folder() const { return folder_; }
-  // `listener` runs on the flushing thread.
+  // `listener` runs on the thread that made the change, and when the log is closed. The first also runs after
+  // each flush.
+  [[nodiscard]] Subscription OnOffer(Callback listener) { return offers_.Subscribe(std::move(listener)); }
+  [[nodiscard]] Subscription OnSettle(Callback listener) { return settlings_.Subscribe(std::move(listener)); }
   [[nodiscard]] Subscription OnFlush(Callback listener) { return flushes_.Subscribe(std::move(listener)); }
 
  private:
@@ -47,15 +62,20 @@ class Log {
   void FinishSegment();
   void RescueDeletedSegment();
   void WriteBuffer();
+  void SyncBeside(File& file, File& companion);
+  // Needs `flushed_mutex_` held. True if more is settled.
+  bool Settle();
   void MarkFlushed(LogPoint flushed);
 
   const LogFolder folder_;
   const std::uint64_t segment_bytes_;
-  Broadcast flushes_;
+  Broadcast offers_, flushes_, settlings_;
+  std::atomic<bool> flush_failed_ = false;
   std::mutex flush_mutex_;  // One flush at a time; taken before `mutex_`.
   std::unique_ptr<File> flush_mark_;
   Lsa marked_;
   Instant marked_at_;
+  Duration last_sync_{};
 
   mutable std::mutex mutex_;
   LogState appended_;
@@ -69,7 +89,10 @@ class Log {
   std::uint64_t written_ = 0, allocated_ = 0;  // Bytes of the active segment.
 
   mutable std::mutex flushed_mutex_;  // Never held across I/O.
-  LogState flushed_;
+  LogState offered_, flushed_, settled_;
+  std::deque<LogState> unsettled_;
+  std::optional<Lsa>
+      settling_limit_;  // None unless this log is a copy of another that is ahead of its flush.
   std::optional<Error> closed_;
 };
 

@@ -45,6 +45,8 @@ std::vector<Lsa> LogFolder::Segments() const {
 }
 
 Lsa LogFolder::SegmentOf(Lsa lsa) const {
+  // Whoever visits every segment must not list them all for each.
+  if (lsa.offset() == 0 && fs->Exists(SegmentPath(lsa))) return lsa;
   const std::vector<Lsa> starts = Segments();
   const auto next = std::ranges::upper_bound(starts, lsa);
   if (next != starts.begin()) return *(next - 1);

@@ -41,7 +41,7 @@ std::string ObstacleToShowing(const Store& store, const Role& role, EpochLsa tar
   const LogState log = store.Summarize().log;
   if (log.end.lsa == Lsa() || log.lineage->current().number < target.epoch) return NotShownYet(target);
   RequireInHistory(*log.lineage, target);
-  return applied >= target.lsa ? "" : NotShownYet(target);
+  return std::min(applied, role.Settled()) >= target.lsa ? "" : NotShownYet(target);
 }
 
 void ServeVerify(const Upkeep::Context& context, Role& role, Call& call) {

@@ -44,7 +44,7 @@ class Role {
   virtual void Show(DatabaseView& view) const = 0;
   // In force on return. Only a primary has one.
   virtual void Hold(const Claim& /*claim*/) {}
-  // A primary logs all that is committed by now.
+  // Makes all that this node shows by now give rows.
   virtual void CatchUp() {}
   // Whether it is a primary that claims its place, and whether guarded writes then go ahead.
   virtual bool Leads() const { return false; }
@@ -60,6 +60,8 @@ class Role {
   virtual Outcome<EpochLsa> Head(std::uint32_t hops, Duration patience) = 0;
   // No commit before this is hidden from the database's readers.
   virtual Lsa Applied() const = 0;
+  // Nor from the readers of its rows.
+  virtual Lsa Settled() const { return Applied(); }
   // Says so if the database, its -wal or its -shm has lost its name, which the next turn acts on.
   virtual std::string MissingFile() const = 0;
 };

@@ -3,8 +3,26 @@
 #include "redoubt/v1/replication.pb.h"
 #include "shared/base/printed_command.h"
 #include "shared/log/log_queries.h"
+#include "shared/snapshot/transfer.h"
 
 namespace redoubt {
+namespace {
+
+constexpr std::size_t kFetchedChunkBytes = 128 * kKiB;
+
+// Pages past the snapshot's end are of no use, so they take no memory.
+PageChecksums ReadKnownPages(const v1::SeedRequest& first, Call& call, PageNumber pages_max) {
+  PageChecksums known = {0};
+  v1::SeedRequest more;
+  for (std::uint64_t count = 0; count < first.known_pages(); count += more.known_size()) {
+    if (!call.Read(more, 10 * kSilenceMax) || more.known().empty())
+      throw Error(Fault::kUsage, "the request for a snapshot is cut short");
+    if (count < pages_max) known.insert(known.end(), more.known().begin(), more.known().end());
+  }
+  return known;
+}
+
+}  // namespace
 
 Followers::Followers(Store& store, std::string own_name, Hooks hooks)
     : store_(store), own_name_(std::move(own_name)), hooks_(std::move(hooks)) {}
@@ -45,7 +63,7 @@ void Followers::Admit(const Follower& follower, LogPoint position, const Log& lo
                   "give each its own --name");
     }
   }
-  const LogState state = log.flushed();
+  const LogState state = log.offered();
   if (LogContains(log.folder(), state.end, position)) return;
   throw Error(Fault::kRefused,
               fmt::format("the log of {} {} the log of {} at LSA {}", Mention(follower.name),
@@ -107,6 +125,7 @@ void Followers::Acknowledged(const std::string& name, const Acknowledgement& ack
     news = news || !follower.connected();
     follower.heard = Now();
     follower.flushed = acknowledgement.flushed;
+    follower.received = acknowledgement.received;
     follower.applied = acknowledgement.applied;
     follower.leaving = acknowledgement.leaving;
   }
@@ -144,19 +163,16 @@ void Followers::ServeSeed(const v1::SeedRequest& seed, Call& call) {
 
   try {
     v1::SeedChunk chunk;
-    chunk.mutable_header()->set_snapshot_bytes(snapshot.file_bytes);
     chunk.mutable_header()->set_log_start(start.byte);
     chunk.mutable_header()->set_file_mode(store_.control().file_mode);
     chunk.mutable_header()->set_log_start_chain(LogReader(log, start).position().chain);
-    SnapshotReader checker(store_.fs(), snapshot.path);
-    const auto file = store_.fs().Open(snapshot.path, OpenMode::kRead);
-    for (std::uint64_t sent = 0; sent < snapshot.file_bytes; sent = checker.bytes_read()) {
-      while (checker.bytes_read() < sent + kMiB / 2 && checker.NextRun()) checker.CheckRun();
-      chunk.set_data(ReadBytes(*file, sent, checker.bytes_read() - sent));
+    SnapshotReader reader(store_.fs(), snapshot.path);
+    SendSnapshot(reader, ReadKnownPages(seed, call, snapshot.end.page_count), [&](std::string piece) {
+      shipped_bytes_ += piece.size();
+      chunk.set_data(std::move(piece));
       call.Write(chunk);
-      shipped_bytes_ += chunk.data().size();
       chunk.clear_header();
-    }
+    });
     chunk.clear_data();
     const Path tables_path = store_.folder().tables_file();
     const auto tables =
@@ -179,7 +195,7 @@ void Followers::ServeFetchLog(const v1::FetchLogRequest& fetch, Call& call) {
   for (LogReader reader(log->folder(), {fetch.from()}); reader.position().lsa < to;) {
     v1::LogChunk chunk;
     chunk.set_from(reader.position().lsa.byte);
-    chunk.set_records(ReadChunk(reader, to));
+    chunk.set_records(ReadChunk(reader, to, kFetchedChunkBytes));
     call.Write(chunk);
   }
 }

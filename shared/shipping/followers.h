@@ -17,7 +17,7 @@ struct Follower {
   bool delayed = false, seeded = false, leaving = false;
   bool streaming = false;
   Instant heard;
-  Lsa flushed, applied;
+  Lsa flushed, applied, received;
   std::string problem;
 
   bool connected() const { return streaming && Now() - heard < kSilenceMax; }

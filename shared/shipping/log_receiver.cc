@@ -28,7 +28,7 @@ LogReceiver::LogReceiver(Channel& upstream, std::shared_ptr<Log> log, Options op
           }) {
   log_->Flush();
   const LogState state = log_->flushed();
-  acknowledged_flush_ = state.end.lsa;
+  received_ = acknowledged_flush_ = state.end.lsa;
   acknowledged_apply_ = options_.applied();
   v1::FollowMessage hello;
   hello.set_database(options_.self.database);
@@ -85,8 +85,8 @@ void LogReceiver::Step() {
   } catch (const Error& error) {
     failure = error;  // What came before it is good, and may be the last that the primary ever sent.
   }
-  if (received > 0) log_->Flush();
-  const LogState state = log_->flushed();
+  if (received > 0) log_->Offer();
+  const LogState state = log_->appended();
   if (news.heard != Instant::min()) {
     if (state.end.lsa >= news.last_commit) news.currency.NoteCaughtUp();
     if ((received > 0 || first_contact) && state.time != WallTime())
@@ -98,13 +98,18 @@ void LogReceiver::Step() {
     const std::lock_guard lock(mutex_);
     news_ = news;
   }
+  // A COMMIT that waits comes before the readers, who then get a thread of their own.
   const bool awaited = state.lineage->membership.sync;
+  if (received > 0) {
+    options_.offered(news, awaited || received >= 16 * kKiB || news.end > state.end.lsa);
+    log_->Flush();
+  }
   try {
     if (!failure) Acknowledge(awaited);
   } catch (const Error&) {
     task_.Wake();  // The call has ended, and the next read tells why.
   }
-  if (received > 0) options_.flushed(news, awaited || received >= 16 * kKiB || news.end > state.end.lsa);
+  if (received > 0) options_.flushed();
   if (failure) throw Error(*failure);
 
   if (first_contact && news.heard != Instant::min()) options_.on_news();
@@ -122,10 +127,21 @@ void LogReceiver::Take(const v1::LogChunk& chunk, UpstreamNews& news) {
     news.currency.NoteStamp(Currency::Stamp::Of(keep_alive), options_.applied(), Now(), WallNow());
     owes_answer_ = true;
   }
-  if (chunk.records().empty()) return;
+  if (!chunk.records().empty() && chunk.from() != received_.byte)
+    throw Error(Fault::kDamaged,
+                fmt::format("the log received for LSA {} is out of place", ToString(received_)));
+  received_.byte += chunk.records().size();
+  log_->SettleUpTo({received_.byte - std::min(chunk.unsettled_bytes(), received_.byte)});
+  if (chunk.answer_now()) Answer();
+  if (chunk.partial() || !partial_.empty()) partial_ += chunk.records();
+  if (partial_.size() > kMessageBytesMax)
+    throw Error(Fault::kDamaged, "a record that was received has no end");
+  if (chunk.partial() || chunk.records().empty()) return;
   const WallTime arrived = WallNow() + news.currency.clock_offset();
-  const Lsa end{chunk.from() + chunk.records().size()};
-  log_->AppendCopied({chunk.from()}, chunk.records());
+  const Lsa end = received_;
+  const std::string joined = std::exchange(partial_, {});
+  const std::string_view records = joined.empty() ? chunk.records() : joined;
+  log_->AppendCopied({end.byte - records.size()}, records);
   for (const v1::LogChunk::Age& age : chunk.ages()) {
     options_.ages->Learn(
         {std::min(Lsa{age.lsa()}, end), Duration(std::min(age.microseconds(), kAgeMicrosecondsMax))});
@@ -147,11 +163,18 @@ void LogReceiver::Acknowledge(bool awaited) {
   const Duration early = last_acknowledgement_ + kAcknowledgeEvery - Now();
   const bool urgent = BytesBetween(acknowledged_flush_, flushed) >= (awaited ? 1 : kMiB);
   if (early > Duration() && !urgent) return task_.WakeAfter(early);
-  if (!call_->CanWrite()) return;
+  Answer();
+}
+
+void LogReceiver::Answer() {
+  if (!call_->CanWrite() || call_->Ended()) return;
+  const Lsa flushed = log_->flushed().end.lsa, applied = options_.applied();
+  const bool leaving = leaving_;
   v1::FollowMessage message;
   message.set_flushed(flushed.byte);
   message.set_applied(applied.byte);
   message.set_leaving(leaving);
+  if (received_ > flushed) message.set_received(received_.byte);
   message.set_clock(Now().time_since_epoch().count());
   call_->Write(message);
   last_acknowledgement_ = Now();

@@ -18,15 +18,17 @@ struct UpstreamNews {
   Currency currency;
 };
 
-// Copies another node's log into ours, checks and flushes it, and acknowledges it. Thread-safe.
+// Copies another node's log into ours. It checks it, offers it for applying, flushes it and then acknowledges
+// it. Thread-safe.
 class LogReceiver {
  public:
   struct Options {
     Peer self;
     bool delayed = false, seeded = false;
     std::function<Lsa()> applied;
-    std::function<void(const UpstreamNews&, bool in_a_hurry)> flushed;  // In a hurry, it must not block.
-    Waker on_news;                                                      // It has connected, or ended.
+    std::function<void(const UpstreamNews&, bool in_a_hurry)> offered;  // In a hurry, it must not block.
+    Callback flushed;
+    Waker on_news;  // It has connected, or ended.
     Ages* ages = nullptr;
     LagMeter* lags = nullptr;
     Currency currency;  // As the last stream left it.
@@ -47,6 +49,7 @@ class LogReceiver {
   void Step();
   void Take(const v1::LogChunk& chunk, UpstreamNews& news);
   void Acknowledge(bool awaited);
+  void Answer();
 
   const std::shared_ptr<Log> log_;
   const Options options_;
@@ -54,7 +57,8 @@ class LogReceiver {
   std::atomic<bool> leaving_ = false;
 
   Instant last_message_, last_acknowledgement_;
-  Lsa acknowledged_flush_, acknowledged_apply_, last_commit_;
+  Lsa acknowledged_flush_, acknowledged_apply_, last_commit_, received_;
+  std::string partial_;  // The start of a record.
   bool owes_answer_ = false, said_leaving_ = false;
 
   mutable std::mutex mutex_;

@@ -4,6 +4,19 @@
 #include "shared/shipping/peer.h"
 
 namespace redoubt {
+namespace {
+
+constexpr Duration kFetchPatience = 4 * kSilenceMax;  // For one message, which may hold 256 KiB.
+
+CallTo<method::kFetchLog> AskForLog(Channel& peer, const std::string& database, Lsa from, Lsa to) {
+  v1::FetchLogRequest request;
+  request.set_database(database);
+  request.set_from(from.byte);
+  request.set_to(to.byte);
+  return peer.Start(method::kFetchLog, request);
+}
+
+}  // namespace
 
 std::vector<DamagedSegment> FindDamagedSegments(const LogFolder& log, Lsa flushed, const Progress& progress) {
   std::vector<DamagedSegment> damaged;
@@ -23,15 +36,11 @@ std::vector<DamagedSegment> FindDamagedSegments(const LogFolder& log, Lsa flushe
 
 LogState FetchLog(Channel& peer, const std::string& database, std::uint64_t database_id, Lsa from, Lsa to,
                   const LogFolder& into, Cancellation& cancellation) {
-  v1::FetchLogRequest request;
-  request.set_database(database);
-  request.set_from(from.byte);
-  request.set_to(to.byte);
-  const auto call = peer.Start(method::kFetchLog, request);
+  const auto call = AskForLog(peer, database, from, to);
   const Subscription interrupt = cancellation.OnCancel([call] { call->Cancel(); });
 
   std::optional<Log> copy;
-  for (v1::LogChunk chunk; call->Read(chunk, kSilenceMax);) {
+  for (v1::LogChunk chunk; call->Read(chunk, kFetchPatience);) {
     if (!copy) {
       const auto first = FirstRecordOfPage(from.page(), chunk.records());
       if (!first || first->lsa != from) break;
@@ -44,6 +53,13 @@ LogState FetchLog(Channel& peer, const std::string& database, std::uint64_t data
   if (!copy) return {};
   copy->Flush();
   return copy->flushed();
+}
+
+void ExtendLog(Log& log, Channel& peer, const std::string& database, Lsa to, Cancellation& cancellation) {
+  const auto call = AskForLog(peer, database, log.appended().end.lsa, to);
+  const Subscription interrupt = cancellation.OnCancel([call] { call->Cancel(); });
+  for (v1::LogChunk chunk; call->Read(chunk, kFetchPatience);)
+    log.AppendCopied({chunk.from()}, chunk.records());
 }
 
 void RepairSegment(Store& store, const DamagedSegment& damaged, LogPoint flushed, Channel& peer,

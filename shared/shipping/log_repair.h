@@ -24,4 +24,8 @@ LogState FetchLog(Channel& peer, const std::string& database, std::uint64_t data
 void RepairSegment(Store& store, const DamagedSegment& damaged, LogPoint flushed, Channel& peer,
                    const std::string& database, Cancellation& cancellation);
 
+// Appends what a peer has after the end of this log, up to `to`. Throws Fault::kDamaged if that is another
+// log.
+void ExtendLog(Log& log, Channel& peer, const std::string& database, Lsa to, Cancellation& cancellation);
+
 }  // namespace redoubt

@@ -6,28 +6,30 @@
 namespace redoubt {
 namespace {
 
-constexpr std::size_t kChunkBytes = 512 * kKiB;
 constexpr std::uint64_t kUnacknowledgedBytesMax = 16 * kMiB;
 constexpr std::size_t kCapturesMax = 4096;
+// Only the follower's readers of rows wait for word of the flush, and mostly the next commit carries it.
+constexpr Duration kSettlingToldAfter = 10ms;
 
 }  // namespace
 
-std::string ReadChunk(LogReader& reader, Lsa limit) {
-  std::string bytes;
-  for (PackedRecord record; bytes.size() < kChunkBytes && reader.Next(limit, record);)
-    bytes += reader.last_bytes();
-  return bytes;
+std::string ReadChunk(LogReader& reader, Lsa limit, std::size_t bytes) {
+  std::string chunk;
+  for (PackedRecord record; chunk.size() < bytes && reader.Next(limit, record);) chunk += reader.last_bytes();
+  return chunk;
 }
 
 LogSender::LogSender(std::shared_ptr<Log> log, const v1::FollowMessage& hello, std::shared_ptr<Call> call,
                      Hooks hooks)
     : log_(std::move(log)),
+      follower_(hello.node()),
       call_(std::move(call)),
       hooks_(std::move(hooks)),
       reader_(std::in_place, log_->folder(), Lsa{hello.flushed()}),
       acknowledged_(Lsa{hello.flushed()}),
       sent_(Lsa{hello.flushed()}),
-      grown_to_(log_->flushed().end.lsa),
+      window_(SendWindow(hello.flushed())),
+      grown_to_(log_->offered().end.lsa),
       task_(
           Lane::kReplication, [this] { Step(); },
           [this](const Error& error) {
@@ -42,7 +44,8 @@ LogSender::LogSender(std::shared_ptr<Log> log, const v1::FollowMessage& hello, s
             task_.Wake();
           }) {
   echo_.Hear(hello.clock());
-  flushes_ = log_->OnFlush(task_.Runner());
+  offers_ = log_->OnOffer(task_.Runner());
+  settlings_ = log_->OnSettle(task_.WakerAfter(kSettlingToldAfter));
   call_->OnEvent(Waker(acknowledgements_.Runner()));
   task_.Wake();
 }
@@ -64,14 +67,31 @@ void LogSender::ReadAcknowledgements() {
     echo_.Hear(message.clock());
     acknowledged_ = flushed;
     applied_ = {message.applied()};
-    latest = {flushed, std::min(flushed, Lsa{message.applied()}), message.leaving()};
+    latest = {flushed, std::min(flushed, Lsa{message.applied()}), message.leaving(),
+              std::clamp(Lsa{message.received()}, flushed, sent_.load())};
   }
-  if (latest) hooks_.acknowledged(*latest);
-  if (sent_.load() < log_->flushed().end.lsa) task_.Wake();
+  if (latest) {
+    hooks_.acknowledged(*latest);
+    window_.Update([&](SendWindow& window) { window.NoteReceived(latest->received.byte, Now()); });
+  }
+  if (sent_.load() < limit_.load()) task_.Wake();
   if (call_->ReadsDone() || call_->Ended()) throw Error(Fault::kUnreachable, "the follower ended the stream");
 }
 
-bool LogSender::WindowIsOpen() const { return BytesBetween(acknowledged_, sent_) < kUnacknowledgedBytesMax; }
+Lsa LogSender::FindLimit(const LogState& offered) {
+  const bool leads = offered.lineage->current().primary == hooks_.own_name;
+  const Lsa limit = leads && offered.lineage->membership.Find(follower_) != nullptr ? offered.end.lsa
+                                                                                    : log_->flushed().end.lsa;
+  if (leads && offered.commit.lsa > grown_to_ && limit > grown_to_ && captures_.size() < kCapturesMax)
+    captures_.push_back({limit, WallNow()});
+  limit_ = grown_to_ = limit;
+  return limit;
+}
+
+std::size_t LogSender::Room() {
+  if (BytesBetween(acknowledged_, sent_) >= kUnacknowledgedBytesMax) return 0;
+  return window_.Update([](const SendWindow& window) { return window.Room(); });
+}
 
 void LogSender::Step() {
   if (const auto error = read_error_.Get()) {
@@ -82,42 +102,50 @@ void LogSender::Step() {
     next_hold_ = Now() + 100ms;
     hooks_.needs_log_from(acknowledged_);
   }
-  const LogState state = log_->flushed();
-  NoteGrowth(state);
+  const Lsa limit = FindLimit(log_->offered());
   task_.WakeAfter(UntilNextSecond());
   if (!call_->CanWrite()) return;
 
   // The first message is small, so it shows how quick the link is.
   v1::LogChunk chunk;
-  if (std::exchange(greeted_, true) && reader_->position().lsa < state.end.lsa && WindowIsOpen())
-    AddRecords(state.end.lsa, chunk);
-  const bool has_records = !chunk.records().empty();
-  const bool more = reader_->position().lsa < state.end.lsa && WindowIsOpen();
+  const std::size_t room = std::exchange(greeted_, true) && sent_.load() < limit ? Room() : 0;
+  if (room > 0) AddRecords(limit, room, chunk);
+  const bool more = sent_.load() < limit;
+  const Lsa settled = log_->settled().end.lsa;
   // The commits that follow a step of the clock would be measured by the old one.
   const Duration clock_lead = WallNow().time_since_epoch() - Now().time_since_epoch();
   if (std::chrono::abs(clock_lead - std::exchange(clock_lead_, clock_lead)) > 50ms) next_keep_alive_ = {};
-  if ((has_records && (more || told_arrears_)) || Now() >= next_keep_alive_) {
-    AddKeepAlive(state, chunk);
-  } else if (!has_records) {
+  if ((room > 0 && (more || told_arrears_)) || Now() >= next_keep_alive_) {
+    AddKeepAlive(chunk);
+  } else if (room == 0 && !IsSettlingDue(settled)) {
     return;
   }
+  chunk.set_unsettled_bytes(BytesBetween(settled, sent_));
+  told_settled_ = std::min(settled, sent_.load());
+  settling_due_ = Instant::max();
   call_->Write(chunk);
   hooks_.sent(chunk.ByteSizeLong());
-  if (more) task_.Wake();
+  if (more && Room() > 0) task_.Wake();
 }
 
-void LogSender::NoteGrowth(const LogState& state) {
-  const Lsa before = std::exchange(grown_to_, state.end.lsa);
-  if (state.commit.lsa > before && captures_.size() < kCapturesMax &&
-      state.lineage->current().primary == hooks_.own_name)
-    captures_.push_back({state.end.lsa, WallNow()});
+bool LogSender::IsSettlingDue(Lsa settled) {
+  if (told_settled_ >= std::min(settled, sent_.load())) return false;
+  settling_due_ = std::min(settling_due_, Now() + kSettlingToldAfter);
+  if (Now() < settling_due_) task_.WakeAfter(settling_due_ - Now());
+  return Now() >= settling_due_;
 }
 
-void LogSender::AddRecords(Lsa limit, v1::LogChunk& chunk) {
-  chunk.set_from(reader_->position().lsa.byte);
-  chunk.set_records(ReadChunk(*reader_, limit));
-  const Lsa sent = sent_ = reader_->position().lsa;
-  for (const AgedLsa& aged : hooks_.ages->Between({chunk.from()}, sent)) {
+void LogSender::AddRecords(Lsa limit, std::size_t room, v1::LogChunk& chunk) {
+  const Lsa from = sent_;
+  if (unsent_.empty()) unsent_ = ReadChunk(*reader_, limit, room);
+  chunk.set_from(from.byte);
+  chunk.set_partial(unsent_.size() > 2 * room);
+  chunk.set_records(chunk.partial() ? unsent_.substr(0, room) : std::move(unsent_));
+  unsent_ = chunk.partial() ? unsent_.substr(room) : std::string();
+  const Lsa sent = sent_ = {from.byte + chunk.records().size()};
+  chunk.set_answer_now(window_.Update([&](SendWindow& window) { return window.NoteSent(sent.byte, Now()); }));
+  if (chunk.partial()) return;
+  for (const AgedLsa& aged : hooks_.ages->Between(from, sent)) {
     v1::LogChunk::Age& age = *chunk.add_ages();
     age.set_lsa(aged.lsa.byte);
     age.set_microseconds(aged.age.count());
@@ -129,14 +157,14 @@ void LogSender::AddRecords(Lsa limit, v1::LogChunk& chunk) {
   }
 }
 
-void LogSender::AddKeepAlive(const LogState& state, v1::LogChunk& chunk) {
+void LogSender::AddKeepAlive(v1::LogChunk& chunk) {
   const Freshness freshness = hooks_.freshness();
   // The log is read after the arrears, so that no commit slips between the two.
-  const Commit last = log_->flushed().commit;
+  const LogState state = log_->offered();
   auto& keep_alive = *chunk.mutable_keep_alive();
-  keep_alive.set_end(std::max(state.end.lsa, last.lsa).byte);
-  keep_alive.set_last_commit(last.lsa.byte);
-  keep_alive.set_last_commit_time(last.time.time_since_epoch().count());
+  keep_alive.set_end(state.end.lsa.byte);
+  keep_alive.set_last_commit(state.commit.lsa.byte);
+  keep_alive.set_last_commit_time(state.commit.time.time_since_epoch().count());
   PutStamp(freshness, echo_, applied_, keep_alive);
   told_arrears_ = freshness.arrears.behind >= kArrearsWorthTelling;
   next_keep_alive_ = Now() + UntilNextSecond() - 10ms;

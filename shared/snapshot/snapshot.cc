@@ -5,42 +5,7 @@
 namespace redoubt {
 namespace {
 
-constexpr std::string_view kSnapshotMagic = "redoubtS", kSnapshotSuffix = ".snapshot";
-constexpr std::uint32_t kSnapshotVersion = 1;
-constexpr std::size_t kSnapshotHeaderBytes = 128, kRunHeaderBytes = 28, kSumBytes = 8;
-
-void AppendOwnChecksum(std::string& bytes) { PutFixed(bytes, Checksum(bytes)); }
-
-bool EndsInOwnChecksum(std::string_view bytes) {
-  const std::size_t body = bytes.size() - kSumBytes;
-  return Checksum(bytes.substr(0, body)) == Load<std::uint64_t>(&bytes[body]);
-}
-
-std::string EncodeSnapshotHeader(const Snapshot& snapshot) {
-  std::string header(kSnapshotMagic);
-  PutFixed(header, kSnapshotVersion);
-  PutFixed(header, snapshot.database_id);
-  PutFixed(header, snapshot.file_bytes);
-  PutFixed(header, snapshot.start.byte);
-  PutFixed(header, snapshot.end.lsa.byte);
-  PutCommit(header, snapshot.end);
-  header.resize(kSnapshotHeaderBytes - kSumBytes);
-  AppendOwnChecksum(header);
-  return header;
-}
-
-std::string EncodeRunHeader(PageNumber first, Lsa as_of, std::span<const std::uint64_t> checksums,
-                            std::string_view stored) {
-  std::string header;
-  PutFixed(header, first);
-  PutFixed<std::uint32_t>(header, checksums.size());
-  PutFixed(header, as_of.byte);
-  PutFixed<std::uint32_t>(header, stored.size());
-  PutFixed(header, Checksum(stored));
-  for (const std::uint64_t checksum : checksums) PutFixed(header, checksum);
-  AppendOwnChecksum(header);
-  return header;
-}
+constexpr std::string_view kSnapshotSuffix = ".snapshot";
 
 // In short runs, since a history view unpacks a whole one for each page that it wants.
 void AppendRuns(PendingFile& file, const PageRun& run, std::span<const std::uint64_t> checksums) {
@@ -51,8 +16,7 @@ void AppendRuns(PendingFile& file, const PageRun& run, std::span<const std::uint
     const std::size_t count = std::min(pages_max, checksums.size() - done);
     stored.clear();
     Compress(std::string_view(run.images).substr(done * page_size, count * page_size), stored);
-    bytes += EncodeRunHeader(run.first + done, run.commit.lsa, checksums.subspan(done, count), stored);
-    bytes += stored;
+    PutRun(bytes, run.first + done, run.commit.lsa, checksums.subspan(done, count), stored);
     done += count;
   } while (done < checksums.size());
   file.Append(bytes);
@@ -105,23 +69,10 @@ Snapshot TakeSnapshot(LiveDatabase& database, const SnapshotFolder& folder, cons
 
 SnapshotReader::SnapshotReader(FileSystem& fs, const Path& path)
     : file_(fs.Open(path, OpenMode::kRead)), snapshot_{.path = path} {
-  const std::string header = ReadBytes(*file_, 0, kSnapshotHeaderBytes);
-  if (header.size() < kSnapshotHeaderBytes || !header.starts_with(kSnapshotMagic) ||
-      !EndsInOwnChecksum(header)) {
-    throw Damaged();
-  }
-  ByteReader reader(std::string_view(header).substr(kSnapshotMagic.size()));
-  if (const auto version = reader.Fixed<std::uint32_t>(); version != kSnapshotVersion) {
-    throw Error(Fault::kRefused,
-                fmt::format("the snapshot {} has the unknown format {}", path.native(), version),
-                "upgrade redoubt");
-  }
-  snapshot_.database_id = reader.Fixed<std::uint64_t>();
-  snapshot_.file_bytes = reader.Fixed<std::uint64_t>();
-  snapshot_.start = as_of_ = {reader.Fixed<std::uint64_t>()};
-  const Lsa end{reader.Fixed<std::uint64_t>()};
-  snapshot_.end = TakeCommit(reader, end);
-  if (file_->Size() != snapshot_.file_bytes) throw Damaged();
+  const auto snapshot = DecodeSnapshotHeader(ReadBytes(*file_, 0, kSnapshotHeaderBytes), path);
+  if (!snapshot || file_->Size() != snapshot->file_bytes) throw Damaged();
+  snapshot_ = *snapshot;
+  run_.as_of = snapshot_.start;
   next_run_ = kSnapshotHeaderBytes;
 }
 
@@ -132,45 +83,28 @@ Error SnapshotReader::Damaged() const {
 
 bool SnapshotReader::NextRun() {
   const std::size_t pages_max = kRunBytes / snapshot_.end.page_size;
-  const std::string bytes = ReadBytes(*file_, next_run_, kRunHeaderBytes + (pages_max + 1) * kSumBytes);
-  if (bytes.size() < kRunHeaderBytes) throw Damaged();
-  ByteReader reader(bytes);
-  const auto first = reader.Fixed<PageNumber>();
-  const auto count = reader.Fixed<std::uint32_t>();
-  const Lsa as_of{reader.Fixed<std::uint64_t>()};
-  stored_bytes_ = reader.Fixed<std::uint32_t>();
-  stored_checksum_ = reader.Fixed<std::uint64_t>();
-  const std::size_t header_bytes = kRunHeaderBytes + (std::size_t{count} + 1) * kSumBytes;
-  if (header_bytes > bytes.size() || !EndsInOwnChecksum(std::string_view(bytes).substr(0, header_bytes)) ||
-      first != first_page_ + checksums_.size() || as_of < as_of_ || stored_bytes_ > 2 * kRunBytes) {
-    throw Damaged();
-  }
-  first_page_ = first;
-  as_of_ = as_of;
-  map_.Add(first, as_of);
-  checksums_.resize(count);
-  for (std::uint64_t& checksum : checksums_) checksum = reader.Fixed<std::uint64_t>();
-  next_run_ += header_bytes + stored_bytes_;
-  if (count != 0) return true;
-  if (next_run_ != snapshot_.file_bytes || as_of != snapshot_.end.lsa) throw Damaged();
+  if (!run_.Advance(ReadBytes(*file_, next_run_, RunHeader::BytesFor(pages_max)))) throw Damaged();
+  map_.Add(run_.first, run_.as_of);
+  next_run_ += run_.bytes() + run_.stored_bytes;
+  if (!run_.checksums.empty()) return true;
+  if (next_run_ != snapshot_.file_bytes || run_.as_of != snapshot_.end.lsa) throw Damaged();
   CheckRun();
   return false;
 }
 
-void SnapshotReader::CheckRun() {
-  stored_.resize(stored_bytes_);
-  if (file_->ReadAt(next_run_ - stored_bytes_, stored_) != stored_bytes_ ||
-      Checksum(stored_) != stored_checksum_) {
+std::string_view SnapshotReader::CheckRun() {
+  stored_.resize(run_.stored_bytes);
+  if (file_->ReadAt(next_run_ - stored_.size(), stored_) != stored_.size() ||
+      Checksum(stored_) != run_.stored_checksum) {
     throw Damaged();
   }
+  return stored_;
 }
 
 void SnapshotReader::GoToRun(std::uint64_t offset, PageNumber first) {
   next_run_ = offset;
-  first_page_ = first;
-  as_of_ = {};
+  run_ = {.first = first};
   map_ = {};
-  checksums_.clear();
   if (!NextRun()) throw Damaged();
 }
 
@@ -181,7 +115,7 @@ std::string_view SnapshotReader::Images() {
 
 void SnapshotReader::UnpackInto(std::string& images) {
   CheckRun();
-  images.resize(checksums_.size() * snapshot_.end.page_size);
+  images.resize(run_.checksums.size() * snapshot_.end.page_size);
   Decompress(stored_, images);
 }
 

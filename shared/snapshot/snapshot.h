@@ -1,25 +1,9 @@
 // A compressed copy of the database, taken while it changed and made exact by redo.
-//
-//   Header, 128 bytes: "redoubtS", u32 version, u64 database id, u64 file size, u64 start LSA, u64 end LSA,
-//                      the commit at the end, zeros, and last a u64 XXH3 of the rest.
-//   Then runs of pages: u32 first page, u32 pages, u64 LSA as of which they were read, u32 stored bytes,
-//                       u64 XXH3 of the stored bytes, a u64 checksum for each page, u64 XXH3 of all that,
-//                       and the pages as one LZ4 block. The last run has no pages.
 #pragma once
 
-#include <optional>
-
-#include "shared/snapshot/scan.h"
+#include "shared/snapshot/snapshot_format.h"
 
 namespace redoubt {
-
-struct Snapshot {
-  Path path;
-  std::uint64_t database_id = 0;
-  std::uint64_t file_bytes = 0;
-  Lsa start;   // Redo begins here.
-  Commit end;  // The first commit that it can restore.
-};
 
 // A folder of snapshots, each named by the LSA of its end.
 struct SnapshotFolder {
@@ -47,9 +31,11 @@ class SnapshotReader {
   bool NextRun();
   // Goes to a run that NextRun found at that offset. `map` is void afterwards.
   void GoToRun(std::uint64_t offset, PageNumber first);
-  PageNumber first_page() const { return first_page_; }
-  const std::vector<std::uint64_t>& checksums() const { return checksums_; }
-  void CheckRun();
+  const RunHeader& run() const { return run_; }
+  PageNumber first_page() const { return run_.first; }
+  const std::vector<std::uint64_t>& checksums() const { return run_.checksums; }
+  // Returns the block as it is stored.
+  std::string_view CheckRun();
   std::string_view Images();
   void UnpackInto(std::string& images);
   // Complete once NextRun has returned false.
@@ -62,11 +48,8 @@ class SnapshotReader {
   std::unique_ptr<File> file_;
   Snapshot snapshot_;
   ScanMap map_;
-  std::uint64_t next_run_ = 0, stored_checksum_ = 0;
-  std::uint32_t stored_bytes_ = 0;
-  PageNumber first_page_ = 1;
-  Lsa as_of_;
-  std::vector<std::uint64_t> checksums_;
+  std::uint64_t next_run_ = 0;
+  RunHeader run_;
   std::string stored_, images_;
 };
 

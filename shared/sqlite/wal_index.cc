@@ -20,6 +20,9 @@ constexpr std::size_t kBlockBytes = 32768, kBlockFrames = 4096, kHashSlots = 819
 constexpr std::size_t kHeaderWords = 136 / 4;
 constexpr std::size_t kMappedBytes = 8 * kGiB;  // Address space only: enough for a billion frames.
 
+// 0 only for 0.
+std::uint32_t FoldSalts(std::uint64_t salts) { return salts == 0 ? 0 : (salts ^ salts >> 32) | 1; }
+
 struct IndexPlace {
   std::size_t block;  // Its offset in the file.
   std::size_t first_word;
@@ -108,13 +111,12 @@ void WalIndex::SetMark(int slot, FrameNumber frame) {
   std::atomic_ref(Word(kMarksOffset + slot * 4)).store(frame);
 }
 
-std::uint64_t& WalIndex::MendedSalts() const {
-  return *reinterpret_cast<std::uint64_t*>(memory_ + kLocksOffset);
-}
 bool WalIndex::IsMending(std::uint64_t salts) const {
-  return salts != 0 && std::atomic_ref(MendedSalts()).load() == salts;
+  return salts != 0 && std::atomic_ref(Word(kLocksOffset)).load() == FoldSalts(salts);
 }
-void WalIndex::SetMending(std::uint64_t salts) { std::atomic_ref(MendedSalts()).store(salts); }
+void WalIndex::SetMending(std::uint64_t salts) {
+  std::atomic_ref(Word(kLocksOffset)).store(FoldSalts(salts));
+}
 
 void WalIndex::ResetBackfill() {
   std::atomic_ref(Word(kBackfilledOffset)).store(0);

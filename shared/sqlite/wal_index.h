@@ -39,6 +39,8 @@ class WalIndex {
   // never reads or writes, so that it lasts exactly as long as the index. 0 ends it.
   bool IsMending(std::uint64_t salts) const;
   void SetMending(std::uint64_t salts);
+  // For the guard, which has the rest of those bytes.
+  std::uint32_t& Word(std::size_t offset) const;
 
   // Needs the slot's exclusive lock.
   void SetMark(int slot, FrameNumber frame);
@@ -51,8 +53,6 @@ class WalIndex {
   const PosixFile& file() const { return file_; }
 
  private:
-  std::uint32_t& Word(std::size_t offset) const;
-  std::uint64_t& MendedSalts() const;
   bool SetLock(LockMode mode, int byte);
 
   PosixFile file_;

@@ -9,7 +9,7 @@ namespace redoubt {
 namespace {
 
 constexpr std::string_view kControlMagic = "redoubtC";
-constexpr std::uint32_t kControlVersion = 2;
+constexpr std::uint32_t kControlVersion = 3;
 
 // The fixed-size fields, in their stored order.
 auto Words(auto& control) {
@@ -49,6 +49,9 @@ Control DecodeFields(std::string_view fields) {
   if (version == 1) return control;
   control.pledge.epoch = reader.Fixed<std::uint32_t>();
   control.home = {reader.Fixed<std::uint64_t>(), reader.Fixed<std::uint64_t>()};
+  if (version == 2) return control;
+  for (std::uint64_t* word : {&control.page_cache, &control.doubted_epoch, &control.unsure_after.byte})
+    *word = reader.Fixed<std::uint64_t>();
   return control;
 }
 
@@ -69,6 +72,8 @@ std::string EncodeControl(const Control& control) {
   PutFixed(body, control.pledge.epoch);
   PutFixed(body, control.home.folder);
   PutFixed(body, control.home.place);
+  for (const std::uint64_t word : {control.page_cache, control.doubted_epoch, control.unsure_after.byte})
+    PutFixed(body, word);
   std::string half;
   PutFixed(half, Checksum(body));
   half += body;

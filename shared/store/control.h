@@ -38,6 +38,12 @@ struct Control {
   Pledge pledge;
   Home home;
 
+  // Log is shipped and applied before it is flushed. While that goes on, this is the PageCacheMark under
+  // which it does. If that differs at the next start, the log of that epoch is in doubt.
+  std::uint64_t page_cache = 0;
+  std::uint64_t doubted_epoch = 0;
+  Lsa unsure_after;  // If set, a primary's file may lack the commits after this one.
+
   // The checkpoint.
   LogPoint flushed;       // An invalid record before this is damage, not a torn tail.
   Lsa applied;            // A standby's database durably shows this commit or a later one.

@@ -2,6 +2,9 @@
 // stamp that is absent is all zeros.
 #include "shared/store/file_trust.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include "shared/base/boot.h"
 #include "shared/base/compression.h"
 
@@ -62,6 +65,19 @@ std::uint64_t PlaceOf(const Path& database) {
 }
 
 std::uint64_t ThisBoot() { return Checksum(BootId()); }
+
+std::uint64_t PageCacheMark(const Path& one, const Path& other) {
+  constexpr unsigned kUniqueMountId =
+      0x4000;  // Linux 6.8 and later never give one twice. Others ignore this.
+  std::string bytes = BootId();
+  for (const Path& folder : {one, other}) {
+    struct statx info {};
+    if (::statx(AT_FDCWD, folder.c_str(), 0, STATX_MNT_ID | kUniqueMountId, &info) != 0)
+      throw SystemError("examine", folder.native());
+    PutFixed<std::uint64_t>(bytes, info.stx_mnt_id);
+  }
+  return Checksum(bytes) | 1;
+}
 
 std::string FileTrust::Read(const char* name) const {
   constexpr std::size_t kBytesMax = 8 * kKiB;

@@ -34,6 +34,10 @@ std::uint64_t PlaceOf(const Path& database);
 // BootId as a number.
 std::uint64_t ThisBoot();
 
+// Changes whenever what was written under these two folders, and not flushed, may have been lost: with each
+// start of the machine, and each mount. It is odd.
+std::uint64_t PageCacheMark(const Path& one, const Path& other);
+
 class FileTrust {
  public:
   explicit FileTrust(const DataFolder& folder) : fs_(*folder.fs), folder_(folder.path) {}

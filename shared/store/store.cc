@@ -83,6 +83,15 @@ Store::Summary Store::Summarize() const {
   return summary;
 }
 
+LogState Store::Offered() const {
+  try {
+    if (const std::shared_ptr<Log> open = log()) return open->offered();
+  } catch (const Error&) {
+    // The log has failed, and its role reports that.
+  }
+  return Summarize().log;
+}
+
 void Store::UpdateControl(const std::function<void(Control&)>& change) {
   const std::lock_guard one_at_a_time(save_mutex_);
   const Control before = control();
@@ -146,9 +155,9 @@ std::shared_ptr<Log> Store::CreateLog(const LogState& first) {
 
 std::shared_ptr<Log> Store::UseLog(std::shared_ptr<Log> log, const LogState& known) {
   ages_->Begin(known);
-  Subscription flushes = log->OnFlush([ages = ages_, &log = *log] {
+  Subscription flushes = log->OnOffer([ages = ages_, &log = *log] {
     try {
-      ages->Note(log.flushed());
+      ages->Note(log.offered());
     } catch (const Error&) {
       // It has been closed.
     }
@@ -165,7 +174,16 @@ void Store::CloseLog() {
   log_ = nullptr;
   lock.unlock();
   one_at_a_time.unlock();
-  if (closing) closing->Close();
+  if (!closing) return;
+  closing->Close();
+  if (!closing->flush_failed()) return;
+  flush_failed_ = true;
+  try {
+    // No mark is ever this, so a later process is in doubt too.
+    UpdateControl([](Control& control) { control.page_cache = control.page_cache != 0 ? 2 : 0; });
+  } catch (const Error&) {
+    // The disk fails, and its role reports that.
+  }
 }
 
 void Store::SetLogAside(const Path& parent) {

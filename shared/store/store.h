@@ -31,6 +31,8 @@ class Store {
     Pledge pledge;
   };
   Summary Summarize() const;
+  // As Summary::log, but with what is offered and not yet flushed.
+  LogState Offered() const;
 
   // Saves the flushed LSA and the holds, if they have moved.
   void Checkpoint() { CheckpointWith({}); }
@@ -48,7 +50,7 @@ class Store {
   struct SeedNote {
     LogState source;  // As the node that gave the snapshot had it.
     LogPoint log_start;
-    Lsa snapshot_end;
+    Lsa staged;  // The commit that the staged file shows.
     std::uint64_t file_mode = 0600;
   };
   void NoteSeed(const SeedNote& seed);
@@ -58,7 +60,13 @@ class Store {
   void FinishRewind(const LogState& at_fork);
   void NoteUpstream(const std::string& address, bool cascading);
 
-  // In either role.
+  // In either role. Log is offered before it is flushed only between the first two.
+  void BeginOffering(std::uint64_t page_cache);
+  void EndOffering();
+  // Before the first checkpoint of a log that has been opened again. `page_cache` is the present mark.
+  void NoticeLoss(std::uint64_t page_cache);
+  // The log is in doubt still, but there is no more to be had of it.
+  void GiveUpResuming();
   void KeepPledge(Pledge pledge);
   void NoteFile(FileIdentity file, std::optional<std::uint64_t> mode = std::nullopt);
   void NoteApplied(Lsa shown);
@@ -107,6 +115,7 @@ class Store {
   std::shared_ptr<Log> log_;
   Subscription flushes_;
   std::uint64_t scratch_count_ = 0;
+  std::atomic<bool> flush_failed_ = false;
 };
 
 // A folder in scratch/ that goes with this object.

@@ -62,6 +62,36 @@ void Store::GiveUpEpoch(Lsa shown) {
   });
 }
 
+void Store::BeginOffering(std::uint64_t page_cache) {
+  CheckpointWith([&](Control& control) {
+    control.page_cache = page_cache;
+    control.doubted_epoch = 0;
+    control.unsure_after = {};
+  });
+}
+
+void Store::EndOffering() {
+  const std::shared_ptr<Log> open = RequireLog();
+  Require(open->flushed().end == open->offered().end, "stop cleanly", "some of its log is not flushed");
+  CheckpointWith([](Control& control) { control.page_cache = 0; });
+}
+
+void Store::NoticeLoss(std::uint64_t page_cache) {
+  const std::uint64_t epoch_id = RequireLog()->flushed().lineage->current().id;
+  UpdateControl([&](Control& control) {
+    if (control.page_cache == 0 || (control.page_cache == page_cache && !flush_failed_)) return;
+    control.page_cache = 0;
+    control.doubted_epoch = epoch_id;
+    if (control.unsure_after == Lsa() && !control.log_state.empty())
+      control.unsure_after = DecodeLogState(control.log_state).commit.lsa;
+  });
+  flush_failed_ = false;
+}
+
+void Store::GiveUpResuming() {
+  UpdateControl([](Control& control) { control.doubted_epoch = 0; });
+}
+
 void Store::KeepPledge(Pledge pledge) {
   UpdateControl([&](Control& control) {
     Require(control.database_id != 0 || pledge == Pledge(), "stand for an epoch", "it has no database");
@@ -99,7 +129,8 @@ void Store::NoteSeed(const SeedNote& seed) {
     control.log_start = seed.log_start;
     control.file_mode = seed.file_mode;
     // Readers of an earlier copy must not be taken back.
-    control.install_from = std::max(seed.snapshot_end, seed.source.commit.lsa);
+    control.install_from = std::max(seed.staged, seed.source.commit.lsa);
+    control.applied = seed.staged;
   });
 }
 

@@ -97,8 +97,9 @@ std::vector<DamagedSegment> MendLog(const Workspace& work, Neighbours& neighbour
   return damaged;
 }
 
-std::shared_ptr<Log> RecoverLog(const Workspace& work, Neighbours& neighbours) {
-  if (auto open = work.store.log()) return open;
+namespace {
+
+std::shared_ptr<Log> OpenOrMendLog(const Workspace& work, Neighbours& neighbours) {
   try {
     return work.store.OpenLog();
   } catch (const Error& error) {
@@ -109,6 +110,15 @@ std::shared_ptr<Log> RecoverLog(const Workspace& work, Neighbours& neighbours) {
     if (MendLog(work, neighbours, damaged, flushed).size() == damaged.size()) throw;
   }
   return work.store.OpenLog();
+}
+
+}  // namespace
+
+std::shared_ptr<Log> RecoverLog(const Workspace& work, Neighbours& neighbours) {
+  std::shared_ptr<Log> log = work.store.log();
+  if (!log) log = OpenOrMendLog(work, neighbours);
+  work.store.NoticeLoss(work.page_cache());
+  return log;
 }
 
 }  // namespace redoubt

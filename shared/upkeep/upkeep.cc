@@ -97,7 +97,7 @@ void Upkeep::RecordTables() {
   const Store::Pin pin = std::move(unrecorded_);
   const std::vector<Snapshot> snapshots = work_.store.folder().snapshots().List();
   if (snapshots.empty() || snapshots.back().end.lsa == tables_recorded_ ||
-      snapshots.back().end.lsa > log_->flushed().end.lsa)
+      snapshots.back().end.lsa > log_->settled().end.lsa)
     return;
   tables_recorded_ = snapshots.back().end.lsa;
   try {

@@ -32,6 +32,7 @@ struct Workspace {
   std::shared_ptr<Cancellation> cancellation;  // Tells the work to stop.
 
   FileTrust trust() const { return FileTrust(store.folder()); }
+  std::uint64_t page_cache() const { return PageCacheMark(options.data_dir, options.path.parent_path()); }
   // Shows in `status` and the daemon's log, and throws once the work is cancelled.
   Progress progress() const {
     return [&meter = journal.meter(), stop = cancellation](std::string_view what, std::uint64_t done,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import ROOT
 
-from . import aims, measures, report, results  # noqa: F401
+from . import aims, measures, report, results, simulation  # noqa: F401
 from .results import Result
 from .run import MEASURES
 from .sizes import SMOKE, Sizes
@@ -16,7 +16,7 @@ _PUBLISHED = ROOT / "tests" / "bench" / "published"
 
 
 def main() -> int:
-    listing = "\n".join(f"  {name:19}{each.body.__doc__}" for name, each in MEASURES.items())
+    listing = "\n".join(f"  {name:19}{each.title}" for name, each in MEASURES.items())
     parser = argparse.ArgumentParser(prog="./dev bench", description="Measures redoubt beside its peers.",
                                      epilog=f"measures:\n{listing}",
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -43,21 +43,32 @@ def main() -> int:
     if arguments.publish:
         return publish(names, arguments.results)
     sizes = dataclasses.replace(SMOKE if arguments.smoke else Sizes(), **changed)
-    return measure(names, sizes, arguments.scratch.resolve(), arguments.results / ("smoke" * arguments.smoke))
-
-
-def measure(names: list[str], sizes: Sizes, scratch: Path, folder: Path) -> int:
-    found = {}
+    folder = arguments.results / ("smoke" * arguments.smoke)
+    options = [word for word in sys.argv[1:] if word not in MEASURES]
     for name in names:
-        print(f"\n## {name}: {MEASURES[name].body.__doc__}\n", flush=True)
-        result = found[name] = Result.begin(sizes, scratch)
-        MEASURES[name].run(sizes, scratch, result)
-        result.save(folder / f"{name}.json")
-        print(f"{report.measure_table(name, result)}\n\nTook {result.seconds:.0f} s.", flush=True)
-    judged = [aim for aim in aims.BESIDE_PEERS + aims.OWN if aim.value(found) is not None]
-    if judged and not sizes.is_smoke:
-        print(f"\n## Aims\n\n{report.aims_table(judged, found)}")
-    failed = [name for name, result in found.items() if result.failed]
+        (folder / f"{name}.json").unlink(missing_ok=True)
+        if MEASURES[name].added_flush and not simulation.is_on():
+            simulation.run_inside(MEASURES[name].added_flush, [name, *options])
+        else:
+            measure(name, sizes, arguments.scratch.resolve(), folder)
+    return 0 if simulation.is_on() else sum_up(names, folder)
+
+
+def measure(name: str, sizes: Sizes, scratch: Path, folder: Path) -> None:
+    print(f"\n## {name}: {MEASURES[name].title}\n", flush=True)
+    result = Result.begin(sizes, scratch)
+    MEASURES[name].run(sizes, scratch, result)
+    result.save(folder / f"{name}.json")
+    print(f"{report.measure_table(name, result)}\n\nTook {result.seconds:.0f} s.", flush=True)
+
+
+def sum_up(names: list[str], folder: Path) -> int:
+    found = {name: result for name, result in results.load(folder).items() if name in names}
+    for title, listed in (("Aims", aims.BESIDE_PEERS + aims.OWN), ("Aims, simulated", aims.SIMULATED)):
+        judged = [aim for aim in listed if aim.value(found) is not None]
+        if judged and not any(result.smoke for result in found.values()):
+            print(f"\n## {title}\n\n{report.aims_table(judged, found)}")
+    failed = [name for name in names if name not in found or found[name].failed]
     print(f"\nSaved in {folder}." + (f" Failed: {', '.join(failed)}." if failed else ""), file=sys.stderr)
     return 1 if failed else 0
 

@@ -1,5 +1,7 @@
 """What the figures are held against. A figure is named "measure/case/column", and stands for its median."""
 
+import fnmatch
+import itertools
 import statistics
 from dataclasses import dataclass
 from typing import Mapping, Optional
@@ -21,17 +23,30 @@ class Aim:
     figure: str
     direction: str
     limit: float  # Of the figure, or with `other` of its ratio to that one.
-    other: str = ""  # The case that it is compared with.
+    other: str = ""  # The case that it is compared with. With a *, it is the best of those that match.
 
-    @property
-    def other_figure(self) -> str:
+    def rival(self, results: Mapping[str, Result]) -> str:
         measure, _, column = self.figure.split("/")
-        return f"{measure}/{self.other}/{column}"
+        cases = results[measure].samples if measure in results else {}
+        medians = {case: statistics.median(cases[case][column]) for case in fnmatch.filter(cases, self.other)
+                   if column in cases[case]}
+        best = min if self.direction == AT_MOST else max
+        return best(medians, key=medians.__getitem__) if medians else self.other
+
+    def rival_figure(self, results: Mapping[str, Result]) -> str:
+        measure, _, column = self.figure.split("/")
+        return f"{measure}/{self.rival(results)}/{column}"
+
+    def is_close(self, results: Mapping[str, Result]) -> bool:
+        """Whether some trials meet it and others miss it."""
+        theirs = samples(results, self.rival_figure(results)) if self.other else itertools.repeat(1)
+        return len({self.is_met(ours / max(other, 1e-9))
+                    for ours, other in zip(samples(results, self.figure), theirs)}) > 1
 
     def value(self, results: Mapping[str, Result]) -> Optional[float]:
         """What is held against the limit; None if it was not measured."""
         ours = samples(results, self.figure)
-        theirs = samples(results, self.other_figure) if self.other else [1]
+        theirs = samples(results, self.rival_figure(results)) if self.other else [1]
         if not ours or not theirs:
             return None
         return statistics.median(ours) / max(statistics.median(theirs), 1e-9)
@@ -40,26 +55,40 @@ class Aim:
         return value <= self.limit if self.direction == AT_MOST else value >= self.limit
 
 
+def _on_both_disks(prefix: str, lag: float, one_writer: float, eight_writers: float, reader: float,
+                   reader_in_load: float) -> list[Aim]:
+    return [
+        Aim("Commit to visible, median", "ms", f"{prefix}lag/redoubt/lag_median", AT_MOST, lag, _POSTGRES),
+        Aim("Commit to visible, p99", "ms", f"{prefix}lag/redoubt/lag_p99", AT_MOST, 1, _POSTGRES),
+        *(Aim(f"Synchronous commits, {writers}", "/s", f"{prefix}sync/redoubt, {writers}/rate", AT_LEAST,
+              limit, f"{_POSTGRES}, {writers}")
+          for writers, limit in (("1 writer", one_writer), ("8 writers", eight_writers))),
+        Aim("Catch-up", "/s", f"{prefix}catch-up/redoubt/rate", AT_LEAST, 3, _POSTGRES),
+        Aim("Seeding 500 MB", "s", f"{prefix}copy/redoubt seeds 500 MB/seconds", AT_MOST, 0.5,
+            "pg_basebackup *"),
+        *(Aim(f"Commit rate, {level}", "/s", f"{prefix}commit-rate/redoubt, {level}/rate", AT_LEAST, 0.95,
+              f"bare SQLite, {level}") for level in ("NORMAL", "FULL")),
+        *(Aim(f"Bulk load, {size}", "MB/s", f"{prefix}bulk-load/redoubt, {size}/rate", AT_LEAST, 0.95,
+              f"bare SQLite, {size}") for size in _BATCHES),
+        Aim("Reader's p99.9 beside a saturated writer", "ms", f"{prefix}pauses/redoubt/read_p999", AT_MOST,
+            reader),
+        *(Aim(f"Reader's worst in a bulk load, {size}", "ms", f"{prefix}bulk-load/redoubt, {size}/read_worst",
+              AT_MOST, reader_in_load) for size in _BATCHES),
+    ]
+
+
+_POSTGRES = "PostgreSQL *"
+_BATCHES = ("1 MB each", "50 MB each")
+SIMULATED = _on_both_disks("slow-", lag=0.4, one_writer=2, eight_writers=5, reader=2, reader_in_load=100)
 BESIDE_PEERS = [
-    Aim("Commit to visible, median", "ms", "lag/redoubt/lag_median", AT_MOST, 1, "PostgreSQL"),
-    Aim("Commit to visible, p99", "ms", "lag/redoubt/lag_p99", AT_MOST, 2, "PostgreSQL"),
+    *_on_both_disks("", lag=0.7, one_writer=1.5, eight_writers=3, reader=1, reader_in_load=50),
     Aim("Commit to visible, median", "ms", "lag/redoubt/lag_median", AT_MOST, 0.1, "Litestream at 10 ms"),
-    Aim("Commit rate, NORMAL", "/s", "commit-rate/redoubt, NORMAL/rate", AT_LEAST, 0.85,
-        "bare SQLite, NORMAL"),
-    Aim("Commit rate, FULL", "/s", "commit-rate/redoubt, FULL/rate", AT_LEAST, 0.9, "bare SQLite, FULL"),
-    Aim("Catch-up", "/s", "catch-up/redoubt/rate", AT_LEAST, 1.5, "PostgreSQL"),
-    Aim("Table apply", "/s", "table-apply/redoubt/rate", AT_LEAST, 4, "PostgreSQL logical"),
-    Aim("Table apply, no row cache", "/s", "table-apply/redoubt, no row cache/rate", AT_LEAST, 2,
-        "PostgreSQL logical"),
-    Aim("Synchronous commits, 1 writer", "/s", "sync/redoubt, 1 writer/rate", AT_LEAST, 1.5,
-        "PostgreSQL, 1 writer"),
-    Aim("Synchronous commits, 8 writers", "/s", "sync/redoubt, 8 writers/rate", AT_LEAST, 1.5,
-        "PostgreSQL, 8 writers"),
-    Aim("Shipped for a transaction", "bytes", "shipping/redoubt/bytes", AT_MOST, 1, "PostgreSQL"),
-    Aim("Seeding 500 MB", "s", "copy/redoubt seeds 500 MB/seconds", AT_MOST, 1, "pg_basebackup"),
+    Aim("Table apply", "/s", "table-apply/redoubt/rate", AT_LEAST, 4, _POSTGRES),
+    Aim("Table apply, no row cache", "/s", "table-apply/redoubt, no row cache/rate", AT_LEAST, 2, _POSTGRES),
+    Aim("Shipped for a transaction", "bytes", "shipping/redoubt/bytes", AT_MOST, 1, _POSTGRES),
     Aim("Restoring 500 MB", "s", "copy/redoubt restores 500 MB/seconds", AT_MOST, 0.25,
         "Litestream restores"),
-    Aim("Forced promotion to first write", "ms", "promotion/redoubt/ms", AT_MOST, 1, "PostgreSQL"),
+    Aim("Forced promotion to first write", "ms", "promotion/redoubt/ms", AT_MOST, 1, _POSTGRES),
     Aim("Leader killed to first write", "s", "failover/redoubt, 2 s lease/seconds", AT_MOST, 0.6, "dqlite"),
 ]
 
@@ -77,7 +106,10 @@ OWN = [
       for case in ("200 updates beside 1 MiB", "8 MiB filled in 64 commits")),
     Aim("Synchronous commits, 8 writers", "/s", "sync/redoubt, 8 writers/rate", AT_LEAST, 1,
         "redoubt, 1 writer"),
-    Aim("`-wal` under a saturated writer", "MiB", "commit-rate/redoubt, NORMAL/wal", AT_MOST, 32),
+    Aim("`-wal` under a saturated writer", "MiB", "commit-rate/redoubt, NORMAL/wal", AT_MOST, 512),
+    Aim("Clean restart of 5 GB under `--sync`", "s", "restart/5 GB/seconds", AT_MOST, 1),
+    *(Aim(f"`{command}`, 6,000 segments", "s", f"segments/6000 segments/{column}", AT_MOST, 10, "600 segments")
+      for command, column in (("verify", "verify"), ("changes --since", "changes"))),
     *(Aim(f"1 GiB transaction, {role}", "MiB", f"large-transaction/INSERT of 1 GiB/{role}", AT_MOST, 128)
       for role in ("primary", "standby")),
     *(Aim(f"DELETE of 10 million rows, {role}", "MiB", f"{_DELETE}/{role}", AT_MOST, 128)

@@ -18,7 +18,7 @@ _ACROSS = 2
 def draw(results: Results, path: Path) -> None:
     panels: dict[str, list[Aim]] = {}
     for aim in aims.BESIDE_PEERS:
-        if aim.value(results) is not None:
+        if aim.other and aim.value(results) is not None:
             panels.setdefault(aim.figure, []).append(aim)
     down = max(-(-len(panels) // _ACROSS), 1)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "redoubt", "font.size": 9}):
@@ -32,7 +32,8 @@ def draw(results: Results, path: Path) -> None:
 def _panel(axes: Any, listed: list[Aim], results: Results) -> None:
     first = listed[0]
     bars = {"redoubt": aims.samples(results, first.figure)}
-    bars |= {aim.other.split(",")[0]: aims.samples(results, aim.other_figure) for aim in listed}
+    bars |= {aim.rival(results).split(",")[0]: aims.samples(results, aim.rival_figure(results))
+             for aim in listed}
     for name, samples in bars.items():
         median = statistics.median(samples)
         axes.barh(name, median, xerr=[[median - min(samples)], [max(samples) - median]],

@@ -51,7 +51,7 @@ def aims_table(listed: Sequence[Aim], results: Results) -> str:
         verdict = "" if value is None else "met" if aim.is_met(value) else "**missed**"
         other, ratio, limit = "", "", with_unit(f"{aim.limit:,g}", aim.unit)
         if aim.other:
-            other = f"{aim.other}: {median(aim.other_figure, aim.unit)}"
+            other = f"{aim.rival(results)}: {median(aim.rival_figure(results), aim.unit)}"
             ratio, limit = "" if value is None else f"{number(value)}×", f"{aim.limit:g}×"
         ours = median(aim.figure, aim.unit)
         rows.append([aim.title, ours, other, ratio, f"{aim.direction} {limit}", verdict])
@@ -69,6 +69,8 @@ def _section(name: str, results: Results) -> str:
         return _UNMEASURED
     if name == "headline":
         return aims_table(aims.BESIDE_PEERS, results)
+    if name == "simulated":
+        return aims_table(aims.SIMULATED, results)
     if name == "chart":
         return "![redoubt beside its peers](benchmarks.svg)"
     if name == "aims":

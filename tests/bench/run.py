@@ -8,13 +8,15 @@ import traceback
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Iterator, Mapping, Optional
+from typing import Callable, Iterator, Mapping, Optional, TypeVar
 
 from harness import Cluster
 
+from . import aims, simulation
 from .results import Result
 from .sizes import Sizes
 
+T = TypeVar("T")
 Figures = dict[str, float]
 # A case sets its system up, then for each repeat runs one trial, checks the copies and yields the figures.
 Case = Iterator[Figures]
@@ -29,12 +31,12 @@ class Absent(Exception):
 
 
 class Run:
-    def __init__(self, cluster: Cluster, stack: ExitStack, sizes: Sizes, columns: Mapping[str, str],
+    def __init__(self, cluster: Cluster, stack: ExitStack, sizes: Sizes, measure: "Measure",
                  result: Result) -> None:
         self.cluster = cluster
         self.stack = stack  # Unwound before the cluster kills what is left.
         self.sizes = sizes
-        self.columns = columns
+        self.measure = measure
         self.result = result
         self._names = 0
 
@@ -47,9 +49,17 @@ class Run:
         if not self.sizes.is_smoke:
             os.sync()
 
+    def unless_simulated(self, cases: dict[str, T]) -> dict[str, T]:
+        """For programs that flush without the C library, and so would escape the delay."""
+        return {} if self.measure.added_flush else cases
+
     def interleave(self, cases: Mapping[str, Case], repeats: Optional[int] = None) -> None:
+        """Without `repeats`, it goes on for longer while the trials disagree on whether an aim is met."""
         self.result.samples.update({name: {} for name in cases})
-        for _ in range(repeats or self.sizes.repeats):
+        for done in range(repeats or self.sizes.repeats * (1 if self.sizes.is_smoke else 3)):
+            if not repeats and done >= self.sizes.repeats and not any(
+                    aim.is_close({self.measure.name: self.result}) for aim in aims.BESIDE_PEERS + aims.SIMULATED):
+                break
             for name, case in cases.items():
                 if name not in self.result.absent and name not in self.result.failed:
                     self._take_turn(name, case)
@@ -62,7 +72,7 @@ class Run:
         except Exception as error:
             self.fail([name], error)
         else:
-            for column in self.columns:
+            for column in self.measure.columns:
                 if column in figures:
                     self.result.samples[name].setdefault(column, []).append(float(f"{figures[column]:.6g}"))
 
@@ -80,12 +90,14 @@ class Measure:
     name: str
     body: Callable[[Run], None]
     columns: dict[str, str]  # Each figure kept, and its heading.
+    title: str
+    added_flush: float  # Seconds. If there are any, round trips take longer too.
 
     def run(self, sizes: Sizes, scratch: Path, result: Result) -> None:
         start = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="redoubt-bench-", dir=scratch) as folder:
             os.chmod(folder, 0o711)  # PostgreSQL will not run as root, so another user must pass through.
-            run = Run(Cluster(Path(folder)), ExitStack(), sizes, self.columns, result)
+            run = Run(Cluster(Path(folder)), ExitStack(), sizes, self, result)
             try:
                 with run.cluster, run.stack:
                     self.body(run)
@@ -97,9 +109,13 @@ class Measure:
 MEASURES: dict[str, Measure] = {}
 
 
-def measure(**columns: str) -> Callable[[Callable[[Run], None]], None]:
+def measure(*, simulated_too: bool = False, added_flush: float = 0,
+            **columns: str) -> Callable[[Callable[[Run], None]], None]:
     def register(body: Callable[[Run], None]) -> None:
         name = body.__name__.replace("_", "-")
-        MEASURES[name] = Measure(name, body, columns)
+        MEASURES[name] = Measure(name, body, columns, str(body.__doc__), added_flush)
+        if simulated_too:
+            slow, title = simulation.PREFIX + name, "the same, with simulated 1 ms flushes and round trips"
+            MEASURES[slow] = Measure(slow, body, columns, title, simulation.FLUSH_SECONDS)
 
     return register

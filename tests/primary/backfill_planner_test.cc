@@ -22,7 +22,7 @@ struct Turn {
   bool in_round = false, overtaken = false, unattended = false, old_reader = false;
   BackfillPlanner::Checkpointer checkpointer = kNone;
   BackfillPlanner::Action expected = kWait;
-  Duration pause{};  // Of a throttle.
+  Duration pause{};  // Of a gate or a throttle.
 };
 
 struct Script {
@@ -62,12 +62,13 @@ void Play(const Script& script) {
       planner.NoteRoundStarted(turn.captured);
       backfilled_before_round = turn.backfilled;
     } else if (action == kGate) {
-      EXPECT_EQ(limits, (GateLimits{20ms, 500ms, 32 * kMiB}));
+      EXPECT_EQ(limits, (GateLimits{20ms, 500ms, 4 * kMiB + std::uint64_t{head} * kPageSize / 64}));
       planner.NoteGate(head);
+      planner.NotePause(now - turn.pause, now);
     } else if (action == kThrottle) {
       EXPECT_EQ(limits, (GateLimits{turn.pause, turn.pause, UINT64_MAX}));
       planner.NoteGate(head);
-      planner.NoteThrottle(now, now + turn.pause);
+      planner.NotePause(now, now + turn.pause);
       now += turn.pause;
     }
   }
@@ -113,7 +114,7 @@ TEST(BackfillPlanner, TheApplicationsCheckpoints) {
        {{.captured = 900, .checkpointer = kPassive},
         {.after = 1min, .captured = 900, .checkpointer = kPassive},
         {.captured = MiB(25), .checkpointer = kPassive},
-        {.captured = MiB(25), .uncaptured = MiB(600), .checkpointer = kPassive}}},
+        {.captured = MiB(25), .uncaptured = MiB(5000), .checkpointer = kPassive}}},
       {"once the lock has been free, that one is gone",
        {{.captured = 1}, {.captured = 900, .checkpointer = kPassive, .expected = kRound}}},
       {"each restart needs the lock free again",
@@ -148,13 +149,23 @@ TEST(BackfillPlanner, Gates) {
        {{.captured = MiB(10), .expected = kRound},
         {.captured = MiB(11), .backfilled = MiB(10), .expected = kRound},
         {.captured = MiB(12), .backfilled = MiB(11), .expected = kGate}}},
-      {"a long WAL does not wait for a round to end",
+      {"half a second of calm follows, with large rounds",
        {{.captured = MiB(10), .expected = kRound},
-        {.captured = MiB(20), .in_round = true, .expected = kGate}}},
-      {"the next gate waits for more WAL",
-       {{.captured = MiB(20), .expected = kGate},
-        {.captured = MiB(22) - 1, .in_round = true},
-        {.captured = MiB(22), .in_round = true, .expected = kGate}}},
+        {.captured = MiB(10), .backfilled = MiB(10), .expected = kGate},
+        {.restarted = true, .captured = MiB(31)},
+        {.captured = MiB(32), .expected = kRound},
+        {.after = 499ms, .captured = MiB(33), .backfilled = MiB(32)},
+        {.after = 1ms, .captured = MiB(33), .backfilled = MiB(32), .expected = kRound}}},
+      {"the calm is 50 times as long as the pause",
+       {{.captured = MiB(10), .expected = kRound},
+        {.captured = MiB(10), .backfilled = MiB(10), .expected = kGate, .pause = 100ms},
+        {.after = 4999ms, .restarted = true, .captured = MiB(12)},
+        {.after = 1ms, .captured = MiB(13), .expected = kRound}}},
+      {"a very long WAL ends the calm",
+       {{.captured = MiB(10), .expected = kRound},
+        {.captured = MiB(10), .backfilled = MiB(10), .expected = kGate},
+        {.restarted = true, .captured = MiB(256), .expected = kRound},
+        {.captured = MiB(256), .backfilled = MiB(256), .expected = kGate}}},
       {"a large backlog is never backfilled inside the gate", {{.captured = MiB(33), .expected = kRound}}},
       {"no gate is closed while a reader would undo its use",
        {{.captured = MiB(10), .expected = kRound}, {.captured = MiB(25), .expected = kRound}}},
@@ -165,19 +176,19 @@ TEST(BackfillPlanner, Gates) {
 TEST(BackfillPlanner, Throttles) {
   const Script scripts[] = {
       {"the pause grows with the WAL, up to a limit",
-       {{.captured = 1, .uncaptured = MiB(511)},
-        {.captured = 1, .uncaptured = MiB(512), .expected = kThrottle, .pause = 500ms},
-        {.after = 1s, .captured = 1, .uncaptured = MiB(1024), .expected = kThrottle, .pause = 1s},
-        {.after = 1s, .captured = 1, .uncaptured = MiB(9000), .expected = kThrottle, .pause = 4s}}},
+       {{.captured = 1, .uncaptured = MiB(4095)},
+        {.captured = 1, .uncaptured = MiB(4096), .expected = kThrottle, .pause = 500ms},
+        {.after = 1s, .captured = 1, .uncaptured = MiB(8192), .expected = kThrottle, .pause = 1s},
+        {.after = 1s, .captured = 1, .uncaptured = MiB(40'000), .expected = kThrottle, .pause = 4s}}},
       {"the application gets a turn between two",
-       {{.captured = 1, .uncaptured = MiB(512), .expected = kThrottle, .pause = 500ms},
-        {.after = 499ms, .captured = 1, .uncaptured = MiB(1024)},
-        {.after = 1ms, .captured = 1, .uncaptured = MiB(1024), .expected = kThrottle, .pause = 1s}}},
+       {{.captured = 1, .uncaptured = MiB(4096), .expected = kThrottle, .pause = 500ms},
+        {.after = 499ms, .captured = 1, .uncaptured = MiB(8192)},
+        {.after = 1ms, .captured = 1, .uncaptured = MiB(8192), .expected = kThrottle, .pause = 1s}}},
       {"a WAL that has stopped growing is left alone",
-       {{.captured = 1, .uncaptured = MiB(512), .expected = kThrottle, .pause = 500ms},
-        {.after = 1min, .captured = 1, .uncaptured = MiB(543)}}},
-      {"it is in vain behind an old reader", {{.captured = 1, .uncaptured = MiB(512), .old_reader = true}}},
-      {"and against huge transactions", {{.captured = MiB(129), .uncaptured = MiB(512)}}},
+       {{.captured = 1, .uncaptured = MiB(4096), .expected = kThrottle, .pause = 500ms},
+        {.after = 1min, .captured = 1, .uncaptured = MiB(4127)}}},
+      {"it is in vain behind an old reader", {{.captured = 1, .uncaptured = MiB(4096), .old_reader = true}}},
+      {"and against huge transactions", {{.captured = MiB(129), .uncaptured = MiB(4096)}}},
       {"a small disk overflows sooner",
        {{.captured = 1, .uncaptured = MiB(99)},
         {.captured = 1, .uncaptured = MiB(100), .expected = kThrottle, .pause = 500ms}},

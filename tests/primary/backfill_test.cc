@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <thread>
 
 #include "primary/capture/backfill.h"
 
@@ -57,14 +58,16 @@ TEST_F(BackfillTest, AHalfClosedGateOpensWhileServingCommitsIsStuck) {
   };
   Backfill backfill(database, {capture, capture, serve, [] {}, Waker(), Fail});
   Connection reader(path(), SQLITE_OPEN_READWRITE);
-  application.Execute("INSERT INTO t VALUES (0)");
-  reader.Execute("BEGIN; SELECT * FROM t");  // Keeps the gate from closing fully.
-  application.Execute("INSERT INTO t VALUES (zeroblob(22000000))");
-  // A gate may run out of time before it serves anything; the next comes after 2 MiB more.
+  // A gate may run out of time before it serves anything.
   for (int tries = 0; served == 0 && tries < 4; ++tries) {
-    application.Execute("INSERT INTO t VALUES (zeroblob(2200000))");
-    capture();
-    backfill.Tend(tail);
+    application.Execute("INSERT INTO t VALUES (zeroblob(11000000))");
+    reader.Execute("BEGIN; SELECT count(*) FROM t");  // Keeps the gate from closing fully.
+    application.Execute("INSERT INTO t VALUES (0)");
+    for (const Instant end = Now() + 5s; served == 0 && Now() < end; std::this_thread::sleep_for(1ms)) {
+      capture();
+      backfill.Tend(tail);
+    }
+    reader.Execute("COMMIT");
   }
   EXPECT_GT(served, 0);
 }

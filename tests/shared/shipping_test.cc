@@ -25,7 +25,7 @@ class Shipping : public testing::Test {
   Shipping() {
     source_->Flush();
     LogReader reader(source_->folder(), copy_->appended().end.lsa);
-    copy_->AppendCopied(copy_->appended().end.lsa, ReadChunk(reader, End(*source_)));
+    copy_->AppendCopied(copy_->appended().end.lsa, ReadChunk(reader, End(*source_), kMiB));
     copy_->Flush();
   }
 
@@ -56,7 +56,8 @@ class Shipping : public testing::Test {
       receiver_.emplace(*channel_, copy_,
                         LogReceiver::Options{.self = {.name = "standby"},
                                              .applied = [this] { return applied_.load(); },
-                                             .flushed = [](const UpstreamNews&, bool) {},
+                                             .offered = [](const UpstreamNews&, bool) {},
+                                             .flushed = [] {},
                                              .ages = &copy_ages_,
                                              .lags = &lags_});
     });
@@ -91,7 +92,7 @@ class Shipping : public testing::Test {
     LogReader reader(source_->folder(), End(*copy_));
     v1::LogChunk chunk;
     chunk.set_from(End(*copy_).byte);
-    chunk.set_records(ReadChunk(reader, End(*source_)));
+    chunk.set_records(ReadChunk(reader, End(*source_), kMiB));
     return chunk;
   }
 
@@ -161,13 +162,15 @@ TEST_F(Shipping, AFollowerResumesWhereItsLogEnds) {
   EXPECT_EQ(copy_->flushed().end, source_->flushed().end);
 }
 
-TEST_F(Shipping, NothingIsSentBeforeItIsFlushed) {
+TEST_F(Shipping, OnlyMembersAreSentWhatIsNotFlushed) {
   database_.Change(60);
+  source_->Offer();
   const std::shared_ptr<Call> call = FollowByHand();
   v1::LogChunk chunk;
   ASSERT_TRUE(call->Read(chunk, kPatience));
   EXPECT_EQ(chunk.records(), "");
-  EXPECT_EQ(chunk.keep_alive().end(), End(*copy_).byte);
+  ASSERT_TRUE(call->Read(chunk, kPatience));
+  EXPECT_EQ(chunk.records(), "");
   source_->Flush();
   while (chunk.records().empty()) ASSERT_TRUE(call->Read(chunk, kPatience));
   EXPECT_TRUE(chunk.records() == NextChunk().records());

@@ -18,11 +18,20 @@ void World::CheckClaims() {
   }
 }
 
+void World::CheckAppend(int database, const LogRecord* record) {
+  for (const auto& node : nodes) {
+    const LogRecord* other = node->log(database);
+    while (other != nullptr && other->length > record->length) other = other->previous;
+    two_logs_of_an_epoch |= other != nullptr && other != record && other->length == record->length &&
+                            other->epoch().id == record->epoch().id;
+  }
+}
+
 void World::Acknowledge(int database, const LogRecord* commit) {
   ++commits;
   // A wiped disk's word may arrive after it has gone.
-  const auto disks =
-      std::ranges::count_if(nodes, [&](const auto& node) { return Contains(node->log(database), commit); });
+  const auto disks = std::ranges::count_if(
+      nodes, [&](const auto& node) { return Contains(node->FlushedLog(database), commit); });
   too_few_disks |= mode != Mode::kAsync && std::cmp_less_equal(disks + wiped, min_in_sync);
   // Force under etcd gives up whatever its node has missed by the time that the lease runs out.
   if (mode != Mode::kEtcd || std::ranges::none_of(nodes, &Node::forcing))

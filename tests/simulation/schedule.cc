@@ -55,6 +55,7 @@ class Schedule {
             .too_few_disks = world_.too_few_disks,
             .split_group = world_.split_group,
             .copy_took_part = world_.copy_took_part,
+            .two_logs_of_an_epoch = world_.two_logs_of_an_epoch,
             .stuck = !recovered,
             .mode = world_.mode,
             .databases = world_.databases,
@@ -107,7 +108,7 @@ class Schedule {
 
   const char* Outage(Node& node) {
     const int host = HostOf(node.name());
-    switch (timeline_.Pick(18)) {
+    switch (timeline_.Pick(21)) {
       case 0:
       case 1:
       case 2:
@@ -138,6 +139,13 @@ class Schedule {
         return world_.etcd.Stop(), "etcd stopped";
       case 15:
         return StartAll(), "all started";
+      case 16:
+        return node.CutPower(), "lost power";
+      case 17:
+        return node.CutPower(), Start(node), "lost power for a moment";
+      case 18:
+        for (const auto& each : world_.nodes) each->CutPower();
+        return StartAll(), "all lost power";
       default:
         return Repair(), "all repaired";
     }
@@ -338,6 +346,7 @@ std::string Verdict::Findings() const {
                                     {too_few_disks, "too few disks"},
                                     {split_group, "a split group"},
                                     {copy_took_part, "a copy took part"},
+                                    {two_logs_of_an_epoch, "two logs of one epoch"},
                                     {stuck, "no recovery"}}) {
     if (found) text += std::string(text.empty() ? "" : ", ") + name;
   }

@@ -5,11 +5,12 @@
 namespace redoubt::simulation {
 
 struct Verdict {
-  bool two_leaders = false;     // Two nodes allowed writes to one database at once.
-  bool lost_commit = false;     // An acknowledged one, from the log of the last primary.
-  bool too_few_disks = false;   // A commit was acknowledged with fewer copies than the operator chose.
-  bool split_group = false;     // Two nodes allowed writes to databases of one group.
-  bool copy_took_part = false;  // A clone led, or disturbed the primary.
+  bool two_leaders = false;           // Two nodes allowed writes to one database at once.
+  bool lost_commit = false;           // An acknowledged one, from the log of the last primary.
+  bool too_few_disks = false;         // A commit was acknowledged with fewer copies than the operator chose.
+  bool split_group = false;           // Two nodes allowed writes to databases of one group.
+  bool copy_took_part = false;        // A clone led, or disturbed the primary.
+  bool two_logs_of_an_epoch = false;  // Two nodes had different records at one place in it.
   bool stuck = false;  // With the faults over, the nodes did not all get one log, in sync, and commit.
 
   Mode mode = Mode::kAsync;

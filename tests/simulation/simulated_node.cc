@@ -38,9 +38,24 @@ void Node::Start() {
   if (running()) return;
   run_ = ++world_.serial;
   thaws_at_ = {};
+  for (int database = 0; database < world_.databases; ++database) {
+    disks_[database].unflushed = 0;
+    if (!IsResuming(database)) disks_[database].doubted_epoch = 0;
+  }
   process_ = std::make_unique<Process>(Process{.roles = std::vector<Role>(disks_.size())});
   Regroup();
   Tick();
+}
+
+void Node::CutPower() {
+  Kill();
+  for (int database = 0; database < world_.databases; ++database) {
+    Disk& disk = disks_[database];
+    if (!primary(database)) continue;
+    disk.log = FlushedLog(database);
+    disk.unflushed = 0;
+    if (world_.sabotage != Sabotage::kNoResumption) disk.doubted_epoch = disk.owned_epoch;
+  }
 }
 
 void Node::Wipe(int database) {
@@ -181,13 +196,14 @@ DatabaseView Node::View(int database) const {
                     .running = working_[database],
                     .working = working_[database] && disk.log != nullptr,
                     .failing = !working_[database],
+                    .resuming = working_[database] && IsResuming(database),
                     .fenced = disk.fenced};
   if (disk.log == nullptr) return view;
   Copy& copy = view.copy;
   copy.database_id = IdOf(database);
   copy.epoch = disk.log->epoch().number;
   copy.epoch_id = disk.log->epoch().id;
-  copy.end = {{disk.log->length}, std::bit_cast<std::uint64_t>(disk.log)};
+  copy.end = {{FlushedLog(database)->length}, std::bit_cast<std::uint64_t>(FlushedLog(database))};
   copy.primary = primary(database);
   copy.leader = disk.log->epoch().primary;
   copy.successor = disk.log->lineage->successor;

@@ -21,6 +21,7 @@ struct World {
   // These are in checks.cc, and look only at what a client or a disk would show.
   void CheckClaims();
   void Acknowledge(int database, const LogRecord* commit);
+  void CheckAppend(int database, const LogRecord* record);
 
   Timeline timeline;
   Network network{timeline};
@@ -41,6 +42,7 @@ struct World {
   int wiped = 0;
   bool grouped = false;  // Every node has had the whole group in its logs.
   bool two_leaders = false, split_group = false, too_few_disks = false, copy_took_part = false;
+  bool two_logs_of_an_epoch = false;
 };
 
 // A daemon: the real cores and their grouping, over a model of the roles, the log, its shipping and the
@@ -54,6 +56,8 @@ class Node {
   std::unique_ptr<Node> Clone() const;
   void Start();
   void Kill() { process_.reset(); }
+  // Kills it, and takes the log that it has shipped but not flushed.
+  void CutPower();
   // A standby tells its primary first.
   void Stop();
   // Kills it, and empties that database's disk.
@@ -80,6 +84,7 @@ class Node {
   bool Contested() const;
   bool Awaits(int database, const Node& standby) const;
   const LogRecord* log(int database) const { return disks_[database].log; }
+  const LogRecord* FlushedLog(int database) const;
   Member self(int database) const { return {name_, address_, disks_[database].incarnation}; }
   const std::string& name() const { return name_; }
   bool delayed() const { return wishes_.delayed; }
@@ -89,7 +94,8 @@ class Node {
   struct Disk {
     std::uint64_t incarnation = 0;
     const LogRecord* log = nullptr;
-    std::uint64_t owned_epoch = 0;
+    std::uint64_t unflushed = 0;  // Records at the log's end.
+    std::uint64_t owned_epoch = 0, doubted_epoch = 0;
     Pledge pledge;
     bool fenced = true;
   };
@@ -152,6 +158,9 @@ class Node {
   void CarryOut(int database, const Orders& orders);
   void GiveUpEpoch(int database);
   void Append(int database, const std::function<void(Lineage&)>& change = {});
+  void FlushSoon(int database);
+  bool IsResuming(int database) const;
+  void TakeBackTail(int database, const LogRecord* log);
   void Release(int database);
   void Tick();
   void Greet(int database, int host);

@@ -49,7 +49,7 @@ bool Node::Awaits(int database, const Node& standby) const {
 
 void Node::Obey(int database, const DatabaseDecision& decision) {
   Role& role = process_->roles[database];
-  if (decision.claim && working_[database] && primary(database) &&
+  if (decision.claim && working_[database] && primary(database) && !IsResuming(database) &&
       decision.claim->epoch_id == log(database)->epoch().id) {
     role.claim = *decision.claim;
     if (role.claim.until == BootTime::max()) role.confirmed_epoch = role.claim.epoch_id;
@@ -98,7 +98,8 @@ void Node::CarryOut(int database, const Orders& orders) {
     });
     if (world_.timeline.Chance(1)) return Kill();  // The power fails between the two records.
     Append(database, [&](Lineage& lineage) { lineage.membership = *orders.membership; });
-  } else if (primary(database) && orders.epoch_id == disk.owned_epoch) {
+  } else if (primary(database) && orders.epoch_id == disk.owned_epoch &&
+             (!IsResuming(database) || orders.move == kYield)) {
     if (orders.membership)
       Append(database, [&](Lineage& lineage) { lineage.membership = *orders.membership; });
     if (orders.move != kStay && orders.move != kFindGap) disk.fenced = orders.move != kUnfence;
@@ -111,7 +112,7 @@ void Node::CarryOut(int database, const Orders& orders) {
 }
 
 void Node::GiveUpEpoch(int database) {
-  disks_[database].owned_epoch = 0;
+  disks_[database].owned_epoch = disks_[database].unflushed = 0;
   process_->roles[database].claim = {};
   process_->roles[database].waiting.clear();
 }
@@ -124,11 +125,47 @@ void Node::Append(int database, const std::function<void(Lineage&)>& change) {
     const auto lineage = std::make_shared<Lineage>(*record.lineage);
     change(*lineage);
     record.lineage = lineage;
+    disks_[database].unflushed = 0;
     if (world_.databases > 1) Regroup();
+  } else {
+    ++disks_[database].unflushed;
+    FlushSoon(database);
   }
+  world_.CheckAppend(database, &record);
   for (const auto& [name, follower] : process_->roles[database].followers) {
     if (Connected(follower)) Ship(database, HostOf(follower.node.address));
   }
+}
+
+const LogRecord* Node::FlushedLog(int database) const {
+  const LogRecord* flushed = log(database);
+  for (std::uint64_t left = disks_[database].unflushed; left > 0; --left) flushed = flushed->previous;
+  return flushed;
+}
+
+void Node::FlushSoon(int database) {
+  const Duration delay = world_.timeline.UpTo(world_.timeline.Chance(30) ? 1s : 10ms);
+  world_.timeline.After(delay, InProcess([this, database, record = log(database)] {
+                          if (!Contains(log(database), record)) return;
+                          std::uint64_t& unflushed = disks_[database].unflushed;
+                          unflushed = std::min(unflushed, log(database)->length - record->length);
+                          if (world_.mode == Mode::kAsync) world_.Acknowledge(database, record);
+                          Release(database);
+                        }));
+}
+
+bool Node::IsResuming(int database) const {
+  if (!primary(database) || disks_[database].doubted_epoch != disks_[database].owned_epoch) return false;
+  return std::ranges::any_of(log(database)->lineage->membership.members,
+                             [&](const Member& member) { return member.name != name_; });
+}
+
+void Node::TakeBackTail(int database, const LogRecord* log) {
+  Disk& disk = disks_[database];
+  while (log != nullptr && log->epoch().id != disk.owned_epoch) log = log->previous;
+  if (log == disk.log || !Contains(log, disk.log)) return;
+  disk.log = log;
+  Notify(database);
 }
 
 void Node::Write(int database) {
@@ -136,16 +173,14 @@ void Node::Write(int database) {
   RunWhenAwake(run_, [this, database, epoch = disks_[database].owned_epoch] {
     if (!primary(database) || disks_[database].owned_epoch != epoch || disks_[database].fenced) return;
     Append(database);
-    if (world_.mode == Mode::kAsync) return world_.Acknowledge(database, log(database));
-    process_->roles[database].waiting.push_back(log(database));
-    Release(database);
+    if (world_.mode != Mode::kAsync) process_->roles[database].waiting.push_back(log(database));
   });
 }
 
 void Node::Release(int database) {
   Role& role = process_->roles[database];
   if (!role.claim.wait_for || role.waiting.empty()) return;
-  std::uint64_t safe = log(database)->length;
+  std::uint64_t safe = FlushedLog(database)->length;
   for (const Member& member : *role.claim.wait_for) {
     const auto follower = role.followers.find(member.name);
     if (follower == role.followers.end() || !SameNode(follower->second.node, member)) return;
@@ -173,7 +208,7 @@ void Node::Tick() {
       Notify(database);
     }
     if (role.upstream >= 0) Report(database);
-    if (primary(database)) continue;
+    if (primary(database) && !IsResuming(database)) continue;
     if (!role.orders.leader_address.empty()) Greet(database, HostOf(role.orders.leader_address));
     if (role.upstream >= 0 && role.upstream_leads && world_.timeline.now() < role.heard_upstream + 2 * kTick)
       continue;
@@ -194,6 +229,7 @@ void Node::Greet(int database, int host) {
 void Node::Greeted(int database, int host, const LogRecord* log, bool is_primary) {
   Disk& disk = disks_[database];
   Role& role = process_->roles[database];
+  if (working_[database] && IsResuming(database)) return TakeBackTail(database, log);
   if (role.orders.source == Orders::Source::kNone || disk.pledge != Pledge() || !working_[database] ||
       log == nullptr || primary(database) || role.upstream == host)
     return;
@@ -244,9 +280,9 @@ void Node::Reported(int database, const Member& member, const LogRecord* log, bo
 }
 
 void Node::Ship(int database, int host) {
-  Tell(host, [database, from = host_, log = log(database), leads = primary(database)](Node& follower) {
-    follower.Receive(database, from, log, leads);
-  });
+  const bool is_member = log(database)->lineage->membership.Find(std::string(1, 'a' + host)) != nullptr;
+  Tell(host, [database, from = host_, log = is_member ? log(database) : FlushedLog(database),
+              leads = primary(database)](Node& follower) { follower.Receive(database, from, log, leads); });
 }
 
 void Node::Receive(int database, int host, const LogRecord* log, bool from_primary) {

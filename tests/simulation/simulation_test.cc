@@ -48,6 +48,7 @@ TEST(ClusterCheckers, NoticeEachBrokenRule) {
       {"a copy takes no part", Sabotage::kCopiesTakePart, &Verdict::copy_took_part},
       {"etcd may have been restored", Sabotage::kNoDoubtOfEtcd, &Verdict::lost_commit},
       {"a group moves whole", Sabotage::kNoGroups, &Verdict::split_group},
+      {"a power cut ends the epoch", Sabotage::kNoResumption, &Verdict::two_logs_of_an_epoch},
   };
   for (const auto& each : cases) {
     int seed = 0;

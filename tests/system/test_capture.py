@@ -12,6 +12,7 @@ from harness import (BANK, Workload, assert_same_pages, bank, connect, dump, exe
                      scalar, wait_until)
 from harness.database import insert_blobs
 from harness.settings import TSAN
+from harness.trouble import SmallDisk
 
 MIB = 1 << 20
 
@@ -180,7 +181,7 @@ def test_100000_commits_with_no_busy_timeout(cluster, standby_is):
             if number % 100 == 99:
                 largest_wal = max(largest_wal, primary.wal.stat().st_size)
     if not TSAN:  # The bound needs a daemon that is faster than the writer, which is not instrumented.
-        assert largest_wal < 32 * MIB
+        assert largest_wal < 320 * MIB
     standby.resume()
     assert_captured(cluster, primary, standby)
     assert standby.wal.stat().st_size < 32 * MIB
@@ -198,7 +199,8 @@ def test_long_reader_on_the_primary_delays_nothing(cluster, pair):
 
 @pytest.mark.skipif(TSAN, reason="it needs 8 MiB captured and backfilled within the gate's half second")
 def test_long_wal_is_restarted_under_long_transactions_and_shrinks_again(cluster):
-    """Back to back, they leave no moment for the brief gate."""
+    """Back to back, they leave no moment for the brief gate. The long one comes at an eighth of the disk."""
+    SmallDisk(cluster, "a", 3072)
     primary = cluster.primary(schema=f"""
         PRAGMA page_size = 65536; CREATE TABLE t(x); {insert_blobs("t", 8, MIB, "zeroblob")}""")
     standby = cluster.standby(primary)
@@ -222,7 +224,7 @@ def test_long_wal_is_restarted_under_long_transactions_and_shrinks_again(cluster
                 rewrite(think=0)
         first = salts()
         while salts() == first:
-            assert primary.wal.stat().st_size < 4096 * MIB
+            assert primary.wal.stat().st_size < 1536 * MIB
             rewrite(think=0.2)
     wait_until(lambda: primary.wal.stat().st_size <= 64 * MIB, "the -wal to shrink")
     assert_captured(cluster, primary, standby)

@@ -162,12 +162,19 @@ def test_replaced_primary_acknowledges_nothing_more(cluster):
     assert writer.acknowledged() <= bank.tokens(new.db)
 
 
-def test_wal_stays_short_under_many_waiting_writers(cluster):
+def test_wal_restarts_under_many_waiting_writers(cluster):
     """Each holds a read mark until it is acknowledged, so some mark is always taken."""
     primary, standby = sync_pair(cluster)
-    writers = [cluster.bank_writer(primary, count=600, pause=0, guarded=True, memo_bytes=4000)
-               for _ in range(8)]
+    writers = [cluster.bank_writer(primary, pause=0, guarded=True, memo_bytes=4000) for _ in range(8)]
+    salts = set()
+
+    def has_restarted_twice():
+        assert primary.wal.stat().st_size < 320 << 20
+        with open(primary.wal, "rb") as wal:
+            salts.add(wal.read(24)[16:])
+        return len(salts - {b""}) > 2
+
+    wait_until(has_restarted_twice, "the -wal to restart")
     for writer in writers:
-        writer.finish()
-    assert primary.wal.stat().st_size < 32 << 20
+        writer.stop()
     cluster.converge(primary, standby)

@@ -376,7 +376,7 @@ def test_fault_that_the_log_has_too_refuses_no_gap(cluster):
 
 @pytest.mark.parametrize("boot", ["same", "new"])
 def test_commits_that_a_power_cut_took_from_the_wal(cluster, boot):
-    """The log's last commits may reach the disk before their frames. They were never shipped."""
+    """The log's last commits may reach the disk before their frames. Only another boot can explain that."""
     if os.geteuid() != 0:
         pytest.skip("showing another boot needs root")
     primary = cluster.primary(schema=BANK)
@@ -399,7 +399,7 @@ def test_commits_that_a_power_cut_took_from_the_wal(cluster, boot):
     script = 'mount --bind "$0" /proc/sys/kernel/random/boot_id && exec "$@"'
     primary.wrapper = ["unshare", "--mount", "sh", "-c", script, cluster.folder / "boot"]
     primary.start().wait_healthy()
-    assert 0 < len(bank.tokens(primary.db)) < 20
+    assert len(bank.tokens(primary.db)) == 20 and "the log gave them back" in primary.log()
     assert_same_pages(primary.db, cluster.restore(primary))
 
 

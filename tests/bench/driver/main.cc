@@ -55,6 +55,13 @@ int main(int argc, char** argv) try {
   command->add_option("target", target)->required();
   command->add_option("statements", statements)->required();
 
+  int port = 0, target_port = 0;
+  double delay = 0;
+  command = app.add_subcommand("relay")->callback([&] { bench::Relay(port, target_port, delay); });
+  command->add_option("port", port)->required();
+  command->add_option("target", target_port)->required();
+  command->add_option("delay", delay)->required();
+
   CLI11_PARSE(app, argc, argv);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -38,4 +38,7 @@ void AwaitMark(const std::string& copy, std::int64_t mark);
 // Prints "ready" once it is under way.
 void ProbeHandover(const std::string& from, const std::string& to);
 
+// Forwards connections from one loopback port to another, with a delay in each direction. Never returns.
+void Relay(int port, int target_port, double delay_seconds);
+
 }  // namespace bench

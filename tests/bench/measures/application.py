@@ -31,7 +31,7 @@ def costed_tpcb(primary: Redoubt, standby: Optional[Redoubt] = None, **options: 
                       "memory": peak_mib(primary.process())}
 
 
-def _bare(run: Run, synchronous: str, **options: bool) -> Case:
+def _bare(run: Run, synchronous: str, **options: object) -> Case:
     database = Sqlite.bare(run, synchronous=synchronous)
     while True:
         figures = database.tpcb(lambda: None, **options)
@@ -39,8 +39,11 @@ def _bare(run: Run, synchronous: str, **options: bool) -> Case:
         yield figures
 
 
-def _served(run: Run, synchronous: str, with_standby: bool, tables: bool = False, **options: bool) -> Case:
+def _served(run: Run, synchronous: str, with_standby: bool, tables: bool = False, guarded: bool = False,
+            **options: object) -> Case:
     primary = Redoubt.primary(run, synchronous=synchronous)
+    if guarded:
+        primary.guard()
     standby = primary.follower(tables) if with_standby else None
     while True:
         figures = costed_tpcb(primary, standby, **options)
@@ -52,7 +55,7 @@ def _served(run: Run, synchronous: str, with_standby: bool, tables: bool = False
         yield figures
 
 
-@measure(rate="Commits/s", cpu="Primary's CPU a commit, µs", wal="Largest `-wal`, MiB",
+@measure(simulated_too=True, rate="Commits/s", cpu="Primary's CPU a commit, µs", wal="Largest `-wal`, MiB",
          lag_worst="Lag at the end, ms")
 def commit_rate(run: Run) -> None:
     """one saturated writer, with and without redoubt"""
@@ -65,12 +68,27 @@ def commit_rate(run: Run) -> None:
     run.interleave(cases)
 
 
-@measure(write_p999="Writer's p99.9, ms", write_worst="Writer's worst, ms",
-         read_p999="Reader's p99.9, ms", read_worst="Reader's worst, ms")
+_PAUSES = dict(write_p999="Writer's p99.9, ms", write_worst="Writer's worst, ms",
+               read_p999="Reader's p99.9, ms", read_worst="Reader's worst, ms", wal="Largest `-wal`, MiB")
+
+
+def _pauses(run: Run, seconds: float) -> None:
+    options = dict(reader=True, seconds=seconds)
+    run.interleave({"bare SQLite": _bare(run, "NORMAL", **options),
+                    "redoubt": _served(run, "NORMAL", False, False, False, **options),
+                    "redoubt, guarded": _served(run, "NORMAL", False, False, True, **options)})
+
+
+@measure(simulated_too=True, added_flush=0, **_PAUSES)
 def pauses(run: Run) -> None:
     """the slowest transactions of a saturated writer and of a reader beside it"""
-    run.interleave({"bare SQLite": _bare(run, "NORMAL", reader=True),
-                    "redoubt": _served(run, "NORMAL", with_standby=False, reader=True)})
+    _pauses(run, 2 * run.sizes.seconds)
+
+
+@measure(simulated_too=False, added_flush=0.02, **_PAUSES)
+def hard_disk_pauses(run: Run) -> None:
+    """the same, with simulated 20 ms flushes"""
+    _pauses(run, 4 * run.sizes.seconds)
 
 
 @measure(cpu="Primary's CPU a commit, µs", memory="Primary's peak memory, MiB", rate="Commits/s")

@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections import Counter
 from datetime import datetime, timezone
+from functools import partial
 from typing import Callable
 
 from harness.processes import tied_to_us
@@ -12,17 +13,22 @@ from harness.processes import tied_to_us
 from ..bank import Bank
 from ..run import Case, Run, measure
 from ..sizes import GB
-from ..systems.postgres import Postgres
+from ..systems.postgres import Postgres, releases
 from ..systems.redoubt import Redoubt
 from ..systems.site import Site
 
 _ROWS_A_TRANSACTION = 4
 
 
+def _repeats(run: Run) -> int:
+    """The trials are short, so there are more of them."""
+    return 2 * run.sizes.repeats - 1
+
+
 def _catching_up(run: Run, make: Callable[[], Site], tables: bool, row_cache: bool = True) -> Case:
     """Each repeat has a follower of its own, so that one backlog serves them all."""
     primary = make()
-    followers = [primary.follower(tables) for _ in range(run.sizes.repeats)]
+    followers = [primary.follower(tables) for _ in range(_repeats(run))]
     primary.write_backlog(run.sizes.backlog // 10)  # Takes PostgreSQL past its full-page images.
     primary.sync(*followers)
     for follower in followers:
@@ -40,11 +46,12 @@ def _catching_up(run: Run, make: Callable[[], Site], tables: bool, row_cache: bo
         yield {"rate": run.sizes.backlog / seconds, "seconds": seconds}
 
 
-@measure(rate="Transactions/s", seconds="Seconds")
+@measure(simulated_too=True, rate="Transactions/s", seconds="Seconds")
 def catch_up(run: Run) -> None:
     """a standby that starts 100,000 transactions behind"""
     run.interleave({"redoubt": _catching_up(run, lambda: Redoubt.primary(run), tables=False),
-                    "PostgreSQL": _catching_up(run, lambda: Postgres.primary(run), tables=False)})
+                    **{name: _catching_up(run, partial(Postgres.primary, run, programs), tables=False)
+                       for name, programs in releases().items()}}, _repeats(run))
 
 
 @measure(rate="Transactions/s", seconds="Seconds")
@@ -54,9 +61,9 @@ def table_apply(run: Run) -> None:
         "redoubt": _catching_up(run, lambda: Redoubt.primary(run), tables=True),
         "redoubt, no row cache": _catching_up(run, lambda: Redoubt.primary(run), tables=True,
                                               row_cache=False),
-        "PostgreSQL logical": _catching_up(run, lambda: Postgres.primary(run, wal_level="logical"),
-                                           tables=True),
-    })
+        **{f"{name}, logical": _catching_up(run, partial(Postgres.primary, run, programs, wal_level="logical"),
+                                            tables=True) for name, programs in releases().items()},
+    }, _repeats(run))
 
 
 @measure(rate="Rows/s")

@@ -1,12 +1,13 @@
 """Making a whole copy: seeding a standby, and restoring."""
 
 from functools import cache
+from pathlib import Path
 
 from ..bank import WIDE_ROW, Bank
 from ..run import Case, Run, measure
 from ..sizes import GIB, MB
 from ..systems.litestream import Litestream
-from ..systems.postgres import Postgres
+from ..systems.postgres import Postgres, releases
 from ..systems.redoubt import Redoubt
 from ..systems.site import Site
 from ..usage import peak_mib
@@ -45,15 +46,15 @@ def _redoubt_cases(run: Run, size: int, label: str) -> dict[str, Case]:
     return {f"redoubt seeds {label}": seeding(), f"redoubt restores {label}": restoring()}
 
 
-@measure(**_COLUMNS)
+@measure(simulated_too=True, added_flush=0, **_COLUMNS)
 def copy(run: Run) -> None:
     """seeding and restoring 500 MB"""
     size = 500 * MB
 
-    def postgres() -> Case:
-        primary = Postgres.primary(run, _bank(run, size))
+    def postgres(programs: Path) -> Case:
+        primary = Postgres.primary(run, programs, _bank(run, size))
         while True:
-            standby = Postgres(run, primary.bank)
+            standby = Postgres(run, programs, primary.bank)
             run.settle()
             seconds = standby.copy_from(primary)
             standby.start()
@@ -68,11 +69,12 @@ def copy(run: Run) -> None:
             figures = source.restore()
             yield figures | {"rate": _megabytes(source) / figures["seconds"]}
 
-    run.interleave({**_redoubt_cases(run, size, "500 MB"), "pg_basebackup": postgres(),
-                    "Litestream restores": litestream()})
+    run.interleave({**_redoubt_cases(run, size, "500 MB"),
+                    **{name: postgres(programs) for name, programs in releases("pg_basebackup").items()},
+                    **run.unless_simulated({"Litestream restores": litestream()})})
 
 
-@measure(**_COLUMNS)
+@measure(simulated_too=False, added_flush=0, **_COLUMNS)
 def copy_growth(run: Run) -> None:
     """seeding and restoring 1 GiB, and a tenth of it"""
     run.interleave({**_redoubt_cases(run, GIB // 10, "0.1 GiB"), **_redoubt_cases(run, GIB, "1 GiB")})

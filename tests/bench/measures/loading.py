@@ -41,7 +41,7 @@ def _load(database: Sqlite, batches: int, rows: int) -> Figures:
             "read_worst": max(reads) * 1e3, "waiting": 100 * sum(reads) / seconds}
 
 
-@measure(rate="MB/s", wal="Largest `-wal`, MiB", read_worst="Reader's worst, ms",
+@measure(simulated_too=True, rate="MB/s", wal="Largest `-wal`, MiB", read_worst="Reader's worst, ms",
          waiting="Reader's time in queries, %")
 def bulk_load(run: Run) -> None:
     """3 GiB of random rows, in transactions that follow each other without a pause"""

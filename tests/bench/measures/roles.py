@@ -2,6 +2,7 @@
 
 import random
 import time
+from pathlib import Path
 
 from harness.etcd import Etcd
 
@@ -9,7 +10,7 @@ from ..bank import Bank
 from ..run import Case, Figures, Run, measure
 from ..sizes import GIB, MB
 from ..systems.dqlite import Dqlite
-from ..systems.postgres import Postgres
+from ..systems.postgres import Postgres, releases
 from ..systems.redoubt import Redoubt
 
 
@@ -33,8 +34,8 @@ def promotion(run: Run) -> None:
             primary = standby
             yield {"ms": _since_action(figures) * 1000}
 
-    def postgres() -> Case:
-        primary = Postgres.primary(run)
+    def postgres(programs: Path) -> Case:
+        primary = Postgres.primary(run, programs)
         while True:
             standby = primary.follower()
             primary.write_backlog(run.sizes.backlog // 100)
@@ -46,7 +47,7 @@ def promotion(run: Run) -> None:
             primary = standby
             yield {"ms": _since_action(figures) * 1000}
 
-    run.interleave({"redoubt": redoubt(), "PostgreSQL": postgres()})
+    run.interleave({"redoubt": redoubt(), **{name: postgres(programs) for name, programs in releases().items()}})
 
 
 @measure(ms="Pause in writes, ms")

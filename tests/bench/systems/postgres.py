@@ -1,21 +1,23 @@
-"""PostgreSQL 15 at its defaults. Applications use its Unix socket; replication uses TCP, without TLS."""
+"""PostgreSQL at its defaults. Applications use its Unix socket; replication uses TCP, without TLS."""
 
 import os
 import secrets
 import shutil
 import signal
 import time
+from functools import cache
 from pathlib import Path
 from typing import Optional
 
-from harness import Process, wait_until
+from harness import BUILD, Process, wait_until
 from harness.processes import run as run_command
 
+from .. import simulation
 from ..bank import TABLES, Bank
 from ..run import Absent, Run
 from .site import Site
 
-_PROGRAMS = Path("/usr/lib/postgresql/15/bin")
+_DEBIANS, _NEWEST = Path("/usr/lib/postgresql/15/bin"), BUILD / "postgres" / "bin"
 _IS_ROOT = os.geteuid() == 0
 _AS_POSTGRES = ["setpriv", "--reuid=postgres", "--regid=postgres", "--init-groups", "--pdeathsig=QUIT"]
 _AS_OWNER = _AS_POSTGRES if _IS_ROOT else []
@@ -35,11 +37,23 @@ _BACKLOG = """DO $$ DECLARE account int; teller int; amount int; BEGIN
   END LOOP; END $$"""
 
 
+@cache
+def _version(programs: Path) -> str:
+    return run_command([programs / "postgres", "--version"]).expect(0).out.split()[2]
+
+
+def releases(name: str = "PostgreSQL") -> dict[str, Path]:
+    """Debian's programs and conda-forge's, by a name with their major version."""
+    newest = {f"{name} {_version(_NEWEST).split('.')[0]}": _NEWEST} if _NEWEST.exists() else {}
+    return {f"{name} 15": _DEBIANS, **newest}
+
+
 class Postgres(Site):
-    def __init__(self, run: Run, bank: Optional[Bank] = None, **settings: str) -> None:
-        if not (_PROGRAMS / "postgres").exists():
+    def __init__(self, run: Run, programs: Path, bank: Optional[Bank] = None, **settings: str) -> None:
+        if not (programs / "postgres").exists():
             raise Absent("postgresql-15 is not installed")
         super().__init__(run, bank)
+        self.programs = programs
         self.name = run.name("postgres")
         self.folder = run.cluster.folder / self.name
         self.folder.mkdir(mode=0o700)
@@ -51,20 +65,22 @@ class Postgres(Site):
         self.settings = dict(listen_addresses="127.0.0.1", port=port, unix_socket_directories=self.folder,
                              **settings)
         self.writer = self.reader = f"postgres:host={self.folder} port={port} user=postgres"
-        self.remote = f"host=127.0.0.1 port={port} user=postgres password={_PASSWORD}"
+        remote_port = simulation.address_for_peers(run.cluster, self.address).split(":")[1]
+        self.remote = f"host=127.0.0.1 port={remote_port} user=postgres password={_PASSWORD}"
         self.server: Optional[Process] = None
         run.stack.callback(self.kill)
 
     @classmethod
-    def primary(cls, run: Run, bank: Optional[Bank] = None, **settings: str) -> "Postgres":
-        site = cls(run, bank, **settings)
+    def primary(cls, run: Run, programs: Path, bank: Optional[Bank] = None, **settings: str) -> "Postgres":
+        site = cls(run, programs, bank, **settings)
         site._create()
         site.execute(*site.bank.statements(postgres=True), "VACUUM ANALYZE accounts", "CHECKPOINT")
-        run.result.versions["PostgreSQL"] = site._tool("postgres", "--version").split()[2]
+        run.result.versions["PostgreSQL" if programs == _DEBIANS else "conda-forge's PostgreSQL"] = (
+            _version(programs))
         return site
 
     def follower(self, tables: bool = False) -> "Postgres":
-        follower = Postgres(self.run, self.bank)
+        follower = Postgres(self.run, self.programs, self.bank)
         if tables:
             follower._subscribe(self)
         else:
@@ -92,6 +108,10 @@ class Postgres(Site):
                      _BACKLOG.format(transactions=transactions, accounts=self.bank.accounts))
         self.transfers += transactions
 
+    def checkpoints(self) -> int:
+        assert self.server
+        return self.server.log().count("checkpoint starting: time")
+
     def promote(self) -> None:
         self._tool("pg_ctl", "promote", "--no-wait", "--pgdata", self.data)
 
@@ -100,7 +120,8 @@ class Postgres(Site):
 
     def start(self) -> None:
         settings = [f"--{name}={value}" for name, value in self.settings.items()]
-        self.server = self.run.cluster.spawn([*_AS_OWNER, _PROGRAMS / "postgres", "-D", self.data, *settings])
+        self.server = self.run.cluster.spawn(
+            [*_AS_OWNER, self.programs / "postgres", "-D", self.data, *settings])
 
     def stop(self) -> None:
         self._end(signal.SIGINT)
@@ -139,4 +160,4 @@ class Postgres(Site):
         wait_until(copied, f"{self.name} to copy the tables")
 
     def _tool(self, program: str, *arguments: object) -> str:
-        return run_command([*_AS_OWNER, _PROGRAMS / program, *arguments], cwd=self.folder).expect(0).out
+        return run_command([*_AS_OWNER, self.programs / program, *arguments], cwd=self.folder).expect(0).out

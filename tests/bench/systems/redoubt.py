@@ -10,6 +10,7 @@ from harness import GUARD, REDOUBT, Process, wait_until
 from harness.node import lsa_key
 from harness.processes import run as run_command
 
+from .. import simulation
 from ..bank import Bank
 from ..run import Figures, Run
 from .sqlite import Sqlite
@@ -23,8 +24,13 @@ class Redoubt(Sqlite):
                  synchronous: str = "NORMAL") -> None:
         self.node = run.cluster.node(run.name("node"), *options)
         super().__init__(run, self.node.db, bank, synchronous)
+        self.remote = simulation.address_for_peers(run.cluster, self.node.address)
+        self.node.options += ["--advertise", self.remote]
         if "--sync" in options or "--etcd" in options:
-            self.wrapper = ["env", f"LD_PRELOAD={GUARD}"]
+            self.guard()
+
+    def guard(self) -> None:
+        self.wrapper = ["env", f"LD_PRELOAD={GUARD} {os.environ.get('LD_PRELOAD', '')}"]
 
     @classmethod
     def primary(cls, run: Run, *options: object, bank: Optional[Bank] = None,
@@ -39,7 +45,7 @@ class Redoubt(Sqlite):
 
     def unseeded(self, *options: object) -> "Redoubt":
         """A follower that has not been started."""
-        return Redoubt(self.run, "--follow", self.node.address, *options, bank=self.bank,
+        return Redoubt(self.run, "--follow", self.remote, *options, bank=self.bank,
                        synchronous=self.synchronous)
 
     def standby(self, *options: object) -> "Redoubt":
