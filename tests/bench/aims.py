@@ -108,7 +108,8 @@ OWN = [
         "redoubt, 1 writer"),
     Aim("`-wal` under a saturated writer", "MiB", "commit-rate/redoubt, NORMAL/wal", AT_MOST, 512),
     Aim("Clean restart of 5 GB under `--sync`", "s", "restart/5 GB/seconds", AT_MOST, 1),
-    *(Aim(f"`{command}`, 6,000 segments", "s", f"segments/6000 segments/{column}", AT_MOST, 10, "600 segments")
+    *(Aim(f"`{command}`, 6,000 segments", "s", f"segments/6000 segments/{column}", AT_MOST, 10,
+          "600 segments")
       for command, column in (("verify", "verify"), ("changes --since", "changes"))),
     *(Aim(f"1 GiB transaction, {role}", "MiB", f"large-transaction/INSERT of 1 GiB/{role}", AT_MOST, 128)
       for role in ("primary", "standby")),

@@ -58,7 +58,8 @@ class Run:
         self.result.samples.update({name: {} for name in cases})
         for done in range(repeats or self.sizes.repeats * (1 if self.sizes.is_smoke else 3)):
             if not repeats and done >= self.sizes.repeats and not any(
-                    aim.is_close({self.measure.name: self.result}) for aim in aims.BESIDE_PEERS + aims.SIMULATED):
+                    aim.is_close({self.measure.name: self.result})
+                    for aim in aims.BESIDE_PEERS + aims.SIMULATED):
                 break
             for name, case in cases.items():
                 if name not in self.result.absent and name not in self.result.failed:
@@ -109,8 +110,10 @@ class Measure:
 MEASURES: dict[str, Measure] = {}
 
 
-def measure(*, simulated_too: bool = False, added_flush: float = 0,
-            **columns: str) -> Callable[[Callable[[Run], None]], None]:
+def measure(shared_columns: Optional[dict[str, str]] = None, *, simulated_too: bool = False,
+            added_flush: float = 0, **own_columns: str) -> Callable[[Callable[[Run], None]], None]:
+    columns = (shared_columns or {}) | own_columns
+
     def register(body: Callable[[Run], None]) -> None:
         name = body.__name__.replace("_", "-")
         MEASURES[name] = Measure(name, body, columns, str(body.__doc__), added_flush)

@@ -20,7 +20,8 @@ class Disk:
         self.path = cluster.folder / name
         self._image = cluster.folder / f"{name}.ext4"
         self.path.mkdir(exist_ok=True)
-        run(["mkfs.ext4", "-q", "-b", 4096, "-E", "lazy_journal_init=1", self._image, f"{megabytes}M"]).expect(0)
+        options = ["-q", "-b", 4096, "-E", "lazy_journal_init=1"]
+        run(["mkfs.ext4", *options, self._image, f"{megabytes}M"]).expect(0)
         if (mounted := run(self._mount_command())).code:
             raise unittest.SkipTest(f"cannot mount a loop device: {mounted.err}")
         cluster.cleanup.callback(run, ["umount", "--lazy", self.path])
@@ -39,7 +40,7 @@ class Disk:
 
 
 class Fuse:
-    """Cuts the power of the disks at a write or flush of the processes that are given `env`, and stops those."""
+    """Cuts the disks' power at a write or flush of the processes that are given `env`, and stops those."""
 
     def __init__(self, cluster: Cluster, *disks: Disk) -> None:
         self._file = cluster.folder / "fuse"

@@ -38,7 +38,8 @@ def test_a_guarded_writer_is_held_alone_and_not_for_ever(cluster, saturated):
     wait_until(frozen_in_a_hold, "a hold")
     # Behind a closed gate this would end in SQLITE_PROTOCOL.
     before = reader.execute("SELECT transfers FROM counter")[0][0]
-    wait_until(lambda: reader.execute("SELECT transfers FROM counter")[0][0] > before + 100, "the hold to run out")
+    wait_until(lambda: reader.execute("SELECT transfers FROM counter")[0][0] > before + 100,
+               "the hold to run out")
     primary.resume()
     salts = shm_words(primary)[0]
     wait_until(lambda: shm_words(primary)[0] != salts, "the -wal to restart")

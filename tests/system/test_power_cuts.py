@@ -42,15 +42,18 @@ def test_at_each_write_and_flush(cluster, mode, victims):
     disks = [Disk(cluster, name) for name in victims]
     fuse = Fuse(cluster, *disks)
     env = {name: fuse.env if name in victims else {} for name in "ab"}
-    options = [*Etcd(cluster).options(5), "--min-in-sync", 1] if mode == "etcd" else ["--sync"] * (mode == "sync")
+    options = ["--sync"] * (mode == "sync")
+    if mode == "etcd":
+        options = [*Etcd(cluster).options(5), "--min-in-sync", 1]
     primary = cluster.primary(*options, schema=SCHEMA, env=env["a"])
     standby = cluster.standby(primary, *options, env=env["b"])
     preload = {**env["a"], "LD_PRELOAD": f"{GUARD} {env['a'].get('LD_PRELOAD', '')}"}
+    wrapper = ["env", *(f"{name}={value}" for name, value in preload.items())]
     acknowledged, number = set(), 0
     step = rounds(1 if (mode, victims) == ("sync", "ab") else 3, 1)
     for call in range(1, rounds(30 if "a" in victims else 14, 150), step):
         wait_in_sync(primary, standby) if mode != "async" else follows(standby, primary)
-        session = cluster.session(primary, wrapper=["env", *(f"{name}={value}" for name, value in preload.items())])
+        session = cluster.session(primary, wrapper=wrapper)
         # Without --sync, only SQLite's own flush makes a promise.
         session.execute(f"PRAGMA synchronous = {'FULL' if mode == 'async' else 'NORMAL'}")
         fuse.blow_at(call)
@@ -164,8 +167,8 @@ def test_rows_wait_for_the_primarys_flush(cluster):
 def test_a_standby_whose_file_is_ahead_of_its_log_fetches_the_rest(cluster):
     disk, slow = Disk(cluster, "b"), SlowDisk(cluster)
     primary = cluster.primary(schema=SCHEMA)
-    standby = cluster.standby(primary, "--data-dir", disk.path / "data", db=cluster.folder / "file" / "app.db",
-                              env=slow.env)
+    standby = cluster.standby(primary, "--data-dir", disk.path / "data", env=slow.env,
+                              db=cluster.folder / "file" / "app.db")
     standby.wait_healthy()
     slow.set(flush=3)
 

@@ -79,13 +79,13 @@ def _pauses(run: Run, seconds: float) -> None:
                     "redoubt, guarded": _served(run, "NORMAL", False, False, True, **options)})
 
 
-@measure(simulated_too=True, added_flush=0, **_PAUSES)
+@measure(_PAUSES, simulated_too=True)
 def pauses(run: Run) -> None:
     """the slowest transactions of a saturated writer and of a reader beside it"""
     _pauses(run, 2 * run.sizes.seconds)
 
 
-@measure(simulated_too=False, added_flush=0.02, **_PAUSES)
+@measure(_PAUSES, added_flush=0.02)
 def hard_disk_pauses(run: Run) -> None:
     """the same, with simulated 20 ms flushes"""
     _pauses(run, 4 * run.sizes.seconds)

@@ -61,8 +61,9 @@ def table_apply(run: Run) -> None:
         "redoubt": _catching_up(run, lambda: Redoubt.primary(run), tables=True),
         "redoubt, no row cache": _catching_up(run, lambda: Redoubt.primary(run), tables=True,
                                               row_cache=False),
-        **{f"{name}, logical": _catching_up(run, partial(Postgres.primary, run, programs, wal_level="logical"),
-                                            tables=True) for name, programs in releases().items()},
+        **{f"{name}, logical": _catching_up(
+            run, partial(Postgres.primary, run, programs, wal_level="logical"), tables=True)
+           for name, programs in releases().items()},
     }, _repeats(run))
 
 

@@ -46,7 +46,7 @@ def _redoubt_cases(run: Run, size: int, label: str) -> dict[str, Case]:
     return {f"redoubt seeds {label}": seeding(), f"redoubt restores {label}": restoring()}
 
 
-@measure(simulated_too=True, added_flush=0, **_COLUMNS)
+@measure(_COLUMNS, simulated_too=True)
 def copy(run: Run) -> None:
     """seeding and restoring 500 MB"""
     size = 500 * MB
@@ -74,7 +74,7 @@ def copy(run: Run) -> None:
                     **run.unless_simulated({"Litestream restores": litestream()})})
 
 
-@measure(simulated_too=False, added_flush=0, **_COLUMNS)
+@measure(_COLUMNS)
 def copy_growth(run: Run) -> None:
     """seeding and restoring 1 GiB, and a tenth of it"""
     run.interleave({**_redoubt_cases(run, GIB // 10, "0.1 GiB"), **_redoubt_cases(run, GIB, "1 GiB")})

@@ -41,7 +41,8 @@ def lag(run: Run) -> None:
 
     run.interleave({
         "redoubt": streaming(lambda: Redoubt.primary(run, synchronous="FULL")),
-        **{name: streaming(partial(Postgres.primary, run, programs)) for name, programs in releases().items()},
+        **{name: streaming(partial(Postgres.primary, run, programs))
+           for name, programs in releases().items()},
         **run.unless_simulated({"Litestream at 10 ms": litestream(_TUNED),
                                 **({} if run.sizes.is_smoke else {"Litestream": litestream(None)})}),
         "redoubt, NORMAL": streaming(lambda: Redoubt.primary(run)),
@@ -149,5 +150,6 @@ def shipping(run: Run) -> None:
             with primary.paused():
                 yield figures
 
-    run.interleave({"redoubt": redoubt(), **{name: postgres(programs) for name, programs in releases().items()},
+    run.interleave({"redoubt": redoubt(),
+                    **{name: postgres(programs) for name, programs in releases().items()},
                     "Litestream at 10 ms": litestream()})

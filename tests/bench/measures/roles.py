@@ -47,7 +47,8 @@ def promotion(run: Run) -> None:
             primary = standby
             yield {"ms": _since_action(figures) * 1000}
 
-    run.interleave({"redoubt": redoubt(), **{name: postgres(programs) for name, programs in releases().items()}})
+    run.interleave({"redoubt": redoubt(),
+                    **{name: postgres(programs) for name, programs in releases().items()}})
 
 
 @measure(ms="Pause in writes, ms")

@@ -99,7 +99,7 @@ _COLUMNS = dict(ms="Until a table replica shows it, ms", own="Of which the state
                 source_cpu="Source's CPU, ms", replica_cpu="Replica's CPU, ms")
 
 
-@measure(**_COLUMNS)
+@measure(_COLUMNS)
 def wide_schema(run: Run) -> None:
     """one change to one of 2,000 tables"""
     tables = max(2000 // run.sizes.shrink, 2)
@@ -123,7 +123,7 @@ def wide_schema(run: Run) -> None:
                                              "INSERT INTO {table}(x) VALUES (2)", 100)})
 
 
-@measure(**_COLUMNS)
+@measure(_COLUMNS)
 def cold_delete(run: Run) -> None:
     """deleting a row with 1.2 KB of indexed text from 1.5 GB, none of it in the page cache"""
     def trials() -> Case:
