@@ -66,6 +66,7 @@ Duration Supervisor::Tend() {
     Duration again = Duration::max();
     if (const std::optional<Ending> ending = role_.Get()->Tend(turn.orders, again)) {
       EndRole();
+      superseded_ = ending->superseded;
       if (ending->sequel) ending->sequel(Work(), held_);
       if (ending->opens_epoch) OpenOrderedEpoch(turn.orders);
       continue;
@@ -133,18 +134,21 @@ void Supervisor::StartRole() {
   PrimaryFile file(work, refusal_, std::move(held_));
   held_ = {};
   const bool is_primary = RecoverOwnLog(work, open.neighbours(), file);
-  if (is_primary && MustResume(open.store(), node_.name)) {
+  if (is_primary && !superseded_ && MustResume(open.store(), node_.name)) {
     role_.Exchange(std::make_shared<ResumingRole>(context));
   } else if (is_primary) {
+    const std::shared_ptr<Log> log = open.store().RequireLog();
+    if (open.store().control().unsure_after == Lsa()) log->SettleUpTo(log->flushed().end.lsa);
     const bool sync =
         RunsSync(options_.wishes(), options_.etcd.in_use(), open.store().Summarize().log.lineage->membership);
-    role_.Exchange(
-        std::make_shared<PrimaryRole>(context, PrimaryOptions{sync, options_.sync_timeout}, std::move(file)));
+    role_.Exchange(std::make_shared<PrimaryRole>(
+        context, PrimaryOptions{sync, options_.sync_timeout, superseded_}, std::move(file)));
   } else {
     const StandbyOptions standby{options_.delay, !options_.sync};
     role_.Exchange(std::make_shared<StandbyRole>(context, standby, redo_failures_, file.Release()));
   }
   refusal_ = {};
+  superseded_ = false;
   journal_.SetProblem(kDeposedSubject, "");
   has_run_ = true;
   news_.waker()();

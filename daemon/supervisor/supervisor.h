@@ -65,6 +65,7 @@ class Supervisor : public ServedDatabase {
   std::shared_ptr<Steering> steering_;
   HeldFile held_;  // Between two roles.
   FileRefusal refusal_;
+  bool superseded_ = false;  // As in Ending.
   StrandedConnections stranded_;
   RedoFailures redo_failures_;
   std::string announced_;

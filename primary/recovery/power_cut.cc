@@ -56,51 +56,41 @@ std::optional<Commit> LastInWal(const UnsureCommits& commits, DatabaseFile& data
   return kept;
 }
 
-// Whether a page of a table still has the rows that this change put there. Its header changes with every row.
-bool StillShows(const PageChange& change, PageView& present) {
-  constexpr std::size_t kLeafHeaderBytes = 8, kTellingBytes = 16;
-  constexpr char kTableLeaf = 13;
-  if (change.page > present.page_count() || change.ranges.size() < kTellingBytes) return false;
-  const std::string now(*present.Read(change.page));
-  std::string redone = now, undone = now;
-  ApplyPageChange(change.ranges, Direction::kRedo, redone);
-  ApplyPageChange(change.ranges, Direction::kUndo, undone);
-  const auto body = [](std::string_view image) { return image.substr(kLeafHeaderBytes); };
-  return now.front() == kTableLeaf && body(redone) == body(now) && body(undone) != body(now);
-}
-
-// The last commit of which the pages show something. A page that is as it was before some commit, and has
-// never been so since, proves that one missing, and all after it.
-Commit LastByPages(const UnsureCommits& commits, PageView& pages, const PageChecksums& present) {
+// A commit is there if each of its pages is as it, or a later one, left it.
+Commit LastByPages(const UnsureCommits& commits, const PageChecksums& present) {
   PageChecksums logged = commits.work.store.folder().ChecksumsAt(commits.sure, commits.work.progress());
-  std::unordered_map<PageNumber, Lsa> missing_from;
-  std::vector<Commit> shown = {commits.sure};
+  if (logged.empty()) return commits.sure;
+  std::unordered_map<PageNumber, Commit> unseen_after;
+  Commit previous = commits.sure;
   ForEachCommit(commits, commits.sure, [&](const Commit& commit, TransactionReader& reader) {
-    bool shows = false;
     reader.ForEachChange([&](const LoggedChange& change) {
-      shows = shows || StillShows(change, pages);
-      if (logged.empty()) return;
       const PageNumber page = change.page;
-      const std::uint64_t now = page < present.size() ? present[page] : 0;
-      if (now != 0 && page < logged.size() && logged[page] == now) missing_from[page] = commit.lsa;
       AdvanceChecksum(logged, change);
-      if (logged[page] == now && missing_from.erase(page) == 0 && now != 0) shows = true;
+      unseen_after.try_emplace(page, previous);
+      if (logged[page] == (page < present.size() ? present[page] : 0)) unseen_after.erase(page);
     });
-    if (shows) shown.push_back(commit);
+    previous = commit;
   });
-  for (const auto& [page, lsa] : missing_from) {
-    while (shown.back().lsa >= lsa) shown.pop_back();
-  }
-  return shown.back();
+  Commit kept = commits.last;
+  for (const auto& [page, commit] : unseen_after) kept = commit.lsa < kept.lsa ? commit : kept;
+  return kept;
 }
 
 }  // namespace
 
 bool RedoLostCommits(const UnsureCommits& commits, DatabaseFile& database, const WalTail& head,
                      std::uint64_t checksum) {
+  // An application may well bring its database back to an earlier state. That leaves frames in the -wal, or a
+  // later time on the file.
+  const WalPosition& at = head.position();
+  const WallTime written(Duration(database.file().Stamp().modified_nanoseconds / 1000));
+  const auto is_untouched_since = [&](const Commit& commit) {
+    return at.frame == 0 ? written <= commits.last.time
+                         : at.salts == commit.wal_salts && at.frame == commit.wal_frame;
+  };
   std::optional<Commit> shown;
   const auto consider = [&](const Commit& commit) {
-    if (commit.checksum == checksum && commit.page_count == head.position().page_count &&
+    if (commit.checksum == checksum && commit.page_count == at.page_count && is_untouched_since(commit) &&
         commit.page_size == database.page_size())
       shown = commit;
     if (commit.kind == CommitKind::kRebased && commit.checksum != checksum) shown.reset();
@@ -111,8 +101,7 @@ bool RedoLostCommits(const UnsureCommits& commits, DatabaseFile& database, const
 
   const std::unique_ptr<WalPublisher> publisher = WalPublisher::Try(database, 1s);
   const WalIndexHeader header = database.ReadHeader();
-  if (!publisher || header.salts != head.position().salts || header.last_frame != head.position().frame)
-    return false;
+  if (!publisher || header.salts != at.salts || header.last_frame != at.frame) return false;
   RedoPool pool(*publisher, commits.work.options.redo_workers, Direction::kRedo);
   std::uint64_t count = 0;
   ForEachCommit(commits, *shown, [&](const Commit&, TransactionReader& reader) {
@@ -128,17 +117,18 @@ bool RedoLostCommits(const UnsureCommits& commits, DatabaseFile& database, const
   return true;
 }
 
-void SaveLostCommits(const UnsureCommits& commits, DatabaseFile& database, PageView& pages,
-                     const PageChecksums& present) {
+Commit LastCommitKept(const UnsureCommits& commits, DatabaseFile& database, const PageChecksums& present) {
   const std::optional<Commit> in_wal = LastInWal(commits, database);
-  const Commit kept = in_wal ? *in_wal : LastByPages(commits, pages, present);
-  if (kept.checksum == commits.last.checksum) return;
-  Store& store = commits.work.store;
-  const SavedCommits saved = SaveDivergedCommits(store.folder(), store.RequireLog()->flushed(), kept);
-  commits.work.journal.Note(
-      "rewind", fmt::format("{} shows no sign of the last {} commits before the power cut, and the "
-                            "application has written since; they are saved in {}",
-                            database.path().native(), saved.count, saved.folder.native()));
+  return in_wal ? *in_wal : LastByPages(commits, present);
+}
+
+void SaveLostCommits(const Workspace& work, const Commit& kept) {
+  const SavedCommits saved =
+      SaveDivergedCommits(work.store.folder(), work.store.RequireLog()->flushed(), kept);
+  work.journal.Note("rewind",
+                    fmt::format("{} was written after the power cut, and may lack the last {} commits from "
+                                "before it; they are saved in {}",
+                                work.options.path.native(), saved.count, saved.folder.native()));
 }
 
 }  // namespace redoubt

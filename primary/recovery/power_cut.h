@@ -14,15 +14,17 @@ struct UnsureCommits {
   Commit last;
 };
 
-// If the database at `head` is just as one of those commits left it, applies the rest. False if it is not, or
-// if the application writes first.
+// If the database at `head` is just as one of those commits left it, and nothing has written it since,
+// applies the rest. False otherwise.
 bool RedoLostCommits(const UnsureCommits& commits, DatabaseFile& database, const WalTail& head,
                      std::uint64_t checksum);
 
-// For a database that was written since, and whose `pages` have the checksums `present`: saves under
-// diverged/ the commits that it lacks. Its -wal tells which. Once that is gone, a commit that was overwritten
-// without a trace cannot be told from one that was lost, and is saved too.
-void SaveLostCommits(const UnsureCommits& commits, DatabaseFile& database, PageView& pages,
-                     const PageChecksums& present);
+// For a database that was written since, and whose pages have the checksums `present`: the last commit that
+// it is known to have had. Its -wal tells exactly. Once that is gone, a commit whose pages were written again
+// cannot be told from one that was lost.
+Commit LastCommitKept(const UnsureCommits& commits, DatabaseFile& database, const PageChecksums& present);
+
+// Saves those after it under diverged/.
+void SaveLostCommits(const Workspace& work, const Commit& kept);
 
 }  // namespace redoubt

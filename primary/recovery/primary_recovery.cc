@@ -74,7 +74,7 @@ std::optional<Witness> LatestWitness(const Workspace& work) {
 class PrimaryRecovery {
  public:
   PrimaryRecovery(const Workspace& work, Neighbours& neighbours, PrimaryFile& file, Capture& capture,
-                  PageChecksums resting)
+                  PageChecksums resting, bool superseded)
       : work_(work),
         neighbours_(neighbours),
         file_(file),
@@ -86,7 +86,8 @@ class PrimaryRecovery {
         power_was_cut_(work.store.control().unsure_after != Lsa() ||
                        (witness_ && witness_->boot != ThisBoot() && !witness_->stopped_cleanly)),
         adopted_(work.trust().AdoptionOf(database_.identity())),
-        resting_(std::move(resting)) {}
+        resting_(std::move(resting)),
+        superseded_(superseded) {}
 
   WalTail Run() {
     capture_.logger().AbortUnfinished();
@@ -235,7 +236,12 @@ class PrimaryRecovery {
     if (DatabaseChecksum(present_) != sure.checksum || sure.lsa == last_.lsa) Judge(gap);
 
     if (sure.lsa != last_.lsa) {
-      SaveLostCommits({work_, sure, last_}, database_, *after, present_);
+      const Commit kept = LastCommitKept({work_, sure, last_}, database_, present_);
+      if (kept.checksum != last_.checksum) {
+        // The merge would undo them, and its saved SQL would do the same to the new primary.
+        if (superseded_) throw file_.Refuse(Named("was written after a power cut, and may lack commits"));
+        SaveLostCommits(work_, kept);
+      }
       before = rebuild(last_);
     }
     if (!before) return obstacle;
@@ -275,11 +281,12 @@ class PrimaryRecovery {
   const bool power_was_cut_;
   const std::optional<Adoption> adopted_;
   const PageChecksums resting_;
+  const bool superseded_;
   PageChecksums present_;
   bool old_images_differ_ = false;
 };
 
-WalTail FindPlace(const Upkeep::Context& context, PrimaryFile& file, Capture& capture) {
+WalTail FindPlace(const Upkeep::Context& context, PrimaryFile& file, Capture& capture, bool superseded) {
   const Workspace& work = context.work;
   const std::optional<Commit> shown = std::exchange(file.held().shown, std::nullopt);
   PageChecksums checksums = std::exchange(file.held().checksums, {});
@@ -294,7 +301,7 @@ WalTail FindPlace(const Upkeep::Context& context, PrimaryFile& file, Capture& ca
   if (work.trust().damage()) checksums = {};
   if (!checksums.empty()) context.suspicions.DueWithin(kInspectionAfterRest);
   try {
-    return PrimaryRecovery(work, context.neighbours, file, capture, std::move(checksums)).Run();
+    return PrimaryRecovery(work, context.neighbours, file, capture, std::move(checksums), superseded).Run();
   } catch (const DamagedFile& damage) {
     work.trust().NoteDamage(damage.finding());
     throw;
@@ -303,9 +310,9 @@ WalTail FindPlace(const Upkeep::Context& context, PrimaryFile& file, Capture& ca
 
 }  // namespace
 
-WalTail RecoverPrimary(const Upkeep::Context& context, PrimaryFile& file, Capture& capture) {
+WalTail RecoverPrimary(const Upkeep::Context& context, PrimaryFile& file, Capture& capture, bool superseded) {
   const Workspace& work = context.work;
-  WalTail tail = FindPlace(context, file, capture);
+  WalTail tail = FindPlace(context, file, capture, superseded);
   work.store.NoteFile(file.database().identity(), AccessOf(work.options.path).mode);
   work.trust().Settle();
   return tail;

@@ -33,7 +33,7 @@ PrimaryRole::PrimaryRole(const RoleContext& context, const PrimaryOptions& optio
   const LogState before = log_->flushed();
   const WallTime now = WallNow();
   const Instant absent_since = Now() - (now - TrueTime(work_.store, before.end.lsa, before.time, now));
-  WalTail tail = RecoverPrimary(context.upkeep, file_, capture_);
+  WalTail tail = RecoverPrimary(context.upkeep, file_, capture_, options.superseded);
   const Lsa last = capture_.logger().last_commit().lsa;
   database_.wal().Sync();  // From here on, the file is taken to have all that is logged so far.
   work_.store.BeginOffering(work_.page_cache());

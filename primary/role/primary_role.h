@@ -10,6 +10,7 @@ namespace redoubt {
 struct PrimaryOptions {
   bool sync = false;
   Duration sync_timeout{};
+  bool superseded = false;  // As in Ending.
 };
 
 class PrimaryRole : public Role {

@@ -30,11 +30,11 @@ std::optional<Ending> ResumingRole::Tend(const Orders& orders, Duration& again) 
   neighbours_.peers().Ask(neighbours_.KnownAddresses(), every);
   again = every;
   const bool all_asked = TakeLongestTail(started_);
-  if ((!opens && !yields) || (!all_asked && Now() - 1s < ordered_at_)) return std::nullopt;
+  if (rolled_back_) return Ending{[](const Workspace& work, HeldFile&) { work.store.GiveUpResuming(); }};
+  const Duration patience = failure_.Get().empty() ? (all_asked ? 0s : 1s) : 10s;
+  if ((!opens && !yields) || Now() - patience < ordered_at_) return std::nullopt;
   CrashPoint("tail-taken");
-  if (opens) return Ending{.opens_epoch = true};
-  // Its log now reaches the fork, so what its file has beyond that can be logged, saved and undone.
-  return Ending{[](const Workspace& work, HeldFile&) { work.store.GiveUpResuming(); }};
+  return Ending{.superseded = yields, .opens_epoch = opens};
 }
 
 bool ResumingRole::TakeLongestTail(Instant asked_since) {
@@ -48,6 +48,10 @@ bool ResumingRole::TakeLongestTail(Instant asked_since) {
     const auto ours = std::ranges::find(theirs.epochs, own.lineage->current().id, &Epoch::id);
     if (ours == theirs.epochs.end()) continue;
     const Lsa end = std::min(sighting.peer->log.end.lsa, theirs.EndOfEpoch(ours->number).value_or(Lsa()));
+    const Lsa settled = ours->id == theirs.current().id ? sighting.peer->settled : Lsa();
+    rolled_back_ = rolled_back_ || settled > own.end.lsa;
+    if (rolled_back_) break;
+    if (settled > sure_) work_.store.NoteSure(sure_ = settled);
     if (end > own.end.lsa) Fetch(sighting, end);
   }
   return all_asked;
@@ -56,8 +60,8 @@ bool ResumingRole::TakeLongestTail(Instant asked_since) {
 void ResumingRole::Fetch(const Sighting& source, Lsa end) {
   const std::uint64_t before = log_->flushed().end.lsa.byte;
   try {
-    ExtendLog(*log_, *neighbours_.node().connect(source.address), work_.options.name, end,
-              *work_.cancellation);
+    rolled_back_ = !ExtendLog(*log_, *neighbours_.node().connect(source.address), work_.options.name, end,
+                              *work_.cancellation);
     failure_.Exchange("");
   } catch (const Error& error) {
     if (error.fault() == Fault::kFailed || error.fault() == Fault::kCancelled) throw;
@@ -67,7 +71,7 @@ void ResumingRole::Fetch(const Sighting& source, Lsa end) {
   log_->Flush();
   if (const std::uint64_t taken = log_->flushed().end.lsa.byte - before; taken > 0) {
     work_.journal.Note(
-        "resume", fmt::format("took {} of its own log back from {}", FormatSize(taken), source.peer->name));
+        "resume", fmt::format("fetched {} of its own log from {}", FormatSize(taken), source.peer->name));
     context_.news();
   }
 }

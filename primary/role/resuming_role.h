@@ -34,6 +34,10 @@ class ResumingRole : public Role {
   const std::shared_ptr<Log> log_;
   const Instant started_ = Now();
   Instant ordered_at_ = Instant::max();
+  Lsa sure_;
+  // It lacks log that it had flushed, which no power cut takes. It then starts as any primary does, and its
+  // members raise the alarm.
+  bool rolled_back_ = false;
   Guarded<std::string> failure_;
 };
 

@@ -14,10 +14,24 @@ namespace {
 
 constexpr std::size_t kChecksumsInAMessage = 16 * kKiB;
 
+// Filling the disk, at every try, would harm all else that uses it.
+void RequireRoom(const Workspace& work, File& staged, std::uint64_t bytes) {
+  const Path folder = work.options.path.parent_path();
+  std::error_code unknown;
+  const std::filesystem::space_info space = std::filesystem::space(folder, unknown);
+  const std::uint64_t needed = bytes + DiskSpace{space.capacity, space.available}.reserve();
+  if (unknown || space.capacity == 0 || space.available + staged.Size() >= needed) return;
+  throw Error(Fault::kFailed,
+              fmt::format("a seed needs {} of free space under {}, and there is {}", FormatSize(needed),
+                          folder.native(), FormatSize(space.available + staged.Size())),
+              "free some, or enlarge the disk, and allow as much again for snapshots");
+}
+
 // Whatever is there will do, even if it is damaged or changing, since each page is told by its checksum.
 PageChecksums CopyOwnPages(const Workspace& work, File& staged) {
   if (!IdentifyFile(work.options.path)) return {0};
   PosixFile own(work.options.path, O_RDONLY);
+  RequireRoom(work, staged, own.Size());
   return ReadPlainFile(own, work.progress(), std::bind_front(&File::WriteAt, &staged));
 }
 
@@ -66,7 +80,13 @@ Seed::Seed(const Workspace& work, const SeedSource& source, Reach reach)
   const auto call = AskForSnapshot(source, pages.checksums().size() - 1);
   const Subscription interrupt = work.cancellation->OnCancel([call] { call->Cancel(); });
   TellKnownPages(call, pages.checksums());
-  const v1::SeedChunk::Header header = Receive(call, pages, *scratch_, work.progress());
+  const v1::SeedChunk::Header header =
+      Receive(call, pages, *scratch_,
+              [&, progress = work.progress(), checked = false](std::string_view what, std::uint64_t done,
+                                                               std::uint64_t total) mutable {
+                if (total != 0 && !std::exchange(checked, true)) RequireRoom(work, staged.file(), total);
+                progress(what, done, total);
+              });
 
   const Snapshot& snapshot = pages.snapshot();
   const Lsa log_start{header.log_start()};

@@ -110,7 +110,8 @@ Commit LastDueCommit(const Workspace& work, const StagedDatabase& staged, const 
   Commit target = staged.shown().value_or(last);
   if (!staged.shown()) {
     for (const Snapshot& snapshot : work.store.folder().SnapshotsFor(last.lsa)) {
-      if (due(target = snapshot.end)) break;
+      target = snapshot.end;
+      if (due(target)) break;
     }
   }
   TransactionReader reader(work.store.folder().log(), target.lsa);

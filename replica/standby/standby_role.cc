@@ -5,6 +5,7 @@
 #include "redoubt/v1/admin.pb.h"
 #include "redoubt/v1/replication.pb.h"
 #include "replica/standby/seed.h"
+#include "replica/standby/staged_database.h"
 #include "shared/base/crash_point.h"
 #include "shared/base/outcome.h"
 #include "shared/base/poll.h"
@@ -50,6 +51,7 @@ HeldFile StandbyRole::End() {
 }
 
 void StandbyRole::StartApplying(const Commit& shown) {
+  StagedDatabase::Discard(work_.store.fs(), work_.options.path);  // Of a reseed that was cut short.
   work_.store.BeginOffering(work_.page_cache());
   publisher_.emplace(held_.Open(work_.options.path), 10s);
   const auto on_error = [this](const Error& error) {
@@ -225,30 +227,33 @@ std::optional<Ending> StandbyRole::TurnTo(const Sighting& upstream) {
       return RewindTo(fork, "the new primary does not have");
     }
   }
-  upstream_.Follow(upstream, log_,
-                   {.self = neighbours_.Self(),
-                    .delayed = options_.delay > Duration(),
-                    .seeded = applier_ != nullptr,
-                    .applied = [this] { return Applied(); },
-                    .offered =
-                        [this](const UpstreamNews& news, bool in_a_hurry) {
-                          clock_offset_ = news.currency.clock_offset();
-                          if (!applier_) return;
-                          applier_->Expect(news.end);
-                          in_a_hurry ? applier_->ApplySoon() : applier_->ApplyHere();
-                        },
-                    .flushed =
-                        [this, lineage = state.lineage]() mutable {
-                          const auto now = log_->flushed().lineage;
-                          const bool changed = std::exchange(lineage, now) != now;
-                          if (changed) context_.news();
-                          if (changed || !applier_) context_.wake();
-                          if (changed && applier_)
-                            applier_->ApplySoon();  // That part was not offered before the flush.
-                        },
-                    .on_news = context_.wake,
-                    .ages = &work_.store.ages(),
-                    .lags = &work_.journal.lags()});
+  upstream_.Follow(
+      upstream, log_,
+      {.self = neighbours_.Self(),
+       .delayed = options_.delay > Duration(),
+       .seeded = applier_ != nullptr,
+       .applied = [this] { return Applied(); },
+       .offered =
+           [this](const UpstreamNews& news, bool in_a_hurry) {
+             clock_offset_ = news.currency.clock_offset();
+             if (!applier_) return;
+             applier_->Expect(news.end);
+             in_a_hurry ? applier_->ApplySoon() : applier_->ApplyHere();
+           },
+       .flushed =
+           [this, lineage = state.lineage]() mutable {
+             const auto now = log_->flushed().lineage;
+             const bool changed = std::exchange(lineage, now) != now;
+             if (changed) context_.news();
+             if (changed || !applier_) context_.wake();
+             // That part was not offered before the flush.
+             if (changed && applier_) applier_->ApplySoon();
+           },
+       // Without a snapshot, a file that a power cut left ahead of the log could not be built again.
+       .must_flush_first = [this] { return LacksFirstSnapshot(); },
+       .on_news = context_.wake,
+       .ages = &work_.store.ages(),
+       .lags = &work_.journal.lags()});
   return std::nullopt;
 }
 
@@ -414,7 +419,7 @@ std::string StandbyRole::Problem() const {
     return "this copy is ahead of its log after a power cut, and is fetching the rest; wait for it";
   if (std::string concern = concern_.Get(); !concern.empty()) return concern;
   if (!applier_ && !work_.journal.meter().Line().empty()) return "this copy is being seeded; wait for it";
-  const std::string problem = upstream_.Problem();
+  std::string problem = upstream_.Problem();
   if (!problem.empty()) return problem;
   if (!applier_) return "this copy is being seeded; wait for it";
   return LacksFirstSnapshot() ? "this copy can be read, and is taking its first snapshot; wait for it" : "";

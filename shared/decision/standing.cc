@@ -191,10 +191,13 @@ std::string Core::ClaimProblem(const DatabaseView& database, const Tenure& tenur
            "writes";
   }
   if (now_ >= tenure.claim.until) {
-    return fmt::format(
-        "it is not confirmed that this node is still the primary: it waits to hear from {}; start every "
-        "member{}{}",
-        Silent(started_), ForgettingSilent(started_), OfferToForce("no other node was promoted"));
+    return fmt::format("{}: it waits to hear from {}; start every member{}{}",
+                       resuming_ ? "after a power cut or a failed flush, this primary replicates nothing, "
+                                   "since its members may have "
+                                   "commits that it lost"
+                                 : "it is not confirmed that this node is still the primary",
+                       Silent(started_), ForgettingSilent(started_),
+                       OfferToForce("no other node was promoted"));
   }
   if (!database.membership().sync) return {};
   const auto is_connected = [&](const Member& member) {

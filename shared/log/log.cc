@@ -39,7 +39,7 @@ Log::Log(LogFolder folder, LogState first, std::uint64_t segment_bytes)
   folder_.fs->MakeFolder(folder_.path);
 }
 
-Log::Log(LogFolder folder, Lsa known_flushed, std::uint64_t segment_bytes)
+Log::Log(LogFolder folder, Lsa known_flushed, std::uint64_t segment_bytes, Lsa known_settled)
     : folder_(std::move(folder)), segment_bytes_(segment_bytes) {
   known_flushed = std::max(known_flushed, folder_.ReadFlushMark().lsa);
   const auto state = AnalyzeLog(folder_);
@@ -62,6 +62,11 @@ Log::Log(LogFolder folder, Lsa known_flushed, std::uint64_t segment_bytes)
   CutLog(folder_, end);
   folder_.fs->SyncFolder(folder_.path);
   settled_ = flushed_ = offered_ = appended_ = *state;
+  if (const auto earlier = known_settled < end ? AnalyzeLog(folder_, known_settled) : std::nullopt) {
+    settled_ = *earlier;
+    settling_limit_ = known_settled;
+    unsettled_.push_back(*state);
+  }
 }
 
 void Log::ThrowIfClosed() const {
@@ -123,7 +128,7 @@ void Log::Add(PackedRecord record) {
   appended_.Advance(record);
 }
 
-void Log::AppendCopied(Lsa from, std::string_view bytes) {
+LogState Log::StateAfter(Lsa from, std::string_view bytes, std::vector<std::size_t>* seals) const {
   LogState state = appended();
   const auto invalid = [&] {
     return Error(Fault::kDamaged,
@@ -131,7 +136,6 @@ void Log::AppendCopied(Lsa from, std::string_view bytes) {
   };
   if (from != state.end.lsa) throw invalid();
   const std::uint64_t database_id = state.lineage->database_id;
-  std::vector<std::size_t> seals;
   PackedRecord record;
   for (std::size_t at = 0; at < bytes.size();) {
     const auto span = Unframe(bytes.substr(at), state.end, record);
@@ -139,9 +143,14 @@ void Log::AppendCopied(Lsa from, std::string_view bytes) {
     state.Advance(record);
     if (state.lineage->database_id != database_id) throw invalid();
     at += *span;
-    if (state.sealed) seals.push_back(at);
+    if (state.sealed && seals != nullptr) seals->push_back(at);
   }
+  return state;
+}
 
+void Log::AppendCopied(Lsa from, std::string_view bytes) {
+  std::vector<std::size_t> seals;
+  const LogState state = StateAfter(from, bytes, &seals);
   Locked([&] {
     REDOUBT_CHECK(appended_.end.lsa == from);
     bool sealed = appended_.sealed;
@@ -297,6 +306,8 @@ void Log::MarkFlushed(LogPoint flushed) {
   if (!flush_mark_) flush_mark_ = folder_.fs->Open(folder_.FlushMarkPath(), OpenMode::kCreate);
   flush_mark_->WriteAt(0, LogFolder::EncodeFlushMark(flushed));
   marked_ = flushed.lsa;
+  if (Now() - marked_at_ < 100ms) return;
+  flush_mark_->StartSync();  // After a power cut, the later the mark, the fewer commits are in doubt.
   marked_at_ = Now();
 }
 

@@ -19,7 +19,8 @@ class Log {
   // Starts a log in an empty folder. `first.end` is the start of its first segment.
   Log(LogFolder folder, LogState first, std::uint64_t segment_bytes);
   // Recovers a log, cutting off a torn tail. Throws Fault::kDamaged if it ends before `known_flushed`.
-  Log(LogFolder folder, Lsa known_flushed, std::uint64_t segment_bytes);
+  // With `known_settled`, what lies beyond that waits for SettleUpTo.
+  Log(LogFolder folder, Lsa known_flushed, std::uint64_t segment_bytes, Lsa known_settled = {});
 
   // A primary's way to write. Returns where the record ends.
   Lsa Append(RecordType type, std::string_view payload);
@@ -28,6 +29,8 @@ class Log {
   // A standby's way: whole records from another node's log, which continue this one at `from`. If any is
   // invalid it throws Fault::kDamaged and appends nothing.
   void AppendCopied(Lsa from, std::string_view bytes);
+  // What that would lead to.
+  LogState StateAfter(Lsa from, std::string_view bytes, std::vector<std::size_t>* seals = nullptr) const;
   // Offers all that was appended, unless it changes the members or the epoch: that must be flushed first.
   void Offer();
   // Makes all that was appended durable, together with `companion`, and only then tells the subscribers.

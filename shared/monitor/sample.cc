@@ -13,7 +13,7 @@ constexpr std::size_t kSamplesMax = 8192;  // Every restart keeps two apart.
 
 Duration WidthAt(Duration age) { return age < 15min ? 0s : age < 6h ? 30s : age < 24h ? 2min : 10min; }
 
-void PutSpan(std::string& out, Duration span) { PutVarint(out, std::max(span, Duration()).count()); }
+void PutSampled(std::string& out, Duration span) { PutVarint(out, std::max(span, Duration()).count()); }
 
 Duration ReadSpan(ByteReader& reader) {
   constexpr std::uint64_t kFarFromOverflow = 1ULL << 56;
@@ -53,10 +53,10 @@ std::string EncodeSample(const Sample& sample) {
   std::string out;
   PutVarint(out, kSampleVersion);
   for (const Duration span : {sample.start.time_since_epoch(), sample.span, sample.unhealthy, sample.lag})
-    PutSpan(out, span);
+    PutSampled(out, span);
   for (const std::uint64_t count : {sample.lag_bytes, sample.commits, sample.wal_bytes})
     PutVarint(out, count);
-  for (const Duration sum : sample.stage_sums) PutSpan(out, sum);
+  for (const Duration sum : sample.stage_sums) PutSampled(out, sum);
   PutVarint(out, sample.buckets.size());
   for (const auto& [bucket, count] : sample.buckets) {
     PutVarint(out, bucket);
@@ -65,7 +65,7 @@ std::string EncodeSample(const Sample& sample) {
   PutVarint(out, sample.followers.size());
   for (const auto& [name, lag] : sample.followers) {
     PutCounted(out, name);
-    PutSpan(out, lag);
+    PutSampled(out, lag);
   }
   return out;
 }

@@ -46,7 +46,8 @@ std::string ObstacleToShowing(const Store& store, const Role& role, EpochLsa tar
 
 void ServeVerify(const Upkeep::Context& context, Role& role, Call& call) {
   if (role.database() == nullptr)
-    throw Error(Fault::kFailed, "this node has no database to verify yet", "wait until it is seeded");
+    throw Error(Fault::kFailed, "this node has no database to verify yet",
+                "wait until it is seeded or has resumed");
   ProgressMeter meter([&](const std::string& line) { TellProgress(call, line); });
   const Findings findings = Inspect(context.work, context.suspicions, *role.database(),
                                     [&](std::string_view what, std::uint64_t done, std::uint64_t total) {

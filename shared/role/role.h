@@ -19,6 +19,7 @@ struct RoleContext {
 // Why a role should end. The data directory then chooses the next.
 struct Ending {
   std::function<void(const Workspace&, HeldFile&)> sequel;  // If set, it runs in between.
+  bool superseded = false;   // A primary that could not resume is to run only so that it can yield.
   bool opens_epoch = false;  // The file shows the whole log, so the ordered epoch can be opened.
 };
 

@@ -65,6 +65,12 @@ void Followers::Admit(const Follower& follower, LogPoint position, const Log& lo
   }
   const LogState state = log.offered();
   if (LogContains(log.folder(), state.end, position)) return;
+  if (state.lineage->current().primary == own_name_ &&
+      store_.control().doubted_epoch == state.lineage->current().id) {
+    throw Error(Fault::kUnreachable,
+                fmt::format("{} has yet to resume after a power cut", Mention(own_name_)),
+                "wait for it, and see " + StatusCommandFor());
+  }
   throw Error(Fault::kRefused,
               fmt::format("the log of {} {} the log of {} at LSA {}", Mention(follower.name),
                           position.lsa > state.end.lsa ? "is ahead of" : "differs from", Mention(own_name_),

@@ -85,7 +85,7 @@ void LogReceiver::Step() {
   } catch (const Error& error) {
     failure = error;  // What came before it is good, and may be the last that the primary ever sent.
   }
-  if (received > 0) log_->Offer();
+  if (received > 0) options_.must_flush_first() ? log_->Flush() : log_->Offer();
   const LogState state = log_->appended();
   if (news.heard != Instant::min()) {
     if (state.end.lsa >= news.last_commit) news.currency.NoteCaughtUp();

@@ -28,6 +28,7 @@ class LogReceiver {
     std::function<Lsa()> applied;
     std::function<void(const UpstreamNews&, bool in_a_hurry)> offered;  // In a hurry, it must not block.
     Callback flushed;
+    std::function<bool()> must_flush_first = [] { return false; };
     Waker on_news;  // It has connected, or ended.
     Ages* ages = nullptr;
     LagMeter* lags = nullptr;

@@ -55,11 +55,16 @@ LogState FetchLog(Channel& peer, const std::string& database, std::uint64_t data
   return copy->flushed();
 }
 
-void ExtendLog(Log& log, Channel& peer, const std::string& database, Lsa to, Cancellation& cancellation) {
+bool ExtendLog(Log& log, Channel& peer, const std::string& database, Lsa to, Cancellation& cancellation) {
   const auto call = AskForLog(peer, database, log.appended().end.lsa, to);
   const Subscription interrupt = cancellation.OnCancel([call] { call->Cancel(); });
-  for (v1::LogChunk chunk; call->Read(chunk, kFetchPatience);)
+  for (v1::LogChunk chunk; call->Read(chunk, kFetchPatience);) {
+    const auto before = log.appended().lineage,
+               after = log.StateAfter({chunk.from()}, chunk.records()).lineage;
+    if (after->successor != before->successor || after->membership != before->membership) return false;
     log.AppendCopied({chunk.from()}, chunk.records());
+  }
+  return true;
 }
 
 void RepairSegment(Store& store, const DamagedSegment& damaged, LogPoint flushed, Channel& peer,

@@ -25,7 +25,7 @@ void RepairSegment(Store& store, const DamagedSegment& damaged, LogPoint flushed
                    const std::string& database, Cancellation& cancellation);
 
 // Appends what a peer has after the end of this log, up to `to`. Throws Fault::kDamaged if that is another
-// log.
-void ExtendLog(Log& log, Channel& peer, const std::string& database, Lsa to, Cancellation& cancellation);
+// log. Returns false, short of it, if that has a step-down or a change of the members.
+bool ExtendLog(Log& log, Channel& peer, const std::string& database, Lsa to, Cancellation& cancellation);
 
 }  // namespace redoubt

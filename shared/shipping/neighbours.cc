@@ -18,7 +18,7 @@ Neighbours::Neighbours(const NodeContext& node, std::string database, std::strin
 
 Peer Neighbours::Self() const {
   const Store::Summary own = store_.Summarize();
-  return {database_, node_.name, node_.address, own.incarnation, own.log, own.is_primary};
+  return {database_, node_.name, node_.address, own.incarnation, own.log, own.is_primary, own.settled};
 }
 
 std::vector<std::string> Neighbours::KnownAddresses() const {

@@ -16,6 +16,7 @@ v1::Greeting ToGreeting(const Peer& peer) {
   greeting.set_end(peer.log.end.lsa.byte);
   greeting.set_chain(peer.log.end.chain);
   greeting.set_is_primary(peer.is_primary);
+  greeting.set_settled(peer.settled.byte);
   return greeting;
 }
 
@@ -25,6 +26,7 @@ Peer FromGreeting(const v1::Greeting& greeting) {
   if (!greeting.log_state().empty()) peer.log = DecodeLogState(greeting.log_state());
   peer.log.end = {{greeting.end()}, greeting.chain()};
   peer.is_primary = greeting.is_primary();
+  peer.settled = {greeting.settled()};
   return peer;
 }
 

@@ -18,6 +18,7 @@ struct Peer {
   std::uint64_t incarnation = 0;
   LogState log;  // Flushed. While the log is closed, `end` is 0 and the rest is the last checkpoint's.
   bool is_primary = false;
+  Lsa settled;  // As in Log.
 
   const Lineage& lineage() const { return *log.lineage; }
   bool has_log() const { return log.end.lsa != Lsa() && !lineage().epochs.empty(); }

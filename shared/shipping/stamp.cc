@@ -8,12 +8,12 @@ namespace {
 constexpr Duration kStampOverdue = 1100ms;  // They come each second.
 constexpr Duration kOneWayMax = 250ms, kSlowTransit = 5ms;
 constexpr std::int64_t kDriftOneIn = 5000;
-constexpr std::int64_t kMicrosecondsMax = 1LL << 56;  // Far from overflowing.
+constexpr std::int64_t kStampedMax = 1LL << 56;  // Far from overflowing.
 
 }  // namespace
 
 void ClockEcho::Hear(std::int64_t clock) {
-  if (clock > 0 && clock < kMicrosecondsMax) ahead_by_ = clock - Now().time_since_epoch().count();
+  if (clock > 0 && clock < kStampedMax) ahead_by_ = clock - Now().time_since_epoch().count();
 }
 
 std::int64_t ClockEcho::Least() const {
@@ -22,7 +22,7 @@ std::int64_t ClockEcho::Least() const {
 }
 
 Duration Currency::Span(std::int64_t microseconds) {
-  return Duration(std::clamp<std::int64_t>(microseconds, 0, kMicrosecondsMax));
+  return Duration(std::clamp<std::int64_t>(microseconds, 0, kStampedMax));
 }
 
 // Each bound comes from the quickest message so far, and widens as the clocks may drift. In doubt, the stamp

@@ -7,11 +7,14 @@ namespace {
 
 constexpr std::size_t kPieceBytes = 256 * kKiB, kUnpackedBehindBytes = 8 * kMiB;
 
-// Which pages of the run travel, by their places in it.
+// Which pages of the run travel, by their places in it. A page of zeros has the same checksum at any page
+// size, so that proves nothing.
 std::vector<std::size_t> UnknownIn(const RunHeader& run, const PageChecksums& known) {
   std::vector<std::size_t> places;
   for (std::size_t at = 0; at < run.checksums.size(); ++at) {
-    if (run.first + at >= known.size() || known[run.first + at] != run.checksums[at]) places.push_back(at);
+    if (run.first + at >= known.size() || known[run.first + at] != run.checksums[at] ||
+        run.checksums[at] == 0)
+      places.push_back(at);
   }
   return places;
 }

@@ -50,7 +50,8 @@ Control DecodeFields(std::string_view fields) {
   control.pledge.epoch = reader.Fixed<std::uint32_t>();
   control.home = {reader.Fixed<std::uint64_t>(), reader.Fixed<std::uint64_t>()};
   if (version == 2) return control;
-  for (std::uint64_t* word : {&control.page_cache, &control.doubted_epoch, &control.unsure_after.byte})
+  for (std::uint64_t* word :
+       {&control.page_cache, &control.doubted_epoch, &control.unsure_after.byte, &control.settled.byte})
     *word = reader.Fixed<std::uint64_t>();
   return control;
 }
@@ -72,7 +73,8 @@ std::string EncodeControl(const Control& control) {
   PutFixed(body, control.pledge.epoch);
   PutFixed(body, control.home.folder);
   PutFixed(body, control.home.place);
-  for (const std::uint64_t word : {control.page_cache, control.doubted_epoch, control.unsure_after.byte})
+  for (const std::uint64_t word :
+       {control.page_cache, control.doubted_epoch, control.unsure_after.byte, control.settled.byte})
     PutFixed(body, word);
   std::string half;
   PutFixed(half, Checksum(body));

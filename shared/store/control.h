@@ -46,6 +46,7 @@ struct Control {
 
   // The checkpoint.
   LogPoint flushed;       // An invalid record before this is damage, not a torn tail.
+  Lsa settled;            // The primary had flushed this much too. 0 if that is all of the log.
   Lsa applied;            // A standby's database durably shows this commit or a later one.
   std::string log_state;  // As of `flushed`, for starting afresh if the log is lost.
 

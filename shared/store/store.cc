@@ -60,10 +60,12 @@ Control Store::control() const {
 Store::Summary Store::Summarize() const {
   std::unique_lock lock(mutex_);
   const std::array owned{control_.owned_epoch, control_.former_epoch};
-  Summary summary{.incarnation = control_.incarnation, .pledge = control_.pledge};
+  Summary summary{
+      .incarnation = control_.incarnation, .pledge = control_.pledge, .settled = control_.settled};
   const std::shared_ptr<Log> open = log_;
   lock.unlock();
   try {
+    if (open) summary.settled = open->settled().end.lsa;
     if (open) summary.log = open->flushed();
   } catch (const Error&) {
     // The log has failed, and its role reports that.
@@ -113,9 +115,11 @@ void Store::CheckpointWith(const std::function<void(Control&)>& also) {
   UpdateControl([&](Control& control) {
     if (const auto open = log()) {
       open->CheckActiveSegment();
+      const Lsa settled = open->settled().end.lsa;
       const LogState state = open->flushed();
       if (!state.lineage->epochs.empty()) {
         control.flushed = state.end;
+        control.settled = settled;
         control.log_state = EncodeLogState(state);
       }
     }
@@ -141,7 +145,13 @@ std::shared_ptr<Log> Store::OpenLog() {
     return CreateLog(
         {.end = known.log_start, .lineage = std::make_shared<Lineage>(Lineage{known.database_id})});
   }
-  auto log = std::make_shared<Log>(folder_.log(), known.flushed.lsa, segment_bytes_);
+  std::shared_ptr<Log> log;
+  try {
+    log = std::make_shared<Log>(folder_.log(), known.flushed.lsa, segment_bytes_, known.settled);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::kFailed) NoteFailedFlush();  // Opening it flushes its tail.
+    throw;
+  }
   if (log->flushed().lineage->database_id != known.database_id) {
     throw Error(Fault::kRefused, fmt::format("the log in {} is another database's", folder_.path.native()),
                 "put back the folder that belongs there");
@@ -176,7 +186,10 @@ void Store::CloseLog() {
   one_at_a_time.unlock();
   if (!closing) return;
   closing->Close();
-  if (!closing->flush_failed()) return;
+  if (closing->flush_failed()) NoteFailedFlush();
+}
+
+void Store::NoteFailedFlush() {
   flush_failed_ = true;
   try {
     // No mark is ever this, so a later process is in doubt too.
@@ -204,7 +217,7 @@ void Store::FinishSettingAside() {
     UpdateControl([](Control& control) {
       control.incarnation = RandomId();
       control.flushed = control.log_start = {};
-      control.rewind_to = {};
+      control.rewind_to = control.settled = {};
     });
     fs().MakeFolder(parent);
     fs().Rename(leaving, NewDatedFolder(fs(), parent));

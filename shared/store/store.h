@@ -29,6 +29,7 @@ class Store {
     LogState log;  // Flushed. While the log is closed, `end` is 0 and the rest is the last checkpoint's.
     bool is_primary = false;
     Pledge pledge;
+    Lsa settled;
   };
   Summary Summarize() const;
   // As Summary::log, but with what is offered and not yet flushed.
@@ -65,6 +66,8 @@ class Store {
   void EndOffering();
   // Before the first checkpoint of a log that has been opened again. `page_cache` is the present mark.
   void NoticeLoss(std::uint64_t page_cache);
+  // A member had been told that this node, as the primary, had flushed both its log and its -wal up to there.
+  void NoteSure(Lsa flushed);
   // The log is in doubt still, but there is no more to be had of it.
   void GiveUpResuming();
   void KeepPledge(Pledge pledge);
@@ -98,6 +101,7 @@ class Store {
   void UpdateControl(const std::function<void(Control&)>& change);
   void CheckpointWith(const std::function<void(Control&)>& also);
   void FinishSettingAside();
+  void NoteFailedFlush();
   std::shared_ptr<Log> UseLog(std::shared_ptr<Log> log, const LogState& known);
 
   const DataFolder folder_;

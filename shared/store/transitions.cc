@@ -82,10 +82,20 @@ void Store::NoticeLoss(std::uint64_t page_cache) {
     if (control.page_cache == 0 || (control.page_cache == page_cache && !flush_failed_)) return;
     control.page_cache = 0;
     control.doubted_epoch = epoch_id;
-    if (control.unsure_after == Lsa() && !control.log_state.empty())
-      control.unsure_after = DecodeLogState(control.log_state).commit.lsa;
+    if (control.unsure_after != Lsa() || control.log_state.empty()) return;
+    const auto marked = AnalyzeLog(folder_.log(), folder_.log().ReadFlushMark().lsa);
+    control.unsure_after =
+        std::max(DecodeLogState(control.log_state).commit.lsa, marked ? marked->commit.lsa : Lsa());
   });
   flush_failed_ = false;
+}
+
+void Store::NoteSure(Lsa flushed) {
+  const std::optional<LogState> state = AnalyzeLog(folder_.log(), flushed);
+  UpdateControl([&](Control& control) {
+    if (state && control.unsure_after != Lsa())
+      control.unsure_after = std::max(control.unsure_after, state->commit.lsa);
+  });
 }
 
 void Store::GiveUpResuming() {
@@ -163,6 +173,7 @@ void Store::FinishRewind(const LogState& at_fork) {
     Require(control.rewind_to == at_fork.end.lsa, "finish a rewind", "it has begun none to there");
     control.rewind_to = {};
     control.flushed = at_fork.end;
+    control.settled = at_fork.end.lsa;
     control.log_state = EncodeLogState(at_fork);
     control.install_from = std::min(control.install_from, at_fork.commit.lsa);
     for (auto& [name, lsa] : control.holds) lsa = std::min(lsa, at_fork.commit.lsa);

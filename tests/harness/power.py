@@ -4,6 +4,8 @@ import fcntl
 import os
 import struct
 import unittest
+from pathlib import Path
+from typing import Optional
 
 from .cluster import Cluster
 from .processes import run
@@ -34,9 +36,21 @@ class Disk:
         fcntl.ioctl(folder, _EXT4_SHUTDOWN, struct.pack("I", _WITHOUT_FLUSHING))
         os.close(folder)
 
-    def power_on(self) -> bool:
+    def take_image(self) -> Path:
+        """As a virtual machine's snapshot would. Nothing may be writing."""
+        image = self._image.with_suffix(".image")
+        run(["sync", "--file-system", self.path]).expect(0)
+        run(["cp", "--sparse=always", self._image, image]).expect(0)
+        return image
+
+    def power_on(self, reverted_to: Optional[Path] = None) -> bool:
         """False while some process still has it open."""
-        return run(["umount", self.path]).code == 0 and bool(run(self._mount_command()).expect(0))
+        if run(["umount", self.path]).code:
+            return False
+        if reverted_to:
+            reverted_to.replace(self._image)
+        run(self._mount_command()).expect(0)
+        return True
 
 
 class Fuse:

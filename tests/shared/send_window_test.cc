@@ -34,7 +34,8 @@ Use Play(const Link& link) {
       if (now > start + 10s) use.longest_queue = std::max(use.longest_queue, Duration((free_at - now) / 1us));
       free_at = std::max(free_at, now) + crossing;
       if (free_at < end) busy += crossing;
-      if (windows[stream].NoteSent(sent[stream] += room, now))
+      sent[stream] += room;
+      if (windows[stream].NoteSent(sent[stream], now))
         answers.emplace(free_at + link.round_trip, std::pair(stream, sent[stream]));
     }
   };

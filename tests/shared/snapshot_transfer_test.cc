@@ -57,7 +57,7 @@ TEST_P(SnapshotTransfer, AnyEarlierFileBecomesTheDatabaseByThePagesThatDiffer) {
         differing += kPageSize;
     }
     const std::string sent = SendTo(earlier);
-    EXPECT_LE(sent.size(), framing + differing + differing / 32);
+    EXPECT_LE(sent.size(), framing + differing + wanted.size() / 32);
     EXPECT_TRUE(Unpack(sent, earlier) == wanted);
   }
   EXPECT_LT(framing, 256 + wanted.size() / 16);

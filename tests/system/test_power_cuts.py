@@ -36,6 +36,19 @@ def cut(node, disk):
     power_on(disk)
 
 
+def wait_settled(standby):
+    """Until it knows that the primary has flushed all."""
+    standby.cli("wait")
+
+
+def pair_on_a_disk(cluster, *options, schema=SCHEMA):
+    disk, slow = Disk(cluster, "a"), SlowDisk(cluster)
+    primary = cluster.primary(*options, schema=schema, env=slow.env)
+    standby = cluster.standby(primary)
+    primary.wait_for(lambda status: len(status["members"]) == 2, "to know b")
+    return primary, standby, disk, slow
+
+
 @pytest.mark.parametrize("mode, victims", [("sync", "ab"), ("sync", "a"), ("sync", "b"), ("async", "ab"),
                                            ("etcd", "ab")])
 def test_at_each_write_and_flush(cluster, mode, victims):
@@ -89,14 +102,11 @@ def test_at_each_write_and_flush(cluster, mode, victims):
 @pytest.fixture
 def shipped_but_unflushed(cluster):
     """A primary that lost its power with row 1 flushed, and row 2 only on its standby."""
-    disk, slow = Disk(cluster, "a"), SlowDisk(cluster)
-    primary = cluster.primary(schema=SCHEMA, env=slow.env)
-    standby = cluster.standby(primary)
+    primary, standby, disk, slow = pair_on_a_disk(cluster)
     session = cluster.session(primary)
     session.execute("PRAGMA synchronous = NORMAL")
     session.execute(INSERT, (1, 10))
-    standby.catch_up()
-    primary.wait_for(lambda status: any(member["node"] == "b" for member in status["members"]), "to know b")
+    wait_settled(standby)
     slow.set(flush=60)
     session.execute(INSERT, (2, 10))
     wait_until(lambda: ids(standby) == {1, 2}, "the standby to show what the primary has not flushed")
@@ -120,11 +130,11 @@ def test_it_appends_nothing_until_every_member_has_answered(cluster, shipped_but
     standby.stop()
     before = primary.records()
     primary.start()
-    assert not primary.wait_for(lambda status: "b" in status["problem"], "to name b")["writable"]
+    assert not primary.wait_for(lambda status: "power cut" in status["problem"], "to say why")["writable"]
     assert primary.records() == before
     standby.start()
     settle(cluster, primary, standby)
-    assert ids(primary) == {1, 2}
+    assert ids(primary) == {1, 2} and "rolled back" not in primary.log() + standby.log()
 
 
 @pytest.mark.parametrize("command", [("promote", "--force"), ("forget", "b")])
@@ -149,17 +159,83 @@ def test_a_returning_primary_follows_its_successor(cluster, shipped_but_unflushe
     assert standby.status()["epoch"] == 2 and ids(primary) == {1, 2, 3} and not diverged(primary, standby)
 
 
+def test_a_replaced_primary_saves_no_sql_that_undoes_what_it_lost(cluster, shipped_but_unflushed):
+    primary, standby = shipped_but_unflushed
+    standby.cli("promote", "--force")
+    execute(primary.db, "INSERT INTO t VALUES (3, 0)")
+    primary.start(wait=False)
+    settle(cluster, standby, primary)
+    kept, = primary.data_dir.glob("diverged/*/app.db")
+    assert ids(primary) == {1, 2} and not saved_scripts(primary)
+    assert query(kept, "SELECT id FROM t") == [(1,), (3,)]
+
+
+@pytest.mark.parametrize("flushed", [True, False])
+def test_redo_never_undoes_a_later_commit(cluster, flushed):
+    schema = SCHEMA + "; INSERT INTO t VALUES (1, 'idle')"
+    primary, standby, disk, slow = pair_on_a_disk(cluster, schema=schema)
+    wait_settled(standby)
+    slow.set(flush=0 if flushed else 60)
+    session = cluster.session(primary)
+    session.execute("PRAGMA synchronous = FULL")
+    session.execute("UPDATE t SET filler = 'busy'")
+    wait_until(lambda: query(standby.db, "SELECT filler FROM t") == [("busy",)], "the standby to show it")
+    if flushed:
+        wait_settled(standby)
+    disk.cut_power()
+    session.kill()
+    cut(primary, disk)
+    slow.set()
+    execute(primary.db, "UPDATE t SET filler = 'idle'")
+    primary.start()
+    settle(cluster, primary, standby)
+    assert query(primary.db, "SELECT filler FROM t") == [("idle",)]
+    assert bool(diverged(primary)) != flushed
+
+
+@pytest.mark.parametrize("switched_over", [False, True])
+def test_a_reverted_machine_is_not_taken_for_a_power_cut(cluster, switched_over):
+    primary, standby, disk, _ = pair_on_a_disk(cluster)
+    primary.pause()
+    image = disk.take_image()
+    primary.resume()
+    execute(primary.db, "INSERT INTO t VALUES (1, 0)")
+    wait_settled(standby)
+    if switched_over:
+        standby.cli("promote")
+    primary.kill()
+    disk.cut_power()
+    wait_until(lambda: disk.power_on(image), "the disk to be let go")
+    execute(primary.db, "INSERT INTO t VALUES (2, 0)")
+    primary.start(wait=False)
+    if not switched_over:
+        primary.wait_for(lambda status: "rolled back" in status["problem"], "to raise the alarm")
+        assert ids(standby) == {1}
+        standby.cli("promote", "--force")
+    settle(cluster, standby, primary)
+    assert ids(primary) == {1} and diverged(primary)
+
+
 def test_rows_wait_for_the_primarys_flush(cluster):
     slow = SlowDisk(cluster)
     primary = cluster.primary(schema=SCHEMA, env=slow.env)
     standby = cluster.standby(primary)
+    primary.wait_for(lambda status: len(status["members"]) == 2, "to know b")
     replicas = [cluster.standby(source, "--tables", name=f"of-{source}") for source in (primary, standby)]
-    slow.set(flush=3)
+    slow.set(flush=4)
+    before = primary.status()["flushed_lsa"]
     execute(primary.db, "INSERT INTO t VALUES (1, 0)")
     wait_until(lambda: ids(standby), "the standby to show it")
-    flushed = primary.status()["flushed_lsa"]
-    shown = [ids(replica) for replica in replicas]
-    assert shown == [set(), set()] or flushed != primary.status()["flushed_lsa"]
+    standby.kill()
+    standby.start()
+
+    def has_been_flushed():
+        shown = any(map(ids, replicas))
+        flushed = primary.status()["flushed_lsa"] != before
+        assert flushed or not shown
+        return flushed
+
+    wait_until(has_been_flushed, "the primary to flush it")
     slow.set()
     wait_until(lambda: all(ids(replica) for replica in replicas), "the replicas to show it")
 
@@ -199,13 +275,10 @@ def test_a_crash_while_resuming(cluster, shipped_but_unflushed, point):
 @pytest.mark.parametrize("survived", [True, False])
 def test_an_application_that_is_back_before_the_daemon(cluster, survived, wal):
     """Each of its commits goes to the page that the last ones before the power cut went to."""
-    disk, slow = Disk(cluster, "a"), SlowDisk(cluster)
-    primary = cluster.primary(schema=SCHEMA, env=slow.env)
-    standby = cluster.standby(primary)
-    primary.wait_for(lambda status: len(status["members"]) == 2, "to know b")
+    primary, standby, disk, slow = pair_on_a_disk(cluster)
     session = cluster.session(primary)
     session.execute(INSERT, (1, 30))
-    standby.catch_up()
+    wait_settled(standby)
     slow.set(flush=60)
     session.execute(f"PRAGMA synchronous = {'FULL' if survived else 'OFF'}")
     for number in (2, 3):
@@ -224,4 +297,5 @@ def test_an_application_that_is_back_before_the_daemon(cluster, survived, wal):
     settle(cluster, primary, standby)
     assert ids(standby) == {1, 4, 5, 6} | ({2, 3} if survived else set())
     saved = [script.read_text().count("VALUES") for script in saved_scripts(primary)]
-    assert saved == ([] if survived else [2]) and not diverged(standby)
+    # Without the -wal, nothing shows that they survived.
+    assert saved == ([] if survived and wal == "kept" else [2]) and not diverged(standby)

@@ -12,7 +12,7 @@ from harness.database import insert_blobs
 from harness.groups import group_node
 from harness.roles import settle, wait_in_sync
 from harness.slow_link import SlowLink
-from harness.trouble import flip_byte
+from harness.trouble import SmallDisk, flip_byte
 
 SCHEMA = "CREATE TABLE t(x);"
 LARGE = SCHEMA + insert_blobs("t", 24_000, 1000)
@@ -101,6 +101,39 @@ def test_a_seed_is_written_once_before_it_can_be_read(cluster):
     standby.start().wait_healthy()
     assert scalar(cluster.restore(standby), "SELECT count(*) FROM t") == 24_000
     assert sorted(path.name for path in standby.db.parent.iterdir() if "seed" in path.name) == []
+
+
+def test_a_reseed_at_another_page_size_takes_nothing_for_known(cluster):
+    emptied = """;PRAGMA secure_delete = ON; INSERT INTO t VALUES (randomblob({}));
+        DELETE FROM t WHERE rowid > {};"""
+    primary = cluster.primary(schema=SCHEMA + insert_blobs("t", 1, 400_000) + emptied.format(2_000_000, 1))
+    standby = cluster.standby(primary)
+    standby.wait_healthy()
+    primary.stop()
+    execute(primary.db, "PRAGMA journal_mode = DELETE; DELETE FROM t; PRAGMA page_size = 1024; VACUUM;"
+            "PRAGMA journal_mode = WAL;" + emptied.format(500_000, 0))
+    primary.start()
+    wait_until(lambda: standby.events("reseed"), "a reseed")
+    standby.wait_healthy()
+    settle(cluster, primary, standby)
+    assert len(standby.events("reseed")) == 1 and not standby.events("damage")
+
+
+def test_a_seed_that_does_not_fit_says_so_and_leaves_the_disk_alone(cluster):
+    primary = cluster.primary(schema=LARGE)
+    SmallDisk(cluster, "b", 20)
+    standby = cluster.node("b", "--follow", primary.address).start(wait=False)
+    standby.wait_for(lambda status: "a seed needs" in status["problem"], "to name the space")
+    assert "disk is full" not in standby.log()
+
+
+def test_a_reseed_that_was_cut_short_leaves_nothing_behind(cluster, pair):
+    primary, standby = pair
+    standby.stop()
+    staged = standby.db.with_name("app.db-seed.partial")
+    staged.write_bytes(standby.db.read_bytes())
+    standby.start().wait_healthy()
+    assert not staged.exists()
 
 
 @pytest.mark.parametrize("role", ["primary", "standby"])

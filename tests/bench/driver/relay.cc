@@ -20,17 +20,17 @@ namespace {
 
 using RelayClock = std::chrono::steady_clock;
 
-class Socket {
+class RelaySocket {
  public:
-  explicit Socket(int fd) : fd_(fd) {
+  explicit RelaySocket(int fd) : fd_(fd) {
     if (fd < 0) throw std::system_error(errno, std::generic_category(), "socket");
     const int on = 1;
     ::setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     ::setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   }
-  Socket(const Socket&) = delete;
-  Socket& operator=(const Socket&) = delete;
-  ~Socket() { ::close(fd_); }
+  RelaySocket(const RelaySocket&) = delete;
+  RelaySocket& operator=(const RelaySocket&) = delete;
+  ~RelaySocket() { ::close(fd_); }
 
   int fd() const { return fd_; }
 
@@ -38,13 +38,13 @@ class Socket {
   int fd_;
 };
 
-bool AtLoopback(decltype(&::connect) call, const Socket& socket, int port) {
+bool AtLoopback(decltype(&::connect) call, const RelaySocket& socket, int port) {
   const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
   return call(socket.fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
 }
 
 // One direction. An empty piece is the end.
-void Carry(const std::shared_ptr<Socket>& from, const std::shared_ptr<Socket>& to,
+void Carry(const std::shared_ptr<RelaySocket>& from, const std::shared_ptr<RelaySocket>& to,
            RelayClock::duration delay) {
   std::deque<std::pair<RelayClock::time_point, std::string>> pieces;
   std::string buffer(1 << 18, '\0');
@@ -71,13 +71,13 @@ void Carry(const std::shared_ptr<Socket>& from, const std::shared_ptr<Socket>& t
 void Relay(int port, int target_port, double delay_seconds) {
   ::prctl(PR_SET_TIMERSLACK, 1000);  // Or the kernel would add 50 µs of its own.
   const auto delay = std::chrono::round<RelayClock::duration>(std::chrono::duration<double>(delay_seconds));
-  const Socket listener(::socket(AF_INET, SOCK_STREAM, 0));
+  const RelaySocket listener(::socket(AF_INET, SOCK_STREAM, 0));
   if (!AtLoopback(::bind, listener, port) || ::listen(listener.fd(), SOMAXCONN) != 0)
     throw std::system_error(errno, std::generic_category(), "listen");
   std::fputs("relaying\n", stderr);
   for (;;) {
-    const auto near = std::make_shared<Socket>(::accept(listener.fd(), nullptr, nullptr));
-    const auto far = std::make_shared<Socket>(::socket(AF_INET, SOCK_STREAM, 0));
+    const auto near = std::make_shared<RelaySocket>(::accept(listener.fd(), nullptr, nullptr));
+    const auto far = std::make_shared<RelaySocket>(::socket(AF_INET, SOCK_STREAM, 0));
     if (!AtLoopback(::connect, *far, target_port)) continue;
     std::thread(Carry, near, far, delay).detach();
     std::thread(Carry, far, near, delay).detach();
