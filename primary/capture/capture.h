@@ -51,7 +51,10 @@ class Capture : public LiveDatabase {
   std::uint64_t logged_commits() const { return logger_->commits(); }
   Lsa logged_to() const { return logger_->logged_to(); }
   // The age of the oldest commit that followers cannot have yet.
-  Duration Backlog() { return sightings_.Backlog(); }
+  Duration Backlog(Lsa offered) {
+    sightings_.NoteShippable(offered);  // A sender asks while the offer is still being made.
+    return sightings_.Backlog();
+  }
   std::pair<Lsa, Instant> LastLate() const { return sightings_.LastLate(); }
   // Ends all capture, and gives the place of the last commit logged. The database file still stays as it is.
   WalTail* Halt();

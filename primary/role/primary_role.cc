@@ -49,7 +49,7 @@ PrimaryRole::PrimaryRole(const RoleContext& context, const PrimaryOptions& optio
         if (Leads()) capture_.Write([](CommitLogger& logger) { logger.SealSegment(); });
       });
   arrears_ = neighbours_.TellArrearsBy([this] {
-    const Duration backlog = capture_.Backlog();
+    const Duration backlog = capture_.Backlog(work_.store.Offered().end.lsa);
     const auto [until, since] = capture_.LastLate();
     return Arrears{backlog, backlog, {until, since}};
   });
@@ -168,7 +168,7 @@ void PrimaryRole::Watch() {
   const std::string reader = work_.journal.NoteLongReader(long_reader_.Look(database_));
   std::string concern = SecondNameProblem(database_.file());
   const Lsa flushed = log_->flushed().end.lsa, moved_to = std::max(flushed, capture_.logged_to());
-  const Duration backlog = capture_.Backlog();
+  const Duration backlog = capture_.Backlog(work_.store.Offered().end.lsa);
   if (commits_stall_.Stalled(moved_to, backlog > Duration(), kBacklogTolerated) ||
       flush_stall_.Stalled(flushed, flushed < log_->offered().end.lsa, kBacklogTolerated) ||
       beats_stall_.Stalled(moved_to, true, 90s)) {

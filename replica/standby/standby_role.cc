@@ -433,15 +433,16 @@ bool StandbyRole::LacksFirstSnapshot() const {
 
 Currency::Missing StandbyRole::Unreceived(const Upstream::State& upstream) const {
   const Store::Summary own = work_.store.Summarize();
-  const bool lacking = !upstream.connected || upstream.news.last_commit > work_.store.Offered().end.lsa;
+  const Lsa end = work_.store.Offered().end.lsa;
+  const bool lacking = !upstream.connected || upstream.news.last_commit > end;
   Currency::Missing missing = upstream.news.currency.Judge(lacking, Now());
   // Until it hears from a source, only its log tells how current it is.
   if (upstream.news.heard == Instant::min() && own.log.time != WallTime()) {
     const WallTime now = WallNow();
     missing.likely = now - TrueTime(work_.store, own.log.end.lsa, own.log.time, now);
   }
-  missing.likely = std::max(
-      {missing.likely, upstream.silence, upstream.news.currency.lateness().AgeAfter(own.log.end.lsa, Now())});
+  missing.likely =
+      std::max({missing.likely, upstream.silence, upstream.news.currency.lateness().AgeAfter(end, Now())});
   missing.at_most = std::max(missing.at_most, missing.likely);
   return missing;
 }

@@ -166,7 +166,7 @@ void LogSender::AddKeepAlive(v1::LogChunk& chunk) {
   keep_alive.set_last_commit(state.commit.lsa.byte);
   keep_alive.set_last_commit_time(state.commit.time.time_since_epoch().count());
   PutStamp(freshness, echo_, applied_, keep_alive);
-  told_arrears_ = freshness.arrears.behind >= kArrearsWorthTelling;
+  told_arrears_ = std::max(freshness.arrears.behind, freshness.silence) >= kArrearsWorthTelling;
   next_keep_alive_ = Now() + UntilNextSecond() - 10ms;
 }
 

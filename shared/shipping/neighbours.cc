@@ -3,6 +3,14 @@
 #include <set>
 
 namespace redoubt {
+namespace {
+
+Instant LastLogged(const Store& store) {
+  const WallTime time = store.Summarize().log.time;
+  return Now() - (time == WallTime() ? Duration() : std::max(WallNow() - time, Duration()));
+}
+
+}  // namespace
 
 Neighbours::Neighbours(const NodeContext& node, std::string database, std::string follow, Store& store,
                        Hooks hooks)
@@ -10,6 +18,7 @@ Neighbours::Neighbours(const NodeContext& node, std::string database, std::strin
       database_(std::move(database)),
       follow_(std::move(follow)),
       store_(store),
+      complete_to_(LastLogged(store)),
       followers_(store, node.name,
                  {[this] { return freshness(); }, std::move(hooks.follower_came_or_went),
                   std::move(hooks.found_damage)}),
@@ -51,11 +60,17 @@ std::unique_ptr<Neighbours::ArrearsSource> Neighbours::TellArrearsBy(std::functi
   return std::make_unique<ArrearsSource>(*this);
 }
 
+Neighbours::ArrearsSource::~ArrearsSource() {
+  neighbours_.arrears_.Update([&](std::function<Arrears()>& arrears) {
+    if (arrears) neighbours_.complete_to_ = Now() - std::exchange(arrears, nullptr)().behind;
+  });
+}
+
 Freshness Neighbours::freshness() const {
   const Duration silence = std::max(Now() - fresh_until_.load(), Duration());
-  // Between two roles nothing is known.
   return {silence, clock_offset_, arrears_.Update([&](const std::function<Arrears()>& arrears) {
-            return arrears ? arrears() : Arrears{silence + 1s};
+            return arrears ? arrears()
+                           : Arrears{std::max(silence, Duration(Now() - complete_to_.load())) + 1s};
           })};
 }
 

@@ -44,6 +44,8 @@ class Neighbours {
   std::atomic<Instant> fresh_until_ = Now();
   std::atomic<Duration> clock_offset_{};
   mutable Guarded<std::function<Arrears()>> arrears_;
+  // While no role tells the arrears, whatever was committed after this may be missing.
+  std::atomic<Instant> complete_to_;
   Followers followers_;
   PeerDirectory peers_;
 };
@@ -53,7 +55,7 @@ class Neighbours::ArrearsSource {
   explicit ArrearsSource(Neighbours& neighbours) : neighbours_(neighbours) {}
   ArrearsSource(const ArrearsSource&) = delete;
   ArrearsSource& operator=(const ArrearsSource&) = delete;
-  ~ArrearsSource() { neighbours_.arrears_.Exchange(nullptr); }
+  ~ArrearsSource();
 
  private:
   Neighbours& neighbours_;

@@ -20,6 +20,7 @@ from harness.web import browser, fetch
 
 SCHEMA = "CREATE TABLE tick(id INTEGER PRIMARY KEY, filler BLOB); CREATE TABLE bulk(x)"
 PAGE_AGE = 3.5  # It asks each second, and a silent node makes an answer take another.
+STAMP_AGE = 0.3  # What a source says of its own arrears holds until its next commit.
 SHOWN = "return document.querySelector(`[data-lag-of='${arguments[0]}']`)?.dataset.seconds"
 
 
@@ -91,7 +92,7 @@ def metric(node, name, labels=""):
 
 
 def agree(oracle, follower, page=None, source=None):
-    oracle.check("the metric", lambda: metric(follower, "replication_lag_seconds"))
+    oracle.check("the metric", lambda: metric(follower, "replication_lag_seconds"), STAMP_AGE)
     if source:
         oracle.check("its source", lambda: metric(source, "follower_lag_seconds", f'"{follower.name}"'))
     if page:
@@ -215,7 +216,8 @@ def test_commits_whose_times_are_too_late_count_from_when_they_were_made(cluster
         passed = fetch(follower.http, "/replica?lag=3s")[0] == 200
         least, _ = oracle.between(start, time.monotonic())
         assert least <= 3 or not passed
-        assert figure >= least - slack(least) or not follower.status()["healthy"]
+        # With a wrong clock, it counts from each commit's capture, which a busy machine delays.
+        assert figure >= least - slack(least) * (1 + (trouble == "clock set back")) or not follower.status()["healthy"]
         return least > 0
 
     wait_until(lambda: not is_behind(), "the follower to catch up")
@@ -309,3 +311,23 @@ def test_no_follower_passes_for_a_commit_that_a_promotion_left_behind(cluster):
         wait_until(lambda: fetch(node.http, f"/replica?lsa={kept}")[0] == 200, "the kept commit")
         code, text = fetch(node.http, f"/replica?lsa={lost}")
         assert code == 503 and "abandoned" in text
+
+
+def test_a_primary_that_is_still_starting_makes_no_standby_look_current(cluster):
+    disk = SlowDisk(cluster)
+    primary = cluster.primary(schema=SCHEMA, env=disk.env)
+    standby = cluster.standby(primary, http=True)
+    oracle = Oracle(cluster, primary, standby)
+    primary.stop()
+    wait_until(lambda: oracle.lag() > 4, "commits to pile up")
+    disk.set(flush=0.4)
+    primary.start(wait=False)
+
+    def has_caught_up():
+        start = time.monotonic()
+        passed = fetch(standby.http, "/replica?lag=3s")[0] == 200
+        least, _ = oracle.between(start, time.monotonic())
+        assert least <= 3 or not passed
+        return passed
+
+    wait_until(has_caught_up, "the standby to catch up")

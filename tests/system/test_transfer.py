@@ -68,7 +68,7 @@ def test_many_databases_share_a_slow_link(cluster):
     for name in names:
         execute(primary.path(name), f"{SCHEMA} INSERT INTO t VALUES (randomblob({size}))")
     for name in names:
-        wait_until(lambda: scalar(standby.path(name), "SELECT count(*) FROM sqlite_schema")
+        wait_until(lambda: scalar(standby.path(name), "SELECT count(*) FROM sqlite_schema WHERE name = 't'")
                    and scalar(standby.path(name), "SELECT count(*) FROM t"), f"{name} to arrive")
     assert link.delivered - before < len(names) * size * 1.15
 

@@ -391,6 +391,7 @@ def test_commits_that_a_power_cut_took_from_the_wal(cluster, boot):
     primary.kill()
     reader.kill()
     (primary.data_dir / "control").write_bytes(control)
+    (primary.data_dir / "log" / "flushed").unlink()
     os.truncate(primary.wal, primary.wal.stat().st_size // 2)
     if boot == "same":
         refuses_file(primary)
