@@ -217,7 +217,8 @@ def test_commits_whose_times_are_too_late_count_from_when_they_were_made(cluster
         least, _ = oracle.between(start, time.monotonic())
         assert least <= 3 or not passed
         # With a wrong clock, it counts from each commit's capture, which a busy machine delays.
-        assert figure >= least - slack(least) * (1 + (trouble == "clock set back")) or not follower.status()["healthy"]
+        allowed = slack(least) * (2 if trouble == "clock set back" else 1)
+        assert figure >= least - allowed or not follower.status()["healthy"]
         return least > 0
 
     wait_until(lambda: not is_behind(), "the follower to catch up")
