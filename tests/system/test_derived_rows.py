@@ -12,6 +12,7 @@ from harness.database import insert_blobs
 from harness.node import lsa_key
 from harness.roles import settle
 from harness.rows import RowUsers, assert_same_rows, changes, fold_changes
+from harness.settings import TSAN
 
 LOG_PAGE = 16384
 
@@ -159,7 +160,7 @@ def test_readers_far_apart_get_the_same_as_snapshots_come_and_go(cluster):
     watcher = cluster.spawn(primary.cli_command("changes", "--watch"))
     wait_until(lambda: "heartbeat" in watcher.log(), "the watcher to start")
     first, seen = primary.snapshots()[0], set()
-    writer = cluster.random_writer(primary, 3, pause=0.01)
+    writer = cluster.random_writer(primary, 3, pause=0.05 if TSAN else 0.01)
     wait_until(lambda: seen.update(primary.snapshots()) or len(seen) > 4 and not first.exists(), "snapshots")
     writer.stop()
     users.check(fold=False)
