@@ -16,7 +16,8 @@ constexpr std::uint64_t kRoundBytes = 4 * kMiB;
 // From here on, rounds follow each other at once, each shorter than the last, so that the gated one is brief.
 constexpr std::uint64_t kClosingInBytes = 10 * kMiB;
 // But the application first gets some calm, in which rounds are large, unless the WAL grows very long.
-constexpr Duration kCalmBetweenGates = 500ms;
+constexpr Duration kCalmBetweenGates =
+    200ms;  // More makes the WAL grow, and flushes of a growing file are slow.
 constexpr int kCalmForEachPause = 50;
 constexpr std::uint64_t kCalmRoundBytes = 32 * kMiB, kCalmBytesMax = 256 * kMiB;
 constexpr FrameNumber kBriefRoundFrames = 100;

@@ -22,12 +22,13 @@ constexpr Duration kFileCheckInterval = 5ms;
 constexpr std::uint64_t kSliceBytes = 4 * kMiB;
 constexpr Duration kShortTransaction = 2ms, kLongTransactionPollMax = 10ms;
 
-// No event tells of a commit, so this looks at the index every few microseconds, for a moment.
-void AwaitCommit(const WalIndex& index, const std::optional<WalIndexHeader>& seen) {
+// No event tells of a commit, so this sleeps until one is `likely`, and then looks at the index every few
+// microseconds, for a moment.
+void AwaitCommit(const WalIndex& index, const std::optional<WalIndexHeader>& seen, Instant likely) {
   ::prctl(PR_SET_TIMERSLACK, 1);  // The usual 50 µs would be added to each nap.
   const absl::Cleanup restore = [] { ::prctl(PR_SET_TIMERSLACK, 0); };
-  for (const Instant end = Now() + 500us; index.ReadHeader() == seen && Now() < end;)
-    std::this_thread::sleep_for(20us);
+  for (const Instant end = std::max(Now(), likely) + 500us; index.ReadHeader() == seen && Now() < end;)
+    std::this_thread::sleep_until(std::max(Now() + 20us, likely));
 }
 
 }  // namespace
@@ -223,7 +224,12 @@ void Capture::Schedule(bool writer_active, const std::optional<WalIndexHeader>& 
     wal_watch_.emplace(database_.wal().path(), task_.Waker());
     task_.Wake();  // For what was written just before the watch began.
   } else if (writer_active) {
-    if (!captured) AwaitCommit(database_.index(), seen);
+    if (!captured) {
+      AwaitCommit(database_.index(), seen, writer_active_since_ + usual_wait_ * 7 / 8);
+      // It falls at once, and rises slowly, so that one slow flush does not delay the next commit.
+      if (database_.index().ReadHeader() != seen)
+        usual_wait_ = std::min<Duration>(Now() - writer_active_since_ - 20us, usual_wait_ + 20us);
+    }
     task_.Wake();
   } else {
     task_.WakeAfter(due);

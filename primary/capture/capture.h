@@ -104,6 +104,7 @@ class Capture : public LiveDatabase {
   // The step's own.
   std::optional<FileWatch> wal_watch_;
   Instant window_start_, writer_active_since_ = Instant::max();
+  Duration usual_wait_{};  // From the first sign of a transaction to its commit.
   std::uint64_t window_start_commits_ = 0, last_step_commits_ = 0;
   bool busy_ = false;
 

@@ -181,7 +181,7 @@ def test_100000_commits_with_no_busy_timeout(cluster, standby_is):
             if number % 100 == 99:
                 largest_wal = max(largest_wal, primary.wal.stat().st_size)
     if not TSAN:  # The bound needs a daemon that is faster than the writer, which is not instrumented.
-        assert largest_wal < 320 * MIB
+        assert largest_wal < 360 * MIB  # It has restarted: the commits come to 400 MiB.
     standby.resume()
     assert_captured(cluster, primary, standby)
     assert standby.wal.stat().st_size < 32 * MIB

@@ -59,11 +59,11 @@ def _served(run: Run, synchronous: str, with_standby: bool, tables: bool = False
          lag_worst="Lag at the end, ms")
 def commit_rate(run: Run) -> None:
     """one saturated writer, with and without redoubt"""
-    cases = {}
+    cases, seconds = {}, 3 * run.sizes.seconds
     for level in ("NORMAL", "FULL"):
-        cases[f"bare SQLite, {level}"] = _bare(run, level)
-        cases[f"redoubt, {level}"] = _served(run, level, with_standby=False)
-        cases[f"redoubt and a standby, {level}"] = _served(run, level, with_standby=True)
+        cases[f"bare SQLite, {level}"] = _bare(run, level, seconds=seconds)
+        cases[f"redoubt, {level}"] = _served(run, level, with_standby=False, seconds=seconds)
+        cases[f"redoubt and a standby, {level}"] = _served(run, level, with_standby=True, seconds=seconds)
     cases["redoubt and a table replica, NORMAL"] = _served(run, "NORMAL", with_standby=True, tables=True)
     run.interleave(cases)
 
