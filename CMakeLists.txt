@@ -1,9 +1,14 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 file(STRINGS shared/base/version.h version REGEX kVersion)
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(redoubt VERSION ${version} LANGUAGES C CXX)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "redoubt needs GCC 16 or later, but ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}. "
+                      "Set CXX to a newer compiler, and delete ${PROJECT_BINARY_DIR}.")
+endif()
 
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)  # There are none, and the scan reads every source twice.
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -13,12 +18,13 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
-# GCC 12 reports overlapping copies inside std::string that do not exist.
-add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# Debian's Abseil includes <ciso646>, which has a #warning.
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-cpp)
 
 include(CTest)
 include(cmake/tsan.cmake)
 include(cmake/libraries.cmake)
+include(cmake/precompiled.cmake)
 include(cmake/folders.cmake)
 include(cmake/dashboard.cmake)
 
@@ -28,7 +34,7 @@ redoubt_folder(shared/base PUBLIC fmt::fmt PkgConfig::xxhash
                PRIVATE PkgConfig::lz4 spdlog::spdlog absl::time absl::strings absl::cleanup nlohmann_json::nlohmann_json)
 redoubt_folder(shared/fs USES shared/base PRIVATE absl::cleanup)
 redoubt_folder(shared/rpc USES shared/fs PUBLIC redoubt_proto PRIVATE gRPC::grpc++ OpenSSL::Crypto OpenSSL::SSL absl::strings)
-redoubt_folder(shared/sqlite USES shared/fs PUBLIC SQLite::SQLite3 PRIVATE absl::strings absl::cleanup)
+redoubt_folder(shared/sqlite USES shared/fs PUBLIC SQLite3::SQLite3 PRIVATE absl::strings absl::cleanup)
 redoubt_folder(shared/log USES shared/sqlite PRIVATE absl::strings)
 redoubt_folder(shared/snapshot USES shared/log)
 redoubt_folder(shared/store USES shared/snapshot)

@@ -1,6 +1,10 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+add_precompiled_headers(test_headers <gmock/gmock.h>)
+target_compile_options(test_headers PRIVATE -O0)
+target_link_libraries(test_headers PRIVATE GTest::gmock)
+
 # One program for each folder's unit tests.
 foreach(folder shared primary applier replica daemon)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
@@ -8,6 +12,7 @@ foreach(folder shared primary applier replica daemon)
     add_executable(${folder}_tests ${sources})
     target_include_directories(${folder}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
     target_compile_options(${folder}_tests PRIVATE -O0)
+    use_precompiled_headers(${folder}_tests test_headers)
     target_link_libraries(${folder}_tests PRIVATE redoubt_${folder} redoubt_shared GTest::gmock GTest::gtest_main)
     gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
   endif()
@@ -17,6 +22,7 @@ add_dependencies(primary_tests redoubt_guard)
 # The cluster's decisions under seeded faults. It is optimised, since it plays thousands of schedules.
 file(GLOB simulation CONFIGURE_DEPENDS simulation/*.cc)
 add_executable(simulation_tests ${simulation})
+use_precompiled_headers(simulation_tests standard_headers)
 target_link_libraries(simulation_tests PRIVATE redoubt_shared GTest::gtest_main)
 gtest_discover_tests(simulation_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 

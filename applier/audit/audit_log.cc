@@ -192,7 +192,7 @@ void AuditLog::WriteAdapted(const SchemaChange& change) {
   if (adapted.empty() || adapted.back().sql != change.sql) {
     writer_->Remark("at the source: " + change.sql);
     for (const std::string& sentence : schema_.LeftOutOf(change.object, change.name)) {
-      if (std::ranges::find(said, sentence) == said.end()) writer_->Remark(sentence);
+      if (!std::ranges::contains(said, sentence)) writer_->Remark(sentence);
     }
   }
   for (const SchemaChange& each : adapted) writer_->Schema(each);

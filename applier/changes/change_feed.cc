@@ -32,7 +32,7 @@ void CheckReload(const Patterns& reload, const std::vector<TableOutline>& tables
     throw Error(error.fault(), text.substr(0, text.find("For a table that")));
   }
   for (const std::string& name : reload.tables) {
-    if (name.find('*') != std::string::npos || verdicts.Passes(name, name)) continue;
+    if (name.contains('*') || verdicts.Passes(name, name)) continue;
     throw Error(
         Fault::kUsage,
         OnOneLine(fmt::format("the replica's filter leaves out {}, by its name or as its status says", name)),

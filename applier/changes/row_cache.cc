@@ -18,8 +18,7 @@ constexpr std::uint64_t kWorthWaitingBytes = 16 * kMiB;
 RowCache::RowCache(Store& store, std::uint64_t bytes_max)
     : store_(store),
       bytes_max_(bytes_max),
-      task_(
-          Lane::kRows, [this] { Step(); }, [this](const Error&) { StopHead(24h); }) {}
+      task_(Lane::kRows, [this] { Step(); }, [this](const Error&) { StopHead(24h); }) {}
 
 History RowCache::HistoryOf(const std::shared_ptr<Log>& log, Progress progress) const {
   return {store_.folder(),

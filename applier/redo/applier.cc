@@ -27,8 +27,7 @@ Applier::Applier(std::shared_ptr<Log> log, WalPublisher& publisher, const Commit
       dispatched_(shown.lsa),
       task_(
           Lane::kReplication, [this] { Step(); }, options.on_error),
-      trimmer_(
-          publisher, [this] { FlushLog(); }, task_.Waker(), std::move(options.on_error)) {
+      trimmer_(publisher, [this] { FlushLog(); }, task_.Waker(), std::move(options.on_error)) {
   publisher_.OfferReadMark();
   task_.Wake();
 }

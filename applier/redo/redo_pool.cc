@@ -29,8 +29,7 @@ struct RedoPool::Worker {
   };
 
   Worker(RedoPool& pool, ErrorHandler on_error)
-      : task(
-            Lane::kDisk, [this, &pool] { pool.Work(*this); }, std::move(on_error)) {}
+      : task(Lane::kDisk, [this, &pool] { pool.Work(*this); }, std::move(on_error)) {}
 
   Job* filling = nullptr;  // The dispatcher's.
   std::atomic<Lsa> filling_from = Lsa::Max();

@@ -66,17 +66,17 @@ bool WalTrimmer::AwaitsReaders() {
 
 void WalTrimmer::StartRound() {
   ++rounds_;
-  const auto done = std::make_shared<std::promise<void>>();
-  round_ = done->get_future();
-  Spawn(Lane::kDisk, [&publisher = publisher_, flush_log = flush_log_, done, round_over = round_over_,
-                      on_error = on_error_] {
+  std::promise<void> done;
+  round_ = done.get_future();
+  Spawn(Lane::kDisk, [&publisher = publisher_, flush_log = flush_log_, done = std::move(done),
+                      round_over = round_over_, on_error = on_error_] mutable {
     try {
       flush_log();
       publisher.Backfill();
-      done->set_value();
+      done.set_value();
     } catch (const std::exception& error) {
       on_error(Error(Fault::kFailed, error.what()));
-      done->set_exception(std::current_exception());
+      done.set_exception(std::current_exception());
     }
     round_over();
   });

@@ -81,7 +81,7 @@ void WriteTextLiteral(const TextOut& out, std::string_view text, TextEncoding en
   }
   out("'");
   ForEachUtf8Piece(text, encoding, [&](std::string_view piece) {
-    if (*escapes == 0 && piece.find('\'') == std::string_view::npos) return out(piece);
+    if (*escapes == 0 && !piece.contains('\'')) return out(piece);
     out(absl::StrReplaceAll(AsAbsl(piece), {{"'", "''"}, {"\n", "\\n"}, {"\r", "\\r"}, {"\t", "\\t"}}));
   });
   out(closing);
@@ -127,7 +127,7 @@ std::optional<std::string> ToUtf8(std::string_view text, TextEncoding encoding) 
 }
 
 std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to) {
-  if (text.find(from) == std::string_view::npos) return std::string(text);
+  if (!text.contains(from)) return std::string(text);
   return absl::StrReplaceAll(AsAbsl(text), {{AsAbsl(from), AsAbsl(to)}});
 }
 

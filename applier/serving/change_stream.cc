@@ -11,8 +11,7 @@ ChangeStream::ChangeStream(const ChangeSource& source, std::shared_ptr<Call> cal
       hold_(std::move(hold)),
       reader_({.name = hold_, .address = address, .streaming = true, .heard = Now()}),
       lane_(hold_.empty() || hold_.starts_with(kConsumerHold) ? Lane::kConsumers : Lane::kRows),
-      task_(
-          lane_, [this] { Step(); }, [this](const Error& error) { End(&error); }) {}
+      task_(lane_, [this] { Step(); }, [this](const Error& error) { End(&error); }) {}
 
 Follower ChangeStream::reader() const {
   Follower reader = reader_.Get();

@@ -27,7 +27,7 @@ std::string WithoutShellBetween(const std::string& command) {
   if (command.size() > kSimpleBytesMax || !std::regex_search(command, word, first_word)) return command;
   const bool compound = std::regex_replace(command, quoted, "").find_first_of(";&|(\n") != std::string::npos;
   if (compound || word[1] == "exec" || word[1] == "exit" || word[1] == ".") return command;
-  return (word[1].str().find('=') == std::string::npos ? "exec " : "exec env ") + command;
+  return (!word[1].str().contains('=') ? "exec " : "exec env ") + command;
 }
 
 // In a session of its own, so that a signal from the terminal arrives only once, through the daemon.

@@ -41,10 +41,7 @@ void Declare(CLI::App& parser, const Parameter& parameter) {
     }
   };
   if (parameter.hint.empty()) {
-    parser
-        .add_flag_callback(
-            parameter.name, [set] { set("true"); }, parameter.help)
-        ->type_name("");
+    parser.add_flag_callback(parameter.name, [set] { set("true"); }, parameter.help)->type_name("");
     return;
   }
   CLI::Option* option = parser.add_option(

@@ -57,7 +57,7 @@ class ConfigReader {
                   fmt::format("{} is larger than {}", file_.native(), FormatSize(kConfigBytesMax)),
                   "check that it is the configuration file");
     }
-    if (text.find('\0') != std::string::npos) {
+    if (text.contains('\0')) {
       throw Error(Fault::kUsage, fmt::format("{} is UTF-16, or not text", file_.native()),
                   "save it as UTF-8");
     }

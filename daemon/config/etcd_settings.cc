@@ -25,7 +25,7 @@ std::string EtcdAddress(std::string text, bool tls) {
   }
   if (text.ends_with('/')) text.pop_back();
   HostAndPort address = HostAndPort::Parse(text);
-  if (text.find(':') == std::string::npos || text.ends_with(']')) address.port = kEtcdPort;
+  if (!text.contains(':') || text.ends_with(']')) address.port = kEtcdPort;
   return address.ToString();
 }
 
@@ -67,7 +67,7 @@ void Complete(EtcdOptions& etcd) {
     throw Error(Fault::kUsage, "--etcd-cert and --etcd-key go together, and need --etcd-ca");
   }
   // etcdctl takes NAME:PASSWORD, which messages would then show.
-  if (etcd.user.find(':') != std::string::npos) {
+  if (etcd.user.contains(':')) {
     throw Error(Fault::kUsage, "--etcd-user takes a name alone", "put the password in --etcd-password-file");
   }
   if (etcd.user.empty() != etcd.password_file.empty())

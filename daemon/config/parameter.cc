@@ -24,7 +24,7 @@ std::string Unspaced(std::string text) {
 }
 
 Path AbsolutePath(const std::string& text) {
-  if (text.empty() || text.find('\0') != std::string::npos) {
+  if (text.empty() || text.contains('\0')) {
     throw Error(Fault::kUsage, fmt::format("'{}' is not a path", text.c_str()));
   }
   return std::filesystem::absolute(text);
@@ -156,8 +156,7 @@ HostAndPort HostAndPort::Parse(const std::string& text) {
 }
 
 std::string HostAndPort::ToString() const {
-  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
-                                             : fmt::format("[{}]:{}", host, port);
+  return !host.contains(':') ? fmt::format("{}:{}", host, port) : fmt::format("[{}]:{}", host, port);
 }
 
 }  // namespace redoubt

@@ -26,7 +26,7 @@ Parameters ParametersOf(KeyOptions& keys) {
 Parameters ParametersOf(NodeOptions& node) {
   const auto set_http = [&node](const std::string& value) {
     const bool off = absl::EqualsIgnoreCase(value, "off") || value == "false";
-    if (!off && value.find(':') == std::string::npos) {
+    if (!off && !value.contains(':')) {
       throw Error(Fault::kUsage, fmt::format("'{}' has no port", value), "write HOST:PORT, or off");
     }
     node.http = off ? "" : HostAndPort::Parse(value).ToString();
@@ -40,11 +40,11 @@ Parameters ParametersOf(NodeOptions& node) {
               node.advertise),
       {"--http", "HOST:PORT|off", "The dashboard, metrics and health checks (default 127.0.0.1:7421)",
        set_http},
-      Choice(
-          "--log-level", "The least that is worth a line", {"info", "debug", "warning", "error"},
-          [&node](std::size_t index) {
-            node.log_level = std::array{Level::kInfo, Level::kDebug, Level::kWarning, Level::kError}[index];
-          }),
+      Choice("--log-level", "The least that is worth a line", {"info", "debug", "warning", "error"},
+             [&node](std::size_t index) {
+               node.log_level =
+                   std::array{Level::kInfo, Level::kDebug, Level::kWarning, Level::kError}[index];
+             }),
       Choice("--log-format", "The form of those lines", {"auto", "text", "journal", "json"},
              [&node](std::size_t index) { node.log_format = static_cast<LogFormat>(index); }),
       Text("--exec", "COMMAND", "Run the application, guarded, while this node is the primary",
@@ -131,7 +131,7 @@ void Complete(DatabaseOptions& database) {
     }
   }
   // Audit files are named after it.
-  if (database.name.find('/') != std::string::npos) {
+  if (database.name.contains('/')) {
     throw Error(Fault::kUsage, fmt::format("the database name '{}' has a slash", database.name),
                 "leave it out");
   }

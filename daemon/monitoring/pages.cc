@@ -37,16 +37,16 @@ HealthCheck ReplicaCheck(const Node& node, const HttpRequest& request) {
     const auto await = [&](std::optional<EpochLsa> target, Duration patience) {
       return node.Database(database.name())->Await(target, start + patience - Now(), [] { return false; });
     };
-    if (const auto shown = lsa ? await(lsa, kCheckPatience) : Outcome<EpochLsa>(); lsa && !shown.value)
-      return shown.obstacle;
+    if (const auto shown = lsa ? await(lsa, kCheckPatience) : Outcome<EpochLsa>(); !shown)
+      return shown.error();
     if (!lag_max || FromSeconds(database.lag_at_most_seconds()) + (Now() - start) <= *lag_max) return {};
     const Instant asked = Now();
     const Outcome<EpochLsa> head =
         await(std::nullopt, std::min(asked - start + *lag_max, 2 * kCheckPatience));
     // With a limit of 0 it must have had all that the primary then named.
-    if (head.value && Now() - asked <= std::max<Duration>(*lag_max, 50ms)) return {};
+    if (head && Now() - asked <= std::max<Duration>(*lag_max, 50ms)) return {};
     return fmt::format("it cannot show that it is within {}: {}", FormatDuration(*lag_max),
-                       head.value ? "the primary's answer took longer" : head.obstacle);
+                       head ? "the primary's answer took longer" : head.error());
   };
 }
 

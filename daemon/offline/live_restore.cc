@@ -109,8 +109,7 @@ Commit CommitCopy(PendingFile& copy, const Path& database, const DataFolder& fol
   GuardedWriter target(database);
   Connection source(copy.partial_path(), SQLITE_OPEN_READONLY);
   Commit before;
-  target.Overwrite(
-      source, [&] { before = AwaitLogged(target.file(), folder, progress); }, progress);
+  target.Overwrite(source, [&] { before = AwaitLogged(target.file(), folder, progress); }, progress);
   const auto later = AwaitCommit(folder, [&](const Commit& commit) { return commit.lsa > before.lsa; });
   if (!later) {
     throw Error(

@@ -81,7 +81,7 @@ class Daemon {
   void Serve(const std::vector<DatabaseOptions>& wanted) {
     std::vector<std::string> leaving;
     for (const auto& [name, options] : served_) {
-      if (std::ranges::find(wanted, options) == wanted.end()) leaving.push_back(name);
+      if (!std::ranges::contains(wanted, options)) leaving.push_back(name);
     }
     for (const std::string& name : leaving) {
       Say(Level::kInfo, name, "stopping");
@@ -89,8 +89,7 @@ class Daemon {
     }
     node_.Remove(leaving);
     for (const std::string& name : leaving) {
-      if (std::ranges::find(wanted, name, &DatabaseOptions::name) == wanted.end())
-        application_.RemoveDatabase(name);
+      if (!std::ranges::contains(wanted, name, &DatabaseOptions::name)) application_.RemoveDatabase(name);
     }
 
     node_.Expect(wanted);

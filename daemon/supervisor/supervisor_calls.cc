@@ -41,7 +41,7 @@ void Supervisor::DescribeOwn(bool brief, v1::DatabaseStatus& status) {
 
 Outcome<EpochLsa> Supervisor::Head(Duration patience) {
   const std::shared_ptr<Role> role = role_.Get();
-  return role ? role->Head(0, patience) : Outcome<EpochLsa>{.obstacle = NotReady()};
+  return role ? role->Head(0, patience) : std::unexpected(NotReady());
 }
 
 std::string Supervisor::ObstacleToShowing(EpochLsa target) {
@@ -100,10 +100,10 @@ void Supervisor::RoutePeers(Router<OpenDatabase>& router) {
     if (request.database_id() != open.store().control().database_id || request.hops() > kMembersMax)
       throw Error(Fault::kUnreachable, fmt::format("{} leads to no primary of this database", node_.name));
     const Outcome<EpochLsa> head = RequireRole()->Head(request.hops() + 1, kSilenceMax);
-    if (!head.value) throw Error(Fault::kUnreachable, head.obstacle);
+    if (!head) throw Error(Fault::kUnreachable, head.error());
     v1::HeadReply reply;
-    reply.set_epoch(head.value->epoch);
-    reply.set_end(head.value->lsa.byte);
+    reply.set_epoch(head->epoch);
+    reply.set_end(head->lsa.byte);
     return reply;
   });
 }

@@ -5,8 +5,7 @@ namespace redoubt {
 BackfillGate::BackfillGate(ReadSlots& slots, Callback serve_waiting_commits, ErrorHandler on_error)
     : slots_(slots),
       serve_waiting_commits_(std::move(serve_waiting_commits)),
-      timer_(
-          Lane::kPrompt, [this] { OpenIfOverdue(); }, std::move(on_error)) {}
+      timer_(Lane::kPrompt, [this] { OpenIfOverdue(); }, std::move(on_error)) {}
 
 // A guarded COMMIT keeps its slot until it is acknowledged. If serving it is slow or fails, the timer opens
 // the gate, by when the closing has ended too.

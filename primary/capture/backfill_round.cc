@@ -16,8 +16,7 @@ BackfillRound::BackfillRound(DatabaseFile& database, const ReadSlots& slots, Bac
       slots_(slots),
       gate_(gate),
       hooks_(std::move(hooks)),
-      task_(
-          Lane::kDisk, [this] { Run(); }, hooks_.on_error) {
+      task_(Lane::kDisk, [this] { Run(); }, hooks_.on_error) {
   for (const Instant deadline = Now() + 5s; !index_.TryLock(WalLock::kSlot0, LockMode::kShared);) {
     if (Now() > deadline) {
       throw Error(Fault::kFailed,

@@ -11,10 +11,7 @@ constexpr std::size_t kSightingsMax = 8192;
 }  // namespace
 
 Sightings::Sightings(const WalIndex& index, LagMeter& lags)
-    : index_(index),
-      lags_(lags),
-      watcher_(
-          Lane::kPrompt, [this] { Watch(); }, [](const Error&) {}) {}
+    : index_(index), lags_(lags), watcher_(Lane::kPrompt, [this] { Watch(); }, [](const Error&) {}) {}
 
 void Sightings::Look() {
   const std::optional<WalIndexHeader> header = index_.ReadHeader();

@@ -14,7 +14,7 @@ constexpr std::chrono::milliseconds kWaitSlice(20);
 }  // namespace
 
 Verdict DaemonLink::Look() {
-  struct stat info {};
+  struct stat info{};
   if (::stat(path_.c_str(), &info) != 0) {
     const bool absent = errno == ENOENT || errno == ENAMETOOLONG;
     Unmap();
@@ -75,7 +75,7 @@ bool DaemonLink::Map() {
     fd_ = ::fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     ::close(low);
   }
-  struct stat info {};
+  struct stat info{};
   if (fd_ >= 0 && ::fstat(fd_, &info) == 0 && info.st_size == kFileBytes) {
     void* mapping = ::mmap(nullptr, kFileBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd_, 0);
     if (mapping != MAP_FAILED) page_ = static_cast<Page*>(mapping);

@@ -10,7 +10,7 @@
 namespace redoubt::guard {
 
 ino_t InodeAt(const std::string& path) {
-  struct stat info {};
+  struct stat info{};
   return ::stat(path.c_str(), &info) == 0 ? info.st_ino : 0;
 }
 

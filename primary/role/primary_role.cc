@@ -226,13 +226,14 @@ void PrimaryRole::Show(DatabaseView& view) const {
 
 Outcome<EpochLsa> PrimaryRole::Head(std::uint32_t /*hops*/, Duration /*patience*/) {
   const Claim claim = gatekeeper_.claim();
-  if (claim.contested) return {.obstacle = "another node's data may be the right one; see `redoubt status`"};
-  if (!claim.has_asked_around) return {.obstacle = "the primary is still calling its standbys"};
+  if (claim.contested)
+    return std::unexpected("another node's data may be the right one; see `redoubt status`");
+  if (!claim.has_asked_around) return std::unexpected("the primary is still calling its standbys");
   capture_.CatchUp();
   for (const std::string& problem : {MissingFile(), SecondNameProblem(database_.file())}) {
-    if (!problem.empty()) return {.obstacle = problem};
+    if (!problem.empty()) return std::unexpected(problem);
   }
-  return {log_->flushed().position()};
+  return log_->flushed().position();
 }
 
 std::string PrimaryRole::Problem() const {
@@ -256,7 +257,7 @@ void PrimaryRole::Describe(v1::DatabaseStatus& status) const {
   if (acknowledger != nullptr) status.set_unguarded_commits(acknowledger->unguarded_commits());
   const Members standbys = gatekeeper_.claim().in_sync;
   const auto in_sync = [&](const std::string& name) {
-    return std::ranges::find(standbys, name, &Member::name) != standbys.end();
+    return std::ranges::contains(standbys, name, &Member::name);
   };
   for (v1::FollowerStatus& follower : *status.mutable_followers())
     follower.set_in_sync(follower.role() == "standby" && in_sync(follower.node()));

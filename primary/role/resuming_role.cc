@@ -85,7 +85,7 @@ void ResumingRole::Describe(v1::DatabaseStatus& status) const {
 }
 
 Outcome<EpochLsa> ResumingRole::Head(std::uint32_t /*hops*/, Duration /*patience*/) {
-  return {.obstacle = "the primary has yet to resume after a power cut; see `redoubt status`"};
+  return std::unexpected("the primary has yet to resume after a power cut; see `redoubt status`");
 }
 
 }  // namespace redoubt

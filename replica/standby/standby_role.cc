@@ -392,12 +392,12 @@ bool StandbyRole::Finish() {
 
 Outcome<EpochLsa> StandbyRole::Head(std::uint32_t hops, Duration patience) {
   const Upstream::State upstream = upstream_.state();
-  if (!upstream.connected) return {.obstacle = Problem()};
+  if (!upstream.connected) return std::unexpected(Problem());
   Outcome<EpochLsa> head = AskForHead(*neighbours_.node().connect(upstream.address), work_.options.name,
                                       work_.store.control().database_id, hops, patience);
   // The primary has flushed that much. In another epoch, this log's end may be about to be undone.
-  if (head.value && log_ && head.value->epoch == work_.store.Summarize().log.lineage->current().number)
-    log_->SettleUpTo(std::min(head.value->lsa, work_.store.Offered().end.lsa));
+  if (head && log_ && head->epoch == work_.store.Summarize().log.lineage->current().number)
+    log_->SettleUpTo(std::min(head->lsa, work_.store.Offered().end.lsa));
   return head;
 }
 

@@ -190,7 +190,7 @@ void Upstream::Shun(const std::string& address, const Error& error) {
   std::string problem = fmt::format("cannot follow {}: {}", address, error.what());
   // A standby that lacks this node's log says nothing of the primary.
   const std::optional<Peer> source = neighbours_.peers().At(address).peer;
-  if (source && source->is_primary && problem.find(kMayBeRolledBack) != std::string::npos) {
+  if (source && source->is_primary && problem.contains(kMayBeRolledBack)) {
     const Peer self = neighbours_.Self();
     problem += OfferToForce(self, fmt::format("that is {}", Mention(self.name)));
   }

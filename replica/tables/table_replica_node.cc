@@ -186,9 +186,9 @@ class TableReplicaNode : public ServedDatabase {
 
   Outcome<EpochLsa> Head(Duration patience) override {
     const auto open = open_.Get();
-    if (!open) return {.obstacle = Problem()};
+    if (!open) return std::unexpected(Problem());
     const ChangeReceiver::State state = open->receiver->state();
-    if (!state.connected) return {.obstacle = state.problem};
+    if (!state.connected) return std::unexpected(state.problem);
     return AskForHead(*node_.connect(state.source), options_.name, state.database_id, 0, patience);
   }
 

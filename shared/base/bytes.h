@@ -28,9 +28,9 @@ void StoreAt(char* at, T value) {
 }
 
 // SQLite's own files are big-endian.
-inline std::uint16_t LoadBig16(const char* at) { return __builtin_bswap16(Load<std::uint16_t>(at)); }
-inline std::uint32_t LoadBig32(const char* at) { return __builtin_bswap32(Load<std::uint32_t>(at)); }
-inline void StoreBig32(char* at, std::uint32_t value) { StoreAt(at, __builtin_bswap32(value)); }
+inline std::uint16_t LoadBig16(const char* at) { return std::byteswap(Load<std::uint16_t>(at)); }
+inline std::uint32_t LoadBig32(const char* at) { return std::byteswap(Load<std::uint32_t>(at)); }
+inline void StoreBig32(char* at, std::uint32_t value) { StoreAt(at, std::byteswap(value)); }
 
 inline bool AllZeros(std::string_view bytes) {
   return bytes.empty() ||

@@ -22,7 +22,7 @@ namespace {
 // Children inherit the variable, so it counts only if it names our own standard error.
 bool WritesToJournal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
-  struct stat own {};
+  struct stat own{};
   return stream != nullptr && ::fstat(STDERR_FILENO, &own) == 0 &&
          fmt::format("{}:{}", own.st_dev, own.st_ino) == stream;
 }

@@ -1,6 +1,7 @@
 // Outcomes that are expected, as values.
 #pragma once
 
+#include <expected>
 #include <optional>
 #include <string>
 
@@ -10,10 +11,7 @@ namespace redoubt {
 
 // A value, or why there is none at present.
 template <typename T>
-struct Outcome {
-  std::optional<T> value;
-  std::string obstacle;
-};
+using Outcome = std::expected<T, std::string>;
 
 // Runs `read`, which reads stored history. Returns why not, if that is damaged or no longer kept.
 [[nodiscard]] std::optional<Error> LossIn(const auto& read) {

@@ -23,7 +23,7 @@ Guarded<OwnAccess>& TheOwnAccess() {
 }
 
 bool IsPlainInShell(char each) {
-  return absl::ascii_isalnum(each) || std::string_view("/._-+:@,").find(each) != std::string_view::npos;
+  return absl::ascii_isalnum(each) || std::string_view("/._-+:@,").contains(each);
 }
 
 // Of the ways to spell any byte, only printf works in every shell.

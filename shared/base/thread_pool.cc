@@ -15,7 +15,7 @@
 namespace redoubt {
 namespace {
 
-constexpr std::size_t kLanes = static_cast<std::size_t>(Lane::kStopping) + 1;
+constexpr std::size_t kLanes = std::to_underlying(Lane::kStopping) + 1;
 constexpr std::size_t kEagerThreads = 8;  // Up to here, a job never waits for a thread.
 constexpr Duration kStarvation = 2ms;     // Beyond, queues that stand still this long get one more.
 constexpr Duration kThreadIdleLife = 10s;
@@ -28,7 +28,7 @@ class ThreadPool {
     return *pool;
   }
 
-  bool Run(Lane lane, std::size_t backlog, Callback job) {
+  bool Run(Lane lane, std::size_t backlog, Job job) {
     Queue& queue = QueueOf(lane);
     std::unique_lock lock(mutex_);
     if (queue.load() >= queue.threads_max && queue.load() - queue.threads_max >= backlog) return false;
@@ -57,7 +57,7 @@ class ThreadPool {
     bool ready() const { return !jobs.empty() && running < threads_max; }
     void NoteLoad() { crowded.store(load() > threads_max, std::memory_order_relaxed); }
 
-    std::deque<Callback> jobs;
+    std::deque<Job> jobs;
     std::size_t running = 0, threads_max = 0;
     std::atomic<bool> crowded = false;
   };
@@ -75,7 +75,7 @@ class ThreadPool {
     std::thread([this] { KeepTime(); }).detach();
   }
 
-  Queue& QueueOf(Lane lane) { return queues_[static_cast<std::size_t>(lane)]; }
+  Queue& QueueOf(Lane lane) { return queues_[std::to_underlying(lane)]; }
   bool AnyReady() const { return std::ranges::any_of(queues_, &Queue::ready); }
 
   // The lanes take turns, so a flood in one delays another's job by one job at most.
@@ -131,7 +131,7 @@ class ThreadPool {
   }
 
   void RunFirst(Queue& queue, std::unique_lock<std::mutex>& lock) {
-    Callback job = std::move(queue.jobs.front());
+    Job job = std::move(queue.jobs.front());
     queue.jobs.pop_front();
     ++queue.running;
     last_progress_ = Now();
@@ -174,9 +174,9 @@ class ThreadPool {
 
 }  // namespace
 
-void Spawn(Lane lane, Callback job) { ThreadPool::Get().Run(lane, SIZE_MAX, std::move(job)); }
+void Spawn(Lane lane, Job job) { ThreadPool::Get().Run(lane, SIZE_MAX, std::move(job)); }
 
-bool TrySpawn(Lane lane, std::size_t backlog, Callback job) {
+bool TrySpawn(Lane lane, std::size_t backlog, Job job) {
   return ThreadPool::Get().Run(lane, backlog, std::move(job));
 }
 

@@ -64,10 +64,12 @@ constexpr std::size_t ThreadsMax(Lane lane) {
   return 0;
 }
 
+using Job = std::move_only_function<void()>;
+
 // Runs `job`, which must not throw, once. A lane's jobs start in order.
-void Spawn(Lane lane, Callback job);
+void Spawn(Lane lane, Job job);
 // The same, but false if more than `backlog` jobs would then be waiting for the lane's threads.
-[[nodiscard]] bool TrySpawn(Lane lane, std::size_t backlog, Callback job);
+[[nodiscard]] bool TrySpawn(Lane lane, std::size_t backlog, Job job);
 
 // Whether jobs are waiting because the lane has all the threads that it may.
 bool IsCrowded(Lane lane);

@@ -128,7 +128,7 @@ WallTime ParseTime(std::string_view text, WallTime now) {
     // Other abbreviations are refused: CST and IST each name several zones.
     const std::string last(calendar.substr(space + 1));
     const bool utc = lower.ends_with(" utc") || lower.ends_with(" gmt");
-    const bool region = absl::ascii_isalpha(last.front()) && last.find('/') != std::string::npos;
+    const bool region = absl::ascii_isalpha(last.front()) && last.contains('/');
     absl::TimeZone named;
     if (utc || (region && absl::LoadTimeZone(last, &named))) {
       zone = named;

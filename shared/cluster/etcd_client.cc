@@ -36,7 +36,7 @@ constexpr std::pair<std::string_view, Cause> kCauses[] = {
 
 Cause CauseOf(const Refusal& refusal) {
   for (const auto& [words, cause] : kCauses) {
-    if (refusal.text.find(words) != std::string::npos) return cause;
+    if (refusal.text.contains(words)) return cause;
   }
   return Cause::kOther;
 }

@@ -134,7 +134,7 @@ void Group::Describe(std::uint64_t database_id, v1::DatabaseStatus& status) cons
   }
   for (v1::FollowerStatus& follower : *status.mutable_followers()) {
     if (status.role() != "primary" || !follower.connected() || !follower.problem().empty() ||
-        std::ranges::find(standing.undiallable, follower.address()) == standing.undiallable.end())
+        !std::ranges::contains(standing.undiallable, follower.address()))
       continue;
     follower.set_problem(fmt::format(
         "it cannot be dialled at {}, so it cannot be promoted; correct its --advertise", follower.address()));

@@ -33,7 +33,7 @@ void ArbiterSession::Send(BootTime now, const GroupView& view, Duration read_eve
   if (now < retry_at_) decision.WakeWithin(retry_at_ - now);
   if (pending_ || now < retry_at_) decision.request.reset();
   if (!decision.request) return;
-  pending_ = decision.request;
+  pending_ = *decision.request;
   requested_ = now;
   version_floor_ = version_;
   epoch_floors_.clear();

@@ -62,8 +62,7 @@ void Core::Summarize() {
     working_ = working_ && database.working;
     epoch_ = std::max(epoch_, database.copy.epoch);
     for (const Member& member : database.membership().members) {
-      if (!IsSelf(member, database) &&
-          std::ranges::find(others_, member.name, &Member::name) == others_.end())
+      if (!IsSelf(member, database) && !std::ranges::contains(others_, member.name, &Member::name))
         others_.push_back(member);
     }
     if (pledges_read_.insert(database.id()).second) {
@@ -205,7 +204,7 @@ PeerReport Core::MakeReport() const {
 }
 
 bool Core::Forget(const std::string& name) {
-  const bool member = std::ranges::find(others_, name, &Member::name) != others_.end();
+  const bool member = std::ranges::contains(others_, name, &Member::name);
   const bool removes = member && !tenures_.empty();
   if (removes) forgotten_.insert(name);
   return contacts_.Forget(name) || removes;

@@ -47,7 +47,7 @@ void Core::Lead(Decision& decision) {
     if (approaching) decision.WakeWithin(tenure->tracker.Joining() ? kJoinStep : 10 * kJoinStep);
   }
   std::erase_if(forgotten_, [&](const std::string& name) {
-    return !(leads_ || resumes_) || std::ranges::find(others_, name, &Member::name) == others_.end();
+    return !(leads_ || resumes_) || !std::ranges::contains(others_, name, &Member::name);
   });
   if (std::ranges::none_of(view_.databases, [](const DatabaseView& each) { return each.copy.primary; }))
     return;

@@ -17,7 +17,7 @@ Members LeaderRecord::InSync() const {
   Members members = seats.empty() ? Members() : seats.front().in_sync;
   for (const Seat& seat : seats) {
     std::erase_if(members, [&](const Member& member) {
-      return std::ranges::find(seat.in_sync, member.name, &Member::name) == seat.in_sync.end();
+      return !std::ranges::contains(seat.in_sync, member.name, &Member::name);
     });
   }
   return members;

@@ -143,7 +143,7 @@ ElectionStanding Core::Election() const {
     for (const Member& member : state->record->InSync()) standing.in_sync.push_back(member.name);
   }
   constexpr std::array kFaults = {kNoEtcd, kEtcdFull, kUnrelated, kRecordLost, kDeposed, kOutOfTouch};
-  standing.unhealthy = std::ranges::find(kFaults, standing.obstacle) != kFaults.end();
+  standing.unhealthy = std::ranges::contains(kFaults, standing.obstacle);
   return standing;
 }
 

@@ -242,9 +242,10 @@ std::optional<LeaderRecord> Core::Candidacy(Decision& decision) {
     return std::nullopt;
   const LeaderRecord* const record = arbiter_.record();
   if (record == nullptr) {
-    const bool may =
-        arbiter_.lost_since() && now_ >= promised_until_ &&
-        (Forced() || ((resumes_ || (MakeReport().candidate && !state->paused)) && MayRebuild(decision)));
+    if (!arbiter_.lost_since() || now_ < promised_until_) return std::nullopt;
+    // A leader's lease went with the record, and it counts on that for as long as it would have lasted.
+    const bool may = Forced() ? now_ >= *arbiter_.lost_since() + options_.ttl
+                              : (resumes_ || (MakeReport().candidate && !state->paused)) && MayRebuild(decision);
     return may ? std::optional(NextRecord(nobody)) : std::nullopt;
   }
   // It has heard of something later than it has read.

@@ -29,7 +29,7 @@ void SetMode(const PosixFile& file, unsigned mode) {
 }  // namespace
 
 Access AccessOf(const Path& path) {
-  struct stat info {};
+  struct stat info{};
   if (::stat(path.empty() ? "." : path.c_str(), &info) != 0) throw SystemError("examine", path.native());
   return {info.st_uid, info.st_gid, info.st_mode & 0777};
 }
@@ -61,7 +61,7 @@ bool OwnerCanWriteOthersFile(const Access& access) {
   std::vector<gid_t> groups(count);
   if (::getgrouplist(user->pw_name, user->pw_gid, groups.data(), &count) < 0) return true;
   groups.resize(count);
-  return std::ranges::find(groups, access.group) != groups.end();
+  return std::ranges::contains(groups, access.group);
 }
 
 void AdoptPermissions(PendingFile& file, const Path& replaced, unsigned mode) {

@@ -11,7 +11,7 @@ namespace redoubt {
 namespace {
 
 std::optional<struct statx> Examine(int fd, const char* name, unsigned fields, const Path& path) {
-  struct statx info {};
+  struct statx info{};
   if (::statx(fd, name, AT_EMPTY_PATH, STATX_INO | STATX_BTIME | fields, &info) == 0) return info;
   if (errno == ENOENT) return std::nullopt;
   throw SystemError("examine", path.native());

@@ -267,9 +267,9 @@ void Log::Flush(File* companion) {
 void Log::SyncBeside(File& file, File& companion) {
   std::future<void> other;
   if (last_sync_ >= kWorthAThread) {
-    const auto job = std::make_shared<std::packaged_task<void()>>([&companion] { companion.Sync(); });
-    other = job->get_future();
-    Spawn(Lane::kSyncs, [job] { (*job)(); });
+    std::packaged_task<void()> job([&companion] { companion.Sync(); });
+    other = job.get_future();
+    Spawn(Lane::kSyncs, std::move(job));
   } else {
     companion.StartSync();
   }

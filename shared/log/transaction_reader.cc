@@ -64,7 +64,7 @@ void TransactionReader::ForEachRecord(std::initializer_list<RecordType> types,
                                       const std::function<void(const Record&)>& visit) {
   REDOUBT_CHECK(commit_.has_value());
   const auto offer = [&](const PackedRecord& record) {
-    if (std::ranges::find(types, record.type()) != types.end()) visit(Unpack(record));
+    if (std::ranges::contains(types, record.type())) visit(Unpack(record));
   };
   if (held_bytes_ <= kHeldBytesMax) {
     for (const PackedRecord& record : held_) offer(record);

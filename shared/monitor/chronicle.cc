@@ -76,9 +76,7 @@ void ThinIfGrown(const RecordFile& file, std::uint64_t size, std::uint64_t& thin
 
 }  // namespace
 
-Chronicle::Chronicle()
-    : writer_(
-          Lane::kUpkeep, [this] { Write(false); }, [](const Error&) {}) {}
+Chronicle::Chronicle() : writer_(Lane::kUpkeep, [this] { Write(false); }, [](const Error&) {}) {}
 
 void Chronicle::Open(FileSystem& fs, const Path& folder) {
   const std::lock_guard files_lock(files_mutex_);

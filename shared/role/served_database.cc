@@ -106,10 +106,10 @@ Router<> ServedDatabase::CommonRoutes() {
     const Duration timeout(request.timeout_microseconds());
     const auto target = request.lsa().empty() ? std::nullopt : std::optional(ParseLsa(request.lsa()));
     const Outcome<EpochLsa> reached = Await(target, timeout, [&] { return call.Ended(); });
-    if (!reached.value)
+    if (!reached)
       throw Error(Fault::kFailed,
-                  fmt::format("timed out after {}: {}", FormatDuration(timeout), reached.obstacle));
-    Tell(call, ToString(*reached.value));
+                  fmt::format("timed out after {}: {}", FormatDuration(timeout), reached.error()));
+    Tell(call, ToString(*reached));
   });
   return router;
 }
@@ -123,13 +123,13 @@ Outcome<EpochLsa> ServedDatabase::Await(std::optional<EpochLsa> target, Duration
     if (interrupted()) throw Error(Fault::kCancelled, "the wait was interrupted");
     if (!target) {
       const Outcome<EpochLsa> head = Head(std::max<Duration>(timeout - (Now() - start), 1ms));
-      target = head.value;
-      obstacle = head.obstacle;
+      head ? void(target = *head) : void(obstacle = head.error());
     }
     if (target) obstacle = ObstacleToShowing(*target);
     return target && obstacle.empty();
   });
-  return done ? Outcome<EpochLsa>{target} : Outcome<EpochLsa>{.obstacle = obstacle};
+  if (!done) return std::unexpected(obstacle);
+  return *target;
 }
 
 }  // namespace redoubt

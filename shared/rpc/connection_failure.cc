@@ -11,7 +11,7 @@ constexpr const char* kOtherKeyRemedy =
 
 void FailureExplainer::Explain(const std::string& text, const std::function<void(const Error&)>& then) {
   constexpr Duration kLookEvery = 2s;  // Hundreds of databases may be retrying.
-  if (!keyring_ || text.find("certificate verify failed") == std::string::npos) return then(FromText(text));
+  if (!keyring_ || !text.contains("certificate verify failed")) return then(FromText(text));
   std::unique_lock lock(mutex_);
   if (Now() < next_look_) {
     const Error known =
@@ -41,7 +41,7 @@ Error FailureExplainer::RefusedServer() const {
 }
 
 Error FailureExplainer::FromText(const std::string& text) const {
-  const auto mentions = [&](const char* words) { return text.find(words) != std::string::npos; };
+  const auto mentions = [&](const char* words) { return text.contains(words); };
   if (mentions("Connection refused")) {
     return Unreachable("nothing listens there", "check that the daemon is running, and its address");
   }

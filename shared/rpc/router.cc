@@ -10,10 +10,7 @@ namespace {
 
 constexpr Duration kFirstMessageTimeout = 30s;
 constexpr auto kMethods = std::apply(
-    [](const auto&... each) {
-      return std::array{MethodInfo{each.path, each.right}...};
-    },
-    method::kAll);
+    [](const auto&... each) { return std::array{MethodInfo{each.path, each.right}...}; }, method::kAll);
 
 const char* NameOf(Right right) {
   switch (right) {

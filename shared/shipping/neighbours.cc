@@ -22,8 +22,7 @@ Neighbours::Neighbours(const NodeContext& node, std::string database, std::strin
       followers_(store, node.name,
                  {[this] { return freshness(); }, std::move(hooks.follower_came_or_went),
                   std::move(hooks.found_damage)}),
-      peers_(
-          node.connect, [this] { return Self(); }, std::move(hooks.peer_answered)) {}
+      peers_(node.connect, [this] { return Self(); }, std::move(hooks.peer_answered)) {}
 
 Peer Neighbours::Self() const {
   const Store::Summary own = store_.Summarize();

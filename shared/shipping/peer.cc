@@ -49,9 +49,9 @@ Outcome<EpochLsa> AskForHead(Channel& channel, const std::string& database, std:
   try {
     reply = channel.Ask(method::kHead, request, std::min(patience, kSilenceMax));
   } catch (const Error& error) {
-    return {.obstacle = error.what()};  // Whatever ails it may pass.
+    return std::unexpected(error.what());  // Whatever ails it may pass.
   }
-  return {EpochLsa{reply.epoch(), {reply.end()}}};
+  return EpochLsa{reply.epoch(), {reply.end()}};
 }
 
 Kinship Compare(const Lineage& ours, const Lineage& theirs) {

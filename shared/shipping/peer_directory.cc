@@ -103,7 +103,7 @@ Sighting PeerDirectory::At(const std::string& address) const {
 std::vector<std::string> MemberAddresses(const Lineage& lineage, const std::string& own) {
   std::vector<std::string> addresses;
   const auto add = [&](const std::string& address) {
-    if (!address.empty() && address != own && std::ranges::find(addresses, address) == addresses.end()) {
+    if (!address.empty() && address != own && !std::ranges::contains(addresses, address)) {
       addresses.push_back(address);
     }
   };

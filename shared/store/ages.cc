@@ -162,10 +162,13 @@ std::vector<AgedLsa> Ages::Between(Lsa from, Lsa to) const {
   const Duration now = Uptime();
   std::vector<AgedLsa> ages;
   auto mark = timeline_.FirstFrom({from.byte + 1});
-  const auto end = timeline_.marks().end();
+  const auto first = mark, end = timeline_.marks().end();
   for (; mark != end && mark->lsa < to; ++mark) ages.push_back({mark->lsa, now - mark->time});
   // A follower that keeps up is sent nothing, as its own clock tells it as much.
   if (mark != end && now - mark->time >= 100ms) ages.push_back({to, now - mark->time});
+  // Checked() needs the mark before these, and they may replace all of the follower's own.
+  if (!ages.empty() && first != timeline_.marks().begin())
+    ages.insert(ages.begin(), {(first - 1)->lsa, now - (first - 1)->time});
   return ages;
 }
 

@@ -71,7 +71,7 @@ std::uint64_t PageCacheMark(const Path& one, const Path& other) {
       0x4000;  // Linux 6.8 and later never give one twice. Others ignore this.
   std::string bytes = BootId();
   for (const Path& folder : {one, other}) {
-    struct statx info {};
+    struct statx info{};
     if (::statx(AT_FDCWD, folder.c_str(), 0, STATX_MNT_ID | kUniqueMountId, &info) != 0)
       throw SystemError("examine", folder.native());
     PutFixed<std::uint64_t>(bytes, info.stx_mnt_id);

@@ -52,8 +52,8 @@ DiskSpace SparingDisk::Measure() const {
     folder = folder.parent_path();
   const std::filesystem::space_info space = std::filesystem::space(folder, unknown);
   if (unknown) return {};
-  struct stat own {};
-  struct stat other {};
+  struct stat own{};
+  struct stat other{};
   const bool apart = ::stat(folder.c_str(), &own) == 0 && ::stat(wal_.parent_path().c_str(), &other) == 0 &&
                      own.st_dev != other.st_dev;
   const std::uintmax_t wal_bytes = std::filesystem::file_size(wal_, unknown);

@@ -76,9 +76,7 @@ Store::Summary Store::Summarize() const {
   }
   const Lineage& lineage = *summary.log.lineage;
   // An epoch is owned before it is logged, so one that is opened meanwhile needs a second look.
-  const auto is_owned = [&](const auto& ids) {
-    return std::ranges::find(ids, lineage.current().id) != ids.end();
-  };
+  const auto is_owned = [&](const auto& ids) { return std::ranges::contains(ids, lineage.current().id); };
   lock.lock();
   summary.is_primary = lineage.current().id != 0 && lineage.successor.empty() &&
                        (is_owned(owned) || lineage.current().id == control_.owned_epoch);

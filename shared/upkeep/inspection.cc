@@ -74,7 +74,7 @@ std::vector<DamagedSegment> MendLog(const Workspace& work, Neighbours& neighbour
   if (damaged.empty()) return damaged;
   std::vector<std::string> addresses = neighbours.KnownAddresses();
   for (const Follower& follower : neighbours.followers().List()) {
-    if (follower.connected() && std::ranges::find(addresses, follower.address) == addresses.end())
+    if (follower.connected() && !std::ranges::contains(addresses, follower.address))
       addresses.push_back(follower.address);
   }
   const std::shared_ptr<Cancellation> cancellation = work.cancellation;

@@ -28,8 +28,7 @@ class TableApplierTest : public testing::Test {
             .subject = table};
   }
 
-  void Commit(
-      const std::vector<SchemaChange>& changes, const std::function<void()>& rows = [] {}) {
+  void Commit(const std::vector<SchemaChange>& changes, const std::function<void()>& rows = [] {}) {
     applier_->Begin({.position = {1, {applier_->cursor().position.lsa.byte + 1}}});
     for (const SchemaChange& change : changes) applier_->Schema(change);
     rows();
@@ -129,9 +128,7 @@ TEST_F(TableApplierTest, ARowThatDiffersStopsItsWholeCommitAndCountsOnce) {
   Commit({MakingT()}, Editing({{kInsert, 1, 0, 10}}));
   for (const auto& c : cases) {
     for (int attempt = 0; attempt < 2; ++attempt)
-      EXPECT_THAT(RefusalOf([&] {
-                    Commit({}, Editing({{kInsert, 2, 0, 20}, c.edit}));
-                  }),
+      EXPECT_THAT(RefusalOf([&] { Commit({}, Editing({{kInsert, 2, 0, 20}, c.edit})); }),
                   HasSubstr(c.message));
     EXPECT_EQ(Rows(), "1=10");
     EXPECT_EQ(applier_->cursor().position.lsa, Lsa{1});
@@ -153,9 +150,7 @@ TEST_F(TableApplierTest, TheUsersTableIsNeverDroppedForTheSources) {
   User().Execute("CREATE TABLE own(a); INSERT INTO own VALUES ('mine')");
   const SchemaChange drop{
       .action = SchemaChange::kDrop, .name = "own", .sql = "DROP TABLE own", .former_subject = "own"};
-  EXPECT_THAT(RefusalOf([&] {
-                Commit({drop, Making("own", "(b)")});
-              }),
+  EXPECT_THAT(RefusalOf([&] { Commit({drop, Making("own", "(b)")}); }),
               HasSubstr("rename or drop what was added here"));
   EXPECT_EQ(User().QueryText("SELECT a FROM own"), "mine");
 }

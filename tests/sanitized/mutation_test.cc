@@ -205,7 +205,7 @@ TEST(MutatedDatabase, NeverStopsTheRowDecoder) {
   const auto decode = [&](const std::string& bytes) {
     BytesAsPages sound(before), mutated(bytes);
     const auto emit = [&](RecordType, std::string_view payload) {
-      reloads += Summarize(payload).schema_changes().find("reload") != std::string::npos ? 1 : 0;
+      reloads += Summarize(payload).schema_changes().contains("reload") ? 1 : 0;
     };
     RowDecoder decoder(testing::TempDir());
     decoder.Decode(sound, mutated, all, emit);

@@ -2,6 +2,7 @@
 
 #include "shared/log/moments.h"
 #include "shared/store/ages.h"
+#include "support/memory_disk.h"
 
 namespace redoubt {
 namespace {
@@ -67,6 +68,18 @@ TEST(Clocks, TimeAcrossRestarts) {
       {"nothing grows younger", {"two", Instant(2h), WallTime(1h)}, 0h},
   };
   for (const auto& each : cases) EXPECT_EQ(TimeBetween(saved, each.now), each.passed) << each.rule;
+}
+
+TEST(Ages, NewFollowerCanTellThatItsFirstCommitHasAWrongTime) {
+  MemoryDisk disk;
+  Ages source(disk, "/source"), follower(disk, "/follower");
+  const Lsa seeded{100}, commit{200};
+  source.Learn({seeded, 21s});
+  source.Learn({commit, 20s});
+  follower.Learn({seeded});
+  for (const AgedLsa& aged : source.Between(seeded, commit)) follower.Learn(aged);
+  EXPECT_LT(follower.Checked(commit, 8760h), 1h);
+  EXPECT_GE(follower.Checked(commit, 8760h), 20s);
 }
 
 TEST(LogTimeline, StaysSmallAndErrsOnlyTowardsYouth) {

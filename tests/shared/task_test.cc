@@ -52,9 +52,9 @@ TEST(ThreadPool, ThousandsOfJobsMayEachWaitForOneInAnEarlierLane) {
   const auto finished = std::make_shared<std::atomic<int>>(0);
   for (int database = 0; database < kDatabases; ++database) {
     Spawn(Lane::kStopping, [finished] {
-      const auto flushed = std::make_shared<std::promise<void>>();
-      std::future<void> awaited = flushed->get_future();
-      Spawn(Lane::kDisk, [flushed] { flushed->set_value(); });
+      std::promise<void> flushed;
+      std::future<void> awaited = flushed.get_future();
+      Spawn(Lane::kDisk, [flushed = std::move(flushed)] mutable { flushed.set_value(); });
       awaited.wait();
       ++*finished;
     });
@@ -128,8 +128,7 @@ TEST(Task, StopDoesNotWaitForAStepThatHasNoThread) {
   Blockade others;
   for (std::size_t job = 0; job < ThreadsMax(Lane::kPrompt); ++job) Spawn(Lane::kPrompt, others.Job());
   std::atomic<bool> ran = false;
-  Task task(
-      Lane::kPrompt, [&] { ran = true; }, Unexpected);
+  Task task(Lane::kPrompt, [&] { ran = true; }, Unexpected);
   task.Wake();
   task.Stop();
   others.Lift();

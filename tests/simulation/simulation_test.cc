@@ -33,11 +33,19 @@ TEST_P(ClusterSimulation, HasOneLeaderLosesNothingAndRecovers) {
 
 INSTANTIATE_TEST_SUITE_P(Seeds, ClusterSimulation, testing::Range(0, kShards));
 
+// Each of these is one in a million.
+TEST(ClusterSchedule, RareOnesEndWell) {
+  for (const int seed : {61537, 74440, 869648}) {
+    const Verdict verdict = PlaySchedule(seed, Sabotage::kNone);
+    EXPECT_EQ(verdict.Findings(), "") << "seed " << seed << '\n' << verdict.story;
+  }
+}
+
 TEST(ClusterCheckers, NoticeEachBrokenRule) {
   const struct {
     const char* rule;
     Sabotage sabotage;
-    bool Verdict::*finding;
+    bool Verdict::* finding;
   } cases[] = {
       {"a primary stops when its lease ends", Sabotage::kNoFencing, &Verdict::two_leaders},
       {"and waits for all that the record names", Sabotage::kNoFencing, &Verdict::lost_commit},

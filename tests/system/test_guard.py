@@ -51,10 +51,10 @@ def test_a_program_commits_with_the_daemon_and_is_refused_without(cluster, langu
         run(preloaded).expect(0)
 
 
-def test_it_links_only_the_runtimes():
+def test_it_links_only_the_c_library():
     needed = re.findall(r"NEEDED.*\[(.*?)\.so", run(["readelf", "-d", GUARD]).expect(0).out)
     assert "libc" in needed
-    assert set(needed) <= {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64", "ld-linux-aarch64"}
+    assert set(needed) <= {"libc", "libm", "ld-linux-x86-64", "ld-linux-aarch64"}
 
 
 @pytest.mark.parametrize("blocking_locks", [False, pytest.param(True, marks=OPTIONAL)])

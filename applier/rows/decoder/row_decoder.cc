@@ -210,8 +210,7 @@ void RowDecoder::Decode(PageView& before, PageView& after, std::span<const PageN
     if (!state) state = std::make_unique<State>(scratch_folder_, DatabasePages(before));
   } catch (const Unreadable&) {
     OutlineAllTables(after, emit);
-    return CopyTables(
-        after, [](const auto&) { return true; }, true, emit);
+    return CopyTables(after, [](const auto&) { return true; }, true, emit);
   }
   if (state->Decode(before, after, changed, emit, detail)) state_ = std::move(state);
 }

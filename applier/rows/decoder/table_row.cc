@@ -63,7 +63,7 @@ std::string TableRow::Key() {
     if (field.value.type >= Value::kText) {
       PutCounted(key, record_.Bytes(field));
     } else {
-      PutFixed(key, __builtin_bswap64(field.value.integer));  // So that an index of keys fills in order.
+      PutFixed(key, std::byteswap(field.value.integer));  // So that an index of keys fills in order.
     }
   }
   return key;

@@ -9,7 +9,7 @@
 namespace redoubt {
 namespace {
 
-bool IsPlain(const std::string& pattern) { return pattern.find('*') == std::string::npos; }
+bool IsPlain(const std::string& pattern) { return !pattern.contains('*'); }
 
 std::size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);

@@ -75,7 +75,7 @@ class NameListReader {
     // A plain name is checked against the tables, but a pattern that is really a list would just match
     // nothing.
     for (const std::string_view stray : {" ", "\t", ";", "|", "\"", "\xe2\x80\x98", "\xe2\x80\x9c"}) {
-      if (name.find('*') == std::string::npos || name.find(stray) == std::string::npos) continue;
+      if (!name.contains('*') || !name.contains(stray)) continue;
       throw Error(Fault::kUsage, fmt::format("{} has the doubtful pattern {}", source_, OnOneLine(name)),
                   "put commas or line ends between names, or straight quotes around one");
     }
@@ -122,7 +122,7 @@ std::string ReadFilterFile(const Path& path) {
                                 : text.starts_with("\xfe\xff") ? TextEncoding::kUtf16Be
                                                                : TextEncoding::kUtf8;
   const std::optional<std::string> utf8 = ToUtf8(text, encoding);
-  if (!utf8 || utf8->find('\0') != std::string::npos) {
+  if (!utf8 || utf8->contains('\0')) {
     throw Error(Fault::kUsage, fmt::format("the filter file {} is not UTF-8 text", path.string()),
                 "save it as UTF-8");
   }

@@ -24,9 +24,9 @@ bool MatchesPattern(std::string_view pattern, std::string_view name) {
 bool Patterns::Match(std::string_view table) const {
   // An unquoted name with a dot may be meant either way.
   return std::ranges::any_of(tables, [&](const std::string& each) { return MatchesPattern(each, table); }) ||
-         (table.find('.') != std::string_view::npos &&
-          std::ranges::any_of(columns,
-                              [&](const ColumnPattern& each) { return MatchesPattern(each.text(), table); }));
+         (table.contains('.') && std::ranges::any_of(columns, [&](const ColumnPattern& each) {
+            return MatchesPattern(each.text(), table);
+          }));
 }
 
 bool Patterns::Match(std::string_view table, std::string_view column) const {

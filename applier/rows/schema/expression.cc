@@ -51,7 +51,7 @@ bool HasOnlyOldDateWords(std::span<const SqlToken> call) {
   return std::ranges::none_of(call, [](const SqlToken& token) {
     const std::string text = token.IsString() ? token.Name() : "";
     for (std::size_t at = 0; (at = text.find('%', at)) != std::string::npos; at += 2) {
-      if (std::string_view("dfHjJmMsSwWY%").find(text[at + 1]) == std::string_view::npos) return true;
+      if (!std::string_view("dfHjJmMsSwWY%").contains(text[at + 1])) return true;
     }
     const bool shifts_by_date =
         (text.starts_with('+') || text.starts_with('-')) && text.find('-', 1) != std::string::npos;

@@ -13,10 +13,10 @@ std::string FieldLiteral(StoredRecord& record, std::size_t field, TextEncoding e
   Value value = record.field(field).value;
   const std::string bytes = value.type >= Value::kText ? record.Bytes(record.field(field)) : "";
   value.bytes = bytes;
-  if (value.type == Value::kText && bytes.find('\0') == std::string::npos && encoding == TextEncoding::kUtf8)
+  if (value.type == Value::kText && !bytes.contains('\0') && encoding == TextEncoding::kUtf8)
     return Sequences::LiteralOf(bytes);
   if (const auto text = value.type == Value::kText ? ToUtf8(bytes, encoding) : std::nullopt;
-      text && text->find('\0') == std::string::npos)
+      text && !text->contains('\0'))
     return Sequences::LiteralOf(*text);
   std::string literal;
   AppendLiteral(literal, value, encoding);

@@ -203,7 +203,7 @@ std::size_t TableSyntax::IndexOf(std::string_view column) const {
 
 std::string_view TableSyntax::AffinityOf(const ColumnSyntax& column) const {
   const std::string type = PlainType(column);
-  const auto has = [&](const char* part) { return type.find(part) != std::string::npos; };
+  const auto has = [&](const char* part) { return type.contains(part); };
   if (has("int")) return "INT";
   if (has("char") || has("clob") || has("text")) return "TEXT";
   if (has("blob") || column.type.empty() || (strict && type == "any")) return "BLOB";
@@ -233,7 +233,7 @@ std::optional<PrimaryKey> TableSyntax::Key() const {
   if (has_rowid) return key;
   std::vector<KeyTerm> distinct;
   for (const KeyTerm& term : key.terms) {
-    if (std::ranges::find(distinct, term) == distinct.end()) distinct.push_back(term);
+    if (!std::ranges::contains(distinct, term)) distinct.push_back(term);
   }
   key.terms = std::move(distinct);
   return key.terms.empty() ? std::nullopt : std::optional(key);
