@@ -18,8 +18,10 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
-# Debian's Abseil includes <ciso646>, which has a #warning.
-add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-cpp)
+# Debian's Abseil includes <ciso646>, which has a #warning, and GCC takes any copy of a std::optional for one of
+# uninitialised bytes.
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-cpp -Wno-maybe-uninitialized)
+add_compile_options(-pthread)  # Some libraries ask for it, and a precompiled header must agree with its users.
 
 include(CTest)
 include(cmake/tsan.cmake)
@@ -32,12 +34,15 @@ add_subdirectory(proto)
 
 redoubt_folder(shared/base PUBLIC fmt::fmt PkgConfig::xxhash
                PRIVATE PkgConfig::lz4 spdlog::spdlog absl::time absl::strings absl::cleanup nlohmann_json::nlohmann_json)
-redoubt_folder(shared/fs USES shared/base PRIVATE absl::cleanup)
+redoubt_folder(shared/fs USES shared/base PRIVATE absl::cleanup absl::strings)
 redoubt_folder(shared/rpc USES shared/fs PUBLIC redoubt_proto PRIVATE gRPC::grpc++ OpenSSL::Crypto OpenSSL::SSL absl::strings)
 redoubt_folder(shared/sqlite USES shared/fs PUBLIC SQLite3::SQLite3 PRIVATE absl::strings absl::cleanup)
 redoubt_folder(shared/log USES shared/sqlite PRIVATE absl::strings)
 redoubt_folder(shared/snapshot USES shared/log)
 redoubt_folder(shared/store USES shared/snapshot)
+redoubt_folder(shared/bucket USES shared/fs
+               PRIVATE CURL::libcurl OpenSSL::Crypto pugixml::pugixml absl::strings absl::cleanup nlohmann_json::nlohmann_json)
+redoubt_folder(shared/archive USES shared/bucket shared/store PRIVATE PkgConfig::sodium PkgConfig::zstd absl::strings)
 redoubt_folder(shared/monitor USES shared/log PUBLIC redoubt_proto)
 redoubt_folder(shared/shipping USES shared/store shared/rpc shared/monitor)
 redoubt_folder(shared/upkeep USES shared/shipping PRIVATE absl::strings)
@@ -60,13 +65,15 @@ redoubt_folder(primary/capture USES primary/guard shared/store shared/monitor PR
 redoubt_folder(primary/sync USES primary/capture shared/shipping)
 redoubt_folder(primary/recovery USES primary/sync applier/audit applier/redo shared/role)
 redoubt_folder(primary/role USES primary/recovery)
+redoubt_folder(primary/archiving USES applier/redo shared/archive shared/role PRIVATE absl::cleanup)
 
-redoubt_folder(replica/standby USES applier/audit applier/redo shared/role)
+redoubt_folder(replica/standby USES applier/audit applier/redo shared/archive shared/role)
 redoubt_folder(replica/tables USES applier/audit applier/table shared/role)
 
-redoubt_folder(daemon/config USES applier/audit shared/cluster shared/upkeep PRIVATE absl::strings PkgConfig::toml)
+redoubt_folder(daemon/config USES applier/audit shared/archive shared/cluster shared/upkeep PRIVATE absl::strings PkgConfig::toml)
 redoubt_folder(daemon/application USES daemon/config)
-redoubt_folder(daemon/supervisor USES daemon/config applier/serving primary/role replica/standby replica/tables)
+redoubt_folder(daemon/supervisor USES daemon/config applier/serving primary/archiving primary/role
+               replica/standby replica/tables)
 redoubt_folder(daemon/dashboard)
 redoubt_folder(daemon/http USES daemon/config PRIVATE Boost::headers Boost::url)
 redoubt_folder(daemon/monitoring USES daemon/dashboard daemon/http daemon/supervisor

@@ -16,15 +16,20 @@ constexpr std::uint64_t kWorthWaitingBytes = 16 * kMiB;
 }  // namespace
 
 RowCache::RowCache(Store& store, std::uint64_t bytes_max)
-    : store_(store),
+    : store_(&store),
+      folder_(store.folder()),
+      scratch_{folder_.fs, folder_.scratch()},
       bytes_max_(bytes_max),
       task_(Lane::kRows, [this] { Step(); }, [this](const Error&) { StopHead(24h); }) {}
 
+RowCache::RowCache(DataFolder folder, Scratch scratch)
+    : folder_(std::move(folder)),
+      scratch_(std::move(scratch)),
+      task_(Lane::kRows, [] {}, [](const Error&) {}) {}
+
 History RowCache::HistoryOf(const std::shared_ptr<Log>& log, Progress progress) const {
-  return {store_.folder(),
-          {&store_.fs(), store_.folder().scratch()},
-          [log] { return log->settled(); },
-          [&store = store_](Lsa lsa) { return store.PinLog(lsa); },
+  return {folder_, scratch_, [log] { return log->settled(); },
+          [store = store_](Lsa lsa) { return store != nullptr ? store->PinLog(lsa) : nullptr; },
           std::move(progress)};
 }
 
@@ -118,7 +123,7 @@ void RowCache::Publish() {
 
 void RowCache::StartChunk() {
   Publish();
-  active_ = {OpenNamelessFile(store_.fs(), store_.folder().scratch()), active_.last, active_.last};
+  active_ = {OpenNamelessFile(*scratch_.fs, scratch_.folder), active_.last, active_.last};
   const std::lock_guard lock(mutex_);
   std::uint64_t bytes = 0;
   for (const Chunk& chunk : chunks_) bytes += chunk.size;
@@ -147,8 +152,8 @@ void RowCache::StopHead(Duration rest) {
 bool RowCache::Expire() {
   if (Now() < next_expiry_) return true;
   next_expiry_ = Now() + kExpireEvery / 2;
-  const std::vector<Lsa> segments = store_.folder().log().Segments();
-  const std::shared_ptr<Log> current = store_.log();
+  const std::vector<Lsa> segments = folder_.log().Segments();
+  const std::shared_ptr<Log> current = store_->log();
   const Lsa oldest = segments.empty() ? Lsa::Max() : segments.front();
   const std::lock_guard lock(mutex_);
   if (log_ != current || (readers_ == 0 && Now() >= wanted_until_)) chunks_.clear();

@@ -20,6 +20,8 @@ namespace redoubt {
 class RowCache {
  public:
   RowCache(Store& store, std::uint64_t bytes_max);
+  // For a log that no daemon has open. It keeps nothing, and its readers decode for themselves.
+  RowCache(DataFolder folder, Scratch scratch);
   ~RowCache() { stopping_ = true; }
 
   // The store's, for as long as `log` is its log.
@@ -55,8 +57,10 @@ class RowCache {
   // False if nothing is left to tend.
   bool Expire();
 
-  Store& store_;
-  const std::uint64_t bytes_max_;
+  Store* const store_ = nullptr;
+  const DataFolder folder_;
+  const Scratch scratch_;
+  const std::uint64_t bytes_max_ = 0;
   std::atomic<Duration> decode_time_{};
   std::atomic<int> whole_readers_ = 0;
   std::atomic<bool> stopping_ = false;

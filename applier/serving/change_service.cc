@@ -15,6 +15,7 @@ constexpr std::size_t kStreamsMax = 4096;
 
 HoldOwner OwnerOfHold(const std::string& hold) {
   const std::string name = hold.substr(hold.find('\n') + 1);
+  if (hold == kArchiveHold) return {};
   if (hold.starts_with(kConsumerHold)) return {"consumer", name};
   if (hold.starts_with(kReplicaHold)) return {"replica", name};
   if (hold.starts_with(kAuditHold)) return {name.empty() ? nullptr : "consumer", name + " (audit log)"};

@@ -6,7 +6,7 @@ namespace redoubt {
 
 // Whose a hold on the log is. Standbys' go by their plain names.
 struct HoldOwner {
-  const char* role = nullptr;  // Null for this node's own audit log.
+  const char* role = nullptr;  // Null for this node's own audit log and archive.
   std::string name;
 };
 HoldOwner OwnerOfHold(const std::string& hold);

@@ -7,8 +7,10 @@
 
 #include "daemon/cli/client.h"
 #include "daemon/cli/command.h"
+#include "daemon/cli/source_arguments.h"
 #include "daemon/monitoring/checks.h"
 #include "daemon/monitoring/status.h"
+#include "daemon/offline/offline.h"
 #include "shared/base/outcome.h"
 #include "shared/base/printed_command.h"
 #include "shared/base/text.h"
@@ -97,6 +99,7 @@ Command WaitCommand() {
   struct State : Client {
     std::string lsa;
     Duration timeout = 30s;
+    bool archived = false;
   };
   const auto state = std::make_shared<State>();
   return {"wait",
@@ -104,11 +107,14 @@ Command WaitCommand() {
           {"redoubt wait --node db2:7420", "redoubt wait --lsa 2/1043:512 --timeout 5s"},
           Parameters{{"--lsa", "LSA", "Wait for this position instead",
                       [&lsa = state->lsa](const std::string& text) { lsa = ToString(ParseLsa(text)); }},
-                     parameter::Span("--timeout", "When to give up", state->timeout, 1ms)} +
+                     parameter::Span("--timeout", "When to give up", state->timeout, 1ms),
+                     parameter::Flag("--archived", "On the primary: until its archive can restore that too",
+                                     state->archived)} +
               state->parameters(),
           [state] {
             auto request = state->Addressed<v1::WaitRequest>();
             request.set_lsa(state->lsa);
+            request.set_archived(state->archived);
             WaitThroughRestarts(*state, request, state->timeout);
             return 0;
           }};
@@ -240,13 +246,27 @@ Command ReloadCommand() {
 }
 
 Command VerifyCommand() {
-  const auto client = std::make_shared<Client>();
+  struct State : Client {
+    SourceArguments source;
+  };
+  const auto state = std::make_shared<State>();
   return {"verify",
-          "Check a node's database, log and snapshots against their checksums",
-          {"redoubt verify --node db2:7420"},
-          client->parameters(),
-          [client] {
-            client->Relay(method::kVerify, client->Addressed<v1::VerifyRequest>());
+          "Check a node's database, log and snapshots, or an archive, against their checksums",
+          {"redoubt verify --node db2:7420", "redoubt verify s3://backups/app --archive-key archive.key"},
+          Parameters{state->source.source("An archive to check, in place of a node").Optional()} +
+              state->parameters() + state->source.options(),
+          [state] {
+            if (!state->source.given()) {
+              state->source.RequirePath();
+              state->Relay(method::kVerify, state->Addressed<v1::VerifyRequest>());
+              return 0;
+            }
+            const LogSource source = state->source.Resolve(state->database);
+            if (!source.archive.in_use()) {
+              throw Error(Fault::kUsage, fmt::format("{} holds no archive", source.data_dir.native()),
+                          "to check a node, name its daemon with --node");
+            }
+            VerifyArchiveCommand(source);
             return 0;
           }};
 }

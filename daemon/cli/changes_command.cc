@@ -4,10 +4,14 @@
 #include <cmath>
 #include <thread>
 
+#include "applier/changes/batch_writer.h"
+#include "applier/changes/change_feed.h"
 #include "applier/rows/commit_stream.h"
 #include "applier/rows/text.h"
 #include "daemon/cli/client.h"
 #include "daemon/cli/command.h"
+#include "daemon/cli/source_arguments.h"
+#include "daemon/offline/offline.h"
 #include "redoubt/v1/changes.pb.h"
 #include "shared/base/logging.h"
 #include "shared/base/outcome.h"
@@ -120,20 +124,24 @@ class ChangeFollower {
     }
   }
 
+  void Print(const v1::ChangeBatch& batch) {
+    for (const std::string& report : batch.withheld()) Say(Level::kWarning, {}, report);
+    for (const v1::Change& change : batch.changes()) Print(change);
+    pieces_ += batch.piece();
+    if (batch.last_piece()) Print(TakeChange(pieces_));
+    printer_.Flush();
+  }
+
  private:
   void RunOnce(Channel& channel) {
     const auto call = channel.Start(method::kChanges, request_);
-    std::string pieces;
+    pieces_.clear();
     bool finished = false;
     for (v1::ChangeBatch batch; call->Read(batch, Client::kNoLimit);) {
       started_ = true;
       if (finished) continue;
-      for (const std::string& report : batch.withheld()) Say(Level::kWarning, {}, report);
       const std::string before = request_.after();
-      for (const v1::Change& change : batch.changes()) Print(change);
-      pieces += batch.piece();
-      if (batch.last_piece()) Print(TakeChange(pieces));
-      printer_.Flush();
+      Print(batch);
       if (request_.consumer().empty()) continue;
       if (request_.after() != before) {
         v1::ChangesRequest acknowledgement;
@@ -160,8 +168,35 @@ class ChangeFollower {
 
   v1::ChangesRequest request_;
   ChangePrinter printer_;
+  std::string pieces_;
   bool started_ = false, inside_commit_ = false;
 };
+
+void PrintStoredChanges(const LogSource& from, const v1::ChangesRequest& request, const TableFilter& filter) {
+  const auto after = request.after().empty() ? std::nullopt : std::optional(ParseLsa(request.after()));
+  const WallTime time(Duration(request.since_microseconds()));
+  const auto since = time == WallTime() ? std::nullopt : std::optional(time);
+  const OpenFolder source(from, {after.transform([](EpochLsa position) { return position.lsa; }), since},
+                          OpenFolder::Need::kRest);
+  RowCache cache(source.folder(), {&RealFileSystem(), TemporaryFiles()});
+  ChangeFollower follower(request);
+  BatchWriter writer(
+      [&](const Message& batch) { follower.Print(static_cast<const v1::ChangeBatch&>(batch)); });
+  ChangeFeed feed(cache, std::make_shared<Log>(source.folder().log(), source.state()), {}, filter, writer,
+                  [] {});
+  after ? feed.StartAfter(*after) : feed.StartAt(since);
+  ChangeFeed::Pumped pumped = ChangeFeed::Pumped::kMore;
+  while (pumped == ChangeFeed::Pumped::kMore) {
+    pumped = feed.Pump();
+    for (const std::string& report : feed.TakeReports()) Say(Level::kWarning, {}, report);
+    writer.Flush();
+  }
+  if (pumped == ChangeFeed::Pumped::kWaiting) {
+    throw Error(Fault::kNotKept, fmt::format("the changes after {} need a snapshot that is not there yet",
+                                             ToString(feed.last().position)));
+  }
+  source.CheckEnd();
+}
 
 void AddPatterns(const Patterns& patterns, google::protobuf::RepeatedPtrField<std::string>& tables,
                  google::protobuf::RepeatedPtrField<v1::ColumnName>& columns) {
@@ -182,10 +217,12 @@ Command ChangesCommand() {
     std::string consumer;
     bool watch = false;
     FilterOptions filter;
+    SourceArguments source;
   };
   const auto state = std::make_shared<State>();
   v1::ChangesRequest& request = state->request;
   const Parameters own = {
+      state->source.source("An archive or a data directory to read, in place of a daemon").Optional(),
       {"--from", "LSA", "Start with the first commit that ends after this",
        [&request](const std::string& lsa) { request.set_after(ToString(ParseLsa(lsa))); }},
       {"--since", "TIME", "Start at this time, such as '15m ago'",
@@ -200,11 +237,18 @@ Command ChangesCommand() {
           "Print row and schema changes as JSON lines",
           {"redoubt changes --since '15m ago' --include orders",
            "redoubt changes --from 2/1043:512 --watch --consumer search"},
-          own + ParametersOf(state->filter) + state->parameters(),
+          own + ParametersOf(state->filter) + state->parameters() + state->source.options(),
           [state, &request] {
             if (!request.after().empty() && request.since_microseconds() != 0)
               throw Error(Fault::kUsage, "give --from or --since, not both");
             const TableFilter filter = TableFilter::Read(state->filter);
+            if (state->source.given()) {
+              if (state->watch || !state->consumer.empty())
+                throw Error(Fault::kUsage, "--watch and --consumer need a daemon", "name it with --node");
+              PrintStoredChanges(state->source.Resolve(state->database), request, filter);
+              return 0;
+            }
+            state->source.RequirePath();
             request.set_database(state->database);
             request.set_watch(state->watch);
             request.set_consumer(state->consumer);

@@ -1,9 +1,11 @@
 // The commands that need no daemon.
 #include "daemon/application/preload.h"
 #include "daemon/cli/command.h"
+#include "daemon/cli/source_arguments.h"
 #include "daemon/config/settings.h"
 #include "daemon/offline/offline.h"
 #include "shared/base/text.h"
+#include "shared/fs/secret_file.h"
 #include "shared/rpc/cluster_key.h"
 
 namespace redoubt {
@@ -14,13 +16,10 @@ Parameter LsaParameter(std::string name, std::string help, std::optional<EpochLs
           [&target](const std::string& text) { target = ParseLsa(text); }};
 }
 
-Parameter DataDirParameter(Path& target) {
-  return parameter::Location("DATA_DIR", "DIR", "A primary's or a standby's data directory", target);
-}
-
 Command RestoreEntry() {
   struct State {
-    Path source, output, data_dir;
+    SourceArguments source;
+    Path output, data_dir;
     bool in_place = false;
     Moment moment;
 
@@ -32,8 +31,8 @@ Command RestoreEntry() {
                     in_place || !output.empty() ? "these arguments do not go together" : "OUTPUT is required",
                     "use `redoubt restore DATA_DIR OUTPUT`, or `redoubt restore DB --in-place`");
       }
-      const Path path = ResolvePath(source);
-      if (!in_place) return RestoreCommand(path, output, moment);
+      if (!in_place) return RestoreCommand(source.Resolve(), output, moment);
+      const Path path = source.RequirePath();
       RestoreInPlaceCommand(path, data_dir.empty() ? DefaultDataDir(path) : ResolvePath(data_dir), moment);
     }
   };
@@ -43,19 +42,22 @@ Command RestoreEntry() {
       "Rebuild the database as it was at some moment, in a new file or in place",
       {"redoubt restore app.db-redoubt latest.db",
        "redoubt restore app.db-redoubt before.db --to-time '15m ago'",
+       "redoubt restore s3://backups/app latest.db --archive-key archive.key",
        "redoubt restore app.db --in-place --before 2/1043:512"},
-      {parameter::Location("SOURCE", "PATH",
-                           "A node's data directory or, with --in-place, the primary's database",
-                           state->source),
-       parameter::Location("OUTPUT", "FILE", "The file to make", state->output).Optional(),
-       parameter::Flag("--in-place", "Take the database itself back, as one new commit that followers follow",
-                       state->in_place),
-       parameter::Location("--data-dir", "DIR", "With --in-place: its data directory (default DB-redoubt)",
-                           state->data_dir),
-       {"--to-time", "TIME", "Stop at the last commit up to this time",
-        [&time = state->moment.time](const std::string& text) { time = ParseTime(text, WallNow()); }},
-       LsaParameter("--to-lsa", "Stop at the last commit up to this position", state->moment.lsa),
-       LsaParameter("--before", "Stop just before the commit at this position", state->moment.before)},
+      Parameters{
+          state->source.source("A data directory, an archive or, with --in-place, the primary's database"),
+          parameter::Location("OUTPUT", "FILE", "The file to make", state->output).Optional(),
+          parameter::Flag("--in-place",
+                          "Take the database itself back, as one new commit that followers follow",
+                          state->in_place),
+          parameter::Location("--data-dir", "DIR", "With --in-place: its data directory (default DB-redoubt)",
+                              state->data_dir),
+          {"--to-time", "TIME", "Stop at the last commit up to this time",
+           [&time = state->moment.time](const std::string& text) { time = ParseTime(text, WallNow()); }},
+          LsaParameter("--to-lsa", "Stop at the last commit up to this position", state->moment.lsa),
+          LsaParameter("--before", "Stop just before the commit at this position", state->moment.before),
+          state->source.database_option()} +
+          state->source.options(),
       [state] {
         state->Run();
         return 0;
@@ -64,7 +66,7 @@ Command RestoreEntry() {
 
 Command LogEntry() {
   struct State {
-    Path data_dir;
+    SourceArguments source;
     std::optional<EpochLsa> from;
     bool json = false;
   };
@@ -72,10 +74,13 @@ Command LogEntry() {
   return {"log",
           "Print the log's records",
           {"redoubt log app.db-redoubt | less", "redoubt log app.db-redoubt --from 2/1043:512 --json"},
-          {DataDirParameter(state->data_dir), LsaParameter("--from", "Start at this position", state->from),
-           parameter::Flag("--json", "Print JSON lines", state->json)},
+          Parameters{state->source.source("A primary's or a standby's data directory, or an archive"),
+                     LsaParameter("--from", "Start at this position", state->from),
+                     parameter::Flag("--json", "Print JSON lines", state->json),
+                     state->source.database_option()} +
+              state->source.options(),
           [state] {
-            LogCommand(ResolvePath(state->data_dir), state->from, state->json);
+            LogCommand(state->source.Resolve(), state->from, state->json);
             return 0;
           }};
 }
@@ -110,18 +115,28 @@ Command RunEntry() {
 }
 
 Command KeygenEntry() {
-  const auto file = std::make_shared<Path>();
+  struct State {
+    Path file;
+    bool encryption = false;
+  };
+  const auto state = std::make_shared<State>();
   return {"keygen",
-          "Make a cluster key ahead of the first primary",
-          {"redoubt keygen /etc/redoubt/cluster.key"},
-          {parameter::Location("FILE", "FILE", "The file to make", *file)},
-          [file] {
-            if (!CreateClusterKey(*file)) {
-              throw Error(Fault::kRefused, fmt::format("{} already exists", file->native()),
+          "Make a cluster key ahead of the first primary, or a key for an archive",
+          {"redoubt keygen /etc/redoubt/cluster.key", "redoubt keygen /etc/redoubt/archive.key --encryption"},
+          {parameter::Location("FILE", "FILE", "The file to make", state->file),
+           parameter::Flag("--encryption", "Make a key for --archive-key", state->encryption)},
+          [state] {
+            const Path& file = state->file;
+            if (!(state->encryption ? CreateSecretFile(file, EncryptionKeys::Generate())
+                                    : CreateClusterKey(file))) {
+              throw Error(Fault::kRefused, fmt::format("{} already exists", file.native()),
                           "use it, or name another file");
             }
-            PrintResult(Printable(file->native()) +
-                        " is a new cluster key; give it to every node, and keep it secret\n");
+            PrintResult(Printable(file.native()) +
+                        (state->encryption
+                             ? " is a new encryption key; keep a copy on another machine, since "
+                               "nothing can be restored without it\n"
+                             : " is a new cluster key; give it to every node, and keep it secret\n"));
             return 0;
           }};
 }

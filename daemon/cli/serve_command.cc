@@ -3,6 +3,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/config/config_file.h"
 #include "daemon/process/daemon.h"
+#include "primary/archiving/archiver.h"
 #include "shared/base/text.h"
 #include "shared/cluster/etcd_client.h"
 
@@ -45,6 +46,7 @@ class ServeArguments {
     if (!options.node.keys.authority.empty()) LoadCredentials(options.node.keys);
     for (const DatabaseOptions& database : options.databases) {
       EtcdClient::CheckFiles(database.etcd);
+      CheckArchiveFiles(database.archive);
       PrintResult(Printable(fmt::format("{}: {}{}", database.name, database.path.native(),
                                         database.follow.empty() ? "" : ", following " + database.follow)) +
                   '\n');

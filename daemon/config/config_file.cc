@@ -1,11 +1,13 @@
 #include "daemon/config/config_file.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <fcntl.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
 
+#include "daemon/config/archive_settings.h"
 #include "shared/fs/posix_file.h"
 
 namespace redoubt {
@@ -116,8 +118,9 @@ class ConfigReader {
 
   void SetOne(const Parameter& parameter, const toml::node& value) const {
     if (const auto text = value.value_exact<std::string>()) {
-      return parameter.set(parameter.is_path && !text->empty() ? (file_.parent_path() / *text).native()
-                                                               : *text);
+      const bool is_word = parameter.hint.ends_with("|none") && absl::EqualsIgnoreCase(*text, "none");
+      const bool is_path = parameter.is_path && !text->empty() && !is_word && !IsUrl(*text);
+      return parameter.set(is_path ? (file_.parent_path() / *text).native() : *text);
     }
     if (const auto flag = value.value_exact<bool>();
         flag && (parameter.hint.empty() || parameter.hint.ends_with("|off"))) {

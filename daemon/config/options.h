@@ -6,6 +6,7 @@
 
 #include "applier/audit/audit_options.h"
 #include "applier/rows/filter/table_filter.h"
+#include "shared/archive/archive_options.h"
 #include "shared/cluster/etcd_options.h"
 #include "shared/decision/view.h"
 #include "shared/upkeep/workspace.h"
@@ -29,6 +30,7 @@ struct DatabaseOptions : StorageOptions {
   FilterOptions filter_options;
   TableFilter filter;  // Read from those, so that a changed file counts as a changed option.
   AuditOptions audit;
+  ArchiveOptions archive;
 
   Wishes wishes() const {
     return {sync || no_sync ? std::optional(sync) : std::nullopt, min_in_sync, no_etcd, delay > Duration()};

@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 
+#include "daemon/config/archive_settings.h"
 #include "daemon/config/etcd_settings.h"
 #include "shared/base/printed_command.h"
 #include "shared/rpc/cluster_key.h"
@@ -106,7 +107,8 @@ Parameters ParametersOf(DatabaseOptions& database) {
       Count("--audit-files", "Delete all but this many audit files; 0 deletes none",
             database.audit.files_kept, 0, 1000000),
   };
-  return own + ParametersOf(database.filter_options) + ParametersOf(database.etcd);
+  return own + ParametersOf(database.archive) + ParametersOf(database.filter_options) +
+         ParametersOf(database.etcd);
 }
 
 void Complete(NodeOptions& node) {
@@ -157,6 +159,12 @@ void Complete(DatabaseOptions& database) {
   if (database.tables && (database.delay > 0s || database.sync)) {
     throw Error(Fault::kUsage, "--delay, --sync and --etcd are for standbys, not table replicas");
   }
+  Complete(database.archive);
+  const std::string archive = database.archive.bucket.url + '/';
+  if (database.archive.in_use() && archive.starts_with((database.data_dir / "").native()))
+    throw Error(Fault::kUsage, "--archive is inside the data directory", "put it on another disk");
+  if (database.tables && database.archive.in_use())
+    throw Error(Fault::kUsage, "--archive is for primaries and standbys, not table replicas");
   if (database.tables) database.group.clear();  // It is never promoted.
   database.filter = TableFilter::Read(database.filter_options);
 }

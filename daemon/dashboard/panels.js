@@ -71,9 +71,19 @@ function restorable(role, { restorable_from: from, restorable_to: to, window_sho
   ];
 }
 
+function archived(archive) {
+  if (!archive?.active) return null;
+  const { url, restorable_from: from, lag_seconds: lag, drilled, drill_age_seconds: age, stored_bytes: bytes } = archive;
+  return h("p.archive",
+    `The archive ${url} `,
+    from ? [`holds ${size(bytes)}, and restores from `, copyable("time", exactMoment(from))] : h("span.bad", "is not known to restore anything"),
+    lag > 0 ? `. It is ${duration(lag)} behind. ` : ". It has every commit. ",
+    drilled ? `The last good drill was ${duration(age)} ago.` : h("span.note", "No drill has restored it yet."));
+}
+
 export function storage(all) {
   const fields = { database: "database", wal: "wal", log: "log", snapshots: "snapshot", history: "history", other: "other" };
-  return [h("h2", "Restore and disk"), answering(all).map(({ name, status: { role, storage: disk } }) => {
+  return [h("h2", "Restore and disk"), answering(all).map(({ name, status: { role, storage: disk, archive } }) => {
     if (!disk) return h("div", { "data-key": name }, h("h3", name), h("p.quiet", "Unknown until it has opened the database."));
     const parts = Object.entries(fields).map(([kind, field]) => [kind, disk[`${field}_bytes`]]).filter(([, bytes]) => bytes > 0);
     const used = parts.reduce((sum, [, bytes]) => sum + bytes, 0);
@@ -81,6 +91,7 @@ export function storage(all) {
       h("div.title", h("h3", name),
         h("span.quiet.last", used ? `${size(used)} used` : "use unknown", disk.free_bytes > 0 && `, ${size(disk.free_bytes)} free`)),
       h("p", restorable(role, disk)),
+      archived(archive),
       bar(parts, used),
       h("div.title", parts.map(([kind, bytes]) => h(`span.key.${kind}`, `${kind} ${size(bytes)}`))));
   })];

@@ -110,6 +110,19 @@ void SampleElection(const Sampler& add, const v1::ElectionStatus& election) {
     add.With("member", member)("etcd_in_sync", 1, "A member of the in-sync set, as etcd has it.");
 }
 
+void SampleArchive(const Sampler& add, const v1::ArchiveStatus& archive) {
+  add("archive_lag_seconds", archive.lag_seconds(),
+      "Age of the oldest commit that the archive cannot restore.");
+  add("archive_drill_age_seconds",
+      archive.drilled().empty() ? std::numeric_limits<double>::infinity() : archive.drill_age_seconds(),
+      "Time since a drill last restored the database from the archive.");
+  if (archive.restorable_from().empty()) return;
+  add("archive_objects", archive.objects(), "Objects in the archive.");
+  add("archive_bytes", archive.stored_bytes(), "Their size.");
+  add("archive_restorable_from_timestamp_seconds", Since1970(archive.restorable_from()),
+      "Since when the archive has every moment.");
+}
+
 void SampleTableApply(const Sampler& add, const v1::TableApplyStatus& apply) {
   for (const auto& [op, count] : {std::pair{"insert", apply.inserts()},
                                   {"update", apply.updates()},
@@ -155,6 +168,7 @@ void SampleDatabase(const Sampler& add, const v1::DatabaseStatus& database) {
     of_worker("redo_busy_seconds_total", worker.busy_seconds(), "Time that the worker has worked.");
   }
   SampleStorage(add, database.storage());
+  if (database.archive().active()) SampleArchive(add, database.archive());
   if (database.has_table_apply()) SampleTableApply(add, database.table_apply());
   if (database.has_election()) SampleElection(add, database.election());
 }

@@ -76,6 +76,20 @@ void AddElectionRemarks(const v1::DatabaseStatus& database, const std::string& a
       OrDash(fmt::to_string(fmt::join(election.in_sync(), ", ")))));
 }
 
+std::string ArchiveRemark(const v1::ArchiveStatus& archive) {
+  const std::string place = archive.url() + (archive.encrypted() ? "" : " (not encrypted)");
+  if (!archive.active()) return fmt::format("archives to {} once it is the primary", place);
+  return fmt::format(
+      "the archive {} {}, and {}; {}", place,
+      archive.restorable_from().empty() ? "is not known to restore anything"
+                                        : "restores from " + archive.restorable_from(),
+      archive.lag_seconds() > 0 ? fmt::format("is {} behind", SecondsText(archive.lag_seconds()))
+                                : "has every commit",
+      archive.drilled().empty() ? "no drill has restored it yet"
+                                : fmt::format("the last good drill was {} ago",
+                                              FormatDuration(FromSeconds(archive.drill_age_seconds()))));
+}
+
 // With `detailed`, also what is true of a healthy database.
 std::vector<std::string> Remarks(const v1::DatabaseStatus& database, const std::string& address,
                                  bool detailed) {
@@ -118,6 +132,7 @@ std::vector<std::string> Remarks(const v1::DatabaseStatus& database, const std::
         "follows {}{}", database.upstream(),
         database.delay_seconds() > 0 ? ", delayed by " + SecondsText(database.delay_seconds()) : ""));
   }
+  if (database.has_archive()) remarks.push_back(ArchiveRemark(database.archive()));
   if (database.sync()) {
     remarks.push_back(fmt::format("guarded commits wait for the standbys in sync, and need at least {}",
                                   database.min_in_sync()));

@@ -101,9 +101,8 @@ std::string LineOf(const std::string& lsa, std::string_view type, std::uint64_t 
 class Summarizer {
  public:
   explicit Summarizer(const OpenFolder& source)
-      : history_{source.folder(),
-                 {source.folder().fs, std::filesystem::temp_directory_path(unknown_)},
-                 [&source] { return source.state(); }} {}
+      : history_{
+            source.folder(), {&RealFileSystem(), TemporaryFiles()}, [&source] { return source.state(); }} {}
 
   CommitSummary Of(const Record& record) {
     const Commit commit = DecodeCommit(record);
@@ -134,7 +133,6 @@ class Summarizer {
   }
 
  private:
-  std::error_code unknown_;
   const History history_;
   std::optional<TransactionReader> reader_;
   CommitDecoder decoder_;
@@ -143,8 +141,9 @@ class Summarizer {
 
 }  // namespace
 
-void LogCommand(const Path& data_dir, std::optional<EpochLsa> from, bool json) {
-  const OpenFolder source(data_dir);
+void LogCommand(const LogSource& log_source, std::optional<EpochLsa> from, bool json) {
+  const OpenFolder source(log_source, {from.transform([](EpochLsa position) { return position.lsa; })},
+                          OpenFolder::Need::kRest);
   const LogState& state = source.state();
   if (from && (from->lsa > state.end.lsa || !state.lineage->Includes(*from))) {
     throw Error(Fault::kFailed, fmt::format("{} is not in this log, which ends at {}", ToString(*from),

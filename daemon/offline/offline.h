@@ -10,9 +10,13 @@ namespace redoubt {
 // Shows long work on standard error.
 Progress ProgressOnTerminal();
 
-void RestoreCommand(const Path& data_dir, const Path& output, const Moment& moment);
+// Where work that has no data directory keeps its files.
+Path TemporaryFiles();
+
+void VerifyArchiveCommand(const LogSource& source);
+void RestoreCommand(const LogSource& from, const Path& output, const Moment& moment);
 void RestoreInPlaceCommand(const Path& database, const Path& data_dir, const Moment& moment);
-void LogCommand(const Path& data_dir, std::optional<EpochLsa> from, bool json);
+void LogCommand(const LogSource& log_source, std::optional<EpochLsa> from, bool json);
 void AdoptCommand(const Path& database, const Path& data_dir);
 void ReleaseCommand(const Path& database, const Path& data_dir);
 

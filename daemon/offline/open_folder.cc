@@ -3,10 +3,45 @@
 #include <fmt/format.h>
 
 #include "shared/base/poll.h"
+#include "shared/base/printed_command.h"
 
 namespace redoubt {
 
-OpenFolder::OpenFolder(const Path& path) : folder_{&RealFileSystem(), path} {
+std::shared_ptr<Archive> LogSource::RequireArchive() const {
+  if (auto found = FindArchive(archive, database, std::make_shared<Cancellation>())) return found;
+  throw Error(Fault::kFailed,
+              fmt::format("{} holds no archive{}", archive.bucket.url,
+                          database.empty() ? "" : " of " + Mention(database)),
+              database.empty() ? "give what --archive was given" : "without --database, it says what it has");
+}
+
+OpenFolder::OpenFolder(const LogSource& source, const ArchiveReader::Start& start, Need need) {
+  if (!source.archive.in_use()) {
+    OpenDataDir(source.data_dir);
+    return;
+  }
+  const std::shared_ptr<Archive> archive = source.RequireArchive();
+  mark_.emplace(archive);
+  const ArchiveReader reader(archive, source.branch);
+  part_ = need == Need::kMoment ? reader.Around(start) : reader.From(start);
+  folder_ = part_.view->folder();
+  state_ = part_.view->State();
+  ranges_ = reader.Ranges();
+  arguments_ = ShellWord(source.archive.bucket.url);
+  for (const auto& [option, value] :
+       {std::pair{"--database", source.database},
+        {"--branch", source.branch},
+        {"--archive-key", source.archive.key.native()},
+        {"--archive-endpoint", source.archive.bucket.endpoint},
+        {"--archive-region", source.archive.bucket.region},
+        {"--archive-credentials", source.archive.bucket.credentials.native()}}) {
+    if (!value.empty()) arguments_ += fmt::format(" {} {}", option, ShellWord(value));
+  }
+}
+
+void OpenFolder::OpenDataDir(const Path& path) {
+  folder_ = {&RealFileSystem(), path};
+  arguments_ = ShellWord(path.native());
   const LogFolder log = folder_.log();
   if (std::error_code code; !std::filesystem::is_directory(path, code) || log.Segments().empty()) {
     throw Error(Fault::kFailed, fmt::format("{} holds no log", path.native()),
@@ -30,6 +65,7 @@ OpenFolder::OpenFolder(const Path& path) : folder_{&RealFileSystem(), path} {
 }
 
 std::optional<Error> OpenFolder::DamageAtEnd() const {
+  if (part_.view) return part_.gap;
   const Lsa end = state_.end.lsa;
   if (end >= control_.flushed.lsa || control_.rewind_to != Lsa()) return std::nullopt;
   return DamagedLog(folder_.log(), state_.sealed ? end : folder_.log().SegmentOf(end), end);

@@ -48,8 +48,16 @@ Progress ProgressOnTerminal() {
   return std::bind_front(&ProgressMeter::Report, meter);
 }
 
-void RestoreCommand(const Path& data_dir, const Path& output, const Moment& moment) {
-  const OpenFolder source(data_dir);
+Path TemporaryFiles() {
+  std::error_code unknown;
+  return std::filesystem::temp_directory_path(unknown);
+}
+
+void RestoreCommand(const LogSource& from, const Path& output, const Moment& moment) {
+  ArchiveReader::Start start{.time = moment.time};
+  if (moment.lsa) start.lsa = moment.lsa->lsa;
+  if (moment.before) start.lsa = Lsa{std::max<std::uint64_t>(moment.before->lsa.byte, 1) - 1};
+  const OpenFolder source(from, start, OpenFolder::Need::kMoment);
   CheckOutputIsFree(output);
   Chosen chosen = ChooseCommit(source, moment);
 
@@ -60,7 +68,7 @@ void RestoreCommand(const Path& data_dir, const Path& output, const Moment& mome
   } else {
     Rebuild(source.folder(), chosen.commit, file.file(), options);
   }
-  AdoptPermissions(file, output, source.control().file_mode);
+  AdoptPermissions(file, output, source.FileMode());
   if (IdentifyFile(output))
     throw Error(Fault::kRefused, fmt::format("{} has been made meanwhile", output.native()),
                 "choose another output");

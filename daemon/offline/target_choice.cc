@@ -62,8 +62,9 @@ class TargetChoice {
     MomentMatches matches =
         FindMoment(source_.folder().log(), state_, time, snapshot_ends.front(), snapshot_ends);
     std::vector<Commit>& commits = matches.commits;
-    const bool at_end =
-        matches.at_end && time <= std::max(state_.time, std::min(WallNow(), state_.time + kQuietEnd));
+    const WallTime quiet_until =
+        source_.has_no_heartbeats() ? WallNow() : std::min(WallNow(), state_.time + kQuietEnd);
+    const bool at_end = matches.at_end && time <= std::max(state_.time, quiet_until);
     if (at_end && (commits.empty() || commits.back().lsa != state_.commit.lsa))
       commits.push_back(state_.commit);
     if (commits.empty()) throw OutOfRange(FormatTime(time));
@@ -86,9 +87,7 @@ class TargetChoice {
   }
 
  private:
-  std::string LogCommand() const {
-    return fmt::format("`redoubt log {}`", ShellWord(source_.folder().path.native()));
-  }
+  std::string LogCommand() const { return fmt::format("`redoubt log {}`", source_.arguments()); }
 
   // Reads no further than `enough`, so that later damage does not matter.
   Chosen LastWhere(const std::function<bool(const Commit&)>& fits, Lsa enough) const {
@@ -125,6 +124,9 @@ class TargetChoice {
   }
 
   Error OutOfRange(const std::string& asked) const {
+    if (!source_.archived_ranges().empty())
+      return {Fault::kNotKept, asked + " cannot be restored",
+              "the restorable range is " + source_.archived_ranges()};
     const Commit& first = snapshots_.front().end;
     const DataFolder& folder = source_.folder();
     std::string elsewhere;

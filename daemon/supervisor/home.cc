@@ -38,7 +38,7 @@ Error CopyRefusal(const DatabaseOptions& options, const std::string& of) {
       fmt::format(
           "if the node has moved here and the original is gone, run `redoubt adopt {0}`; for a drill, run "
           "`redoubt release {0}`, move that directory away, and serve the file as a new database without "
-          "--follow or --etcd",
+          "--follow, --etcd or --archive",
           DatabaseArguments(options.path, options.data_dir))};
 }
 

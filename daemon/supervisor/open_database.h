@@ -3,6 +3,7 @@
 #include "applier/serving/change_service.h"
 #include "applier/serving/local_audit.h"
 #include "daemon/config/options.h"
+#include "primary/archiving/archiver.h"
 #include "shared/role/describe.h"
 #include "shared/role/role.h"
 
@@ -23,6 +24,8 @@ class OpenDatabase {
   ChangeService& changes() { return changes_; }
   // Null unless it keeps an audit log.
   LocalAudit* audit() { return audit_ ? &*audit_ : nullptr; }
+  // Null unless it has an archive.
+  Archiver* archiver() { return archiver_ ? &*archiver_ : nullptr; }
 
   // For work that ends with `cancellation`.
   Workspace Work(std::shared_ptr<Cancellation> cancellation);
@@ -46,6 +49,7 @@ class OpenDatabase {
   Neighbours neighbours_;
   ChangeService changes_;
   std::optional<LocalAudit> audit_;
+  std::optional<Archiver> archiver_;
 };
 
 }  // namespace redoubt

@@ -56,6 +56,7 @@ DatabaseView Steering::View() {
   view.lineage = own.log.lineage;
   view.commit = own.log.commit;
   view.pledge = own.pledge;
+  view.restored = own.is_restored;
   view.running = role != nullptr;
   view.failing = !role && !journal_.Problems().empty();
   view.busy = !journal_.meter().Line().empty();

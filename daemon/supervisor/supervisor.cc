@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "daemon/supervisor/archive_start.h"
 #include "daemon/supervisor/first_start.h"
 #include "daemon/supervisor/home.h"
 #include "primary/recovery/epoch.h"
@@ -52,6 +53,7 @@ void Supervisor::AfterTurn() {
   journal_.SetProblem("stranded", stranded_.Problem());
   if (!role_.Get()) YieldWithoutRole(steering_->BeginTurn().orders);
   if (open->audit() != nullptr) open->audit()->Tend();
+  if (open->archiver() != nullptr) open->archiver()->Tend([this] { return Problem().empty(); });
 }
 
 Duration Supervisor::Tend() {
@@ -92,17 +94,27 @@ void Supervisor::Open() {
                 "start it with --follow, --tables and its filter");
   }
   const DataFolder folder{&RealFileSystem(), options_.data_dir};
-  const std::optional<Control> control = ReadControlOrAdvise(folder, options_.path);
+  std::optional<Control> control = ReadControlOrAdvise(folder, options_.path);
+  CheckArchiveFiles(options_.archive);
+  // A restore was cut short before its log was in place.
+  if (control && control->restored_epoch != 0 && control->flushed == LogPoint() &&
+      folder.log().Segments().empty() && folder.fs->TryLock(folder.path, LockMode::kExclusive)) {
+    folder.fs->Remove(folder.control_file());
+    control.reset();
+  }
   const bool is_new = (!control || control->database_id == 0) && folder.log().Segments().empty();
   std::unique_ptr<DatabaseFile> database;
-  if (is_new && options_.follow.empty()) database = OpenNewPrimary(options_);
-  if (is_new && !options_.follow.empty()) CheckVacant(options_.path);
+  const bool may_restore = is_new && options_.archive.in_use() && HoldsNothing(options_.path);
+  const auto archive = may_restore ? ArchiveToStartFrom(options_, node_, cancellation_.Get()) : nullptr;
+  if (is_new && options_.follow.empty() && !archive) database = OpenNewPrimary(options_);
+  if (is_new && !database) CheckVacant(options_.path);
   if (control) RefuseCopy(*control, options_, node_);
   if (options_.etcd.in_use()) EtcdClient::CheckFiles(options_.etcd);
 
   MakeDataDir(options_);
   const auto open = std::make_shared<OpenDatabase>(options_, node_, journal_, waker(), news_.waker());
   if (database) open->store().FoundDatabase(database->identity());
+  if (archive) RestoreNode(open->Work(cancellation_.Get()), options_.archive, archive);
   SettleAtHome(open->store(), options_, node_, journal_);
   held_.database = std::move(database);
   steering_ =
@@ -144,7 +156,7 @@ void Supervisor::StartRole() {
     role_.Exchange(std::make_shared<PrimaryRole>(
         context, PrimaryOptions{sync, options_.sync_timeout, superseded_}, std::move(file)));
   } else {
-    const StandbyOptions standby{options_.delay, !options_.sync};
+    const StandbyOptions standby{options_.delay, !options_.sync, options_.archive};
     role_.Exchange(std::make_shared<StandbyRole>(context, standby, redo_failures_, file.Release()));
   }
   refusal_ = {};
@@ -295,6 +307,7 @@ bool Supervisor::Stop() {
     if (const auto role = role_.Get()) finished = role->Finish();
     if (open->audit() != nullptr) open->audit()->Finish();
     open->changes().Drain();
+    if (open->archiver() != nullptr) finished = open->archiver()->Finish() && finished;
   } catch (const Error& error) {
     Say(Level::kError, options_.name, error.what());
   }

@@ -40,6 +40,7 @@ class Supervisor : public ServedDatabase {
   void DescribeOwn(bool brief, v1::DatabaseStatus& status) override;
   Outcome<EpochLsa> Head(Duration patience) override;
   std::string ObstacleToShowing(EpochLsa target) override;
+  std::string ObstacleToArchiving(EpochLsa target) override;
   void Dispatch(const AdmittedCall& admitted) override;
   std::string NotReady() const;
   std::shared_ptr<Role> RequireRole() const;

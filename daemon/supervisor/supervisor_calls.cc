@@ -18,7 +18,10 @@ std::string Supervisor::OwnProblem() const {
   if (std::string missing = role->MissingFile(); !missing.empty()) return missing;
   auto [problem, lesser_problem] = coordinator_.Problems(options_.name);
   if (problem.empty()) problem = role->Problem();
-  return problem.empty() ? lesser_problem : problem;
+  const auto open = open_.Get();
+  const std::string of_archive = open && open->archiver() != nullptr ? open->archiver()->Problem() : "";
+  if (problem.empty()) problem = lesser_problem;
+  return problem + (problem.empty() || of_archive.empty() ? "" : ". Also, ") + of_archive;
 }
 
 void Supervisor::DescribeOwn(bool brief, v1::DatabaseStatus& status) {
@@ -37,6 +40,8 @@ void Supervisor::DescribeOwn(bool brief, v1::DatabaseStatus& status) {
     status.set_lag_at_most_seconds(status.lag_seconds());
   }
   coordinator_.Describe(options_.name, status);
+  if (open->archiver() != nullptr)
+    open->archiver()->Describe(FromSeconds(status.lag_seconds()), *status.mutable_archive());
 }
 
 Outcome<EpochLsa> Supervisor::Head(Duration patience) {
@@ -50,6 +55,13 @@ std::string Supervisor::ObstacleToShowing(EpochLsa target) {
   if (!open || !role) return NotReady();
   const std::string own = redoubt::ObstacleToShowing(open->store(), *role, target);
   return own.empty() && open->audit() != nullptr ? open->audit()->ObstacleToHaving(target) : own;
+}
+
+std::string Supervisor::ObstacleToArchiving(EpochLsa target) {
+  if (!options_.archive.in_use()) return ServedDatabase::ObstacleToArchiving(target);
+  const std::shared_ptr<OpenDatabase> open = open_.Get();
+  if (!open || open->store().Summarize().is_restored) return NotReady();
+  return open->archiver()->ObstacleToHaving(target.lsa);
 }
 
 std::string Supervisor::NotReady() const { return fmt::format("{} is not ready: {}", node_.name, Problem()); }

@@ -1,5 +1,11 @@
 # From the project's root: docker build -f deploy/container/Dockerfile -t redoubt .
 FROM debian:12-slim AS build
+# Debian's compiler and CMake are too old.
+COPY --from=mambaorg/micromamba /bin/micromamba /usr/local/bin/
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates \
+    && micromamba create -y -p /opt/tools -c conda-forge gxx=16 cmake=4.4 \
+    && ln -s /opt/tools/bin/cmake /opt/tools/bin/cpack /usr/local/bin/
+ENV CC="/opt/tools/bin/gcc --sysroot=/" CXX="/opt/tools/bin/g++ --sysroot=/"
 WORKDIR /source
 COPY . .
 RUN ./dev package /packages

@@ -64,6 +64,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} set commits of {{ $labels.database }} aside. Replay those that you want, then delete the folder."
+      - alert: RedoubtArchiveBehind
+        expr: redoubt_archive_lag_seconds > 300
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The archive of {{ $labels.database }} lacks commits. The status of {{ $labels.instance }} says why."
+      - alert: RedoubtArchiveUnproven
+        expr: redoubt_archive_drill_age_seconds > 2 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No drill has restored {{ $labels.database }} from its archive lately. The status of {{ $labels.instance }} says why."
       - alert: RedoubtCertificateExpiring
         expr: redoubt_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}

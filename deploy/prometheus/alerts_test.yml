@@ -46,6 +46,8 @@ tests:
       - {series: 'redoubt_certificate_expiry_timestamp_seconds{instance="a"}', values: 1200000x20}
       - {series: 'redoubt_etcd_certificate_expiry_timestamp_seconds{database="app"}', values: 1200000x20}
       - {series: 'redoubt_window_shortened{database="app"}', values: 1x20}
+      - {series: 'redoubt_archive_lag_seconds{database="app"}', values: 400x20}
+      - {series: 'redoubt_archive_drill_age_seconds{database="app"}', values: 200000x20}
       - {series: 'redoubt_group_leader{instance="a",group="shop"}', values: 0x20}
       - {series: 'redoubt_group_leader{instance="b",group="shop"}', values: 0x20}
       - {series: 'redoubt_etcd_reachable{database="app"}', values: 0x20}
@@ -66,6 +68,8 @@ tests:
           - {value: 1, labels: '{alertname="RedoubtDiskLow",database="app"}'}
           - {value: 1, labels: '{alertname="RedoubtUnguardedCommits",database="app"}'}
           - {value: 1, labels: '{alertname="RedoubtDiverged",database="app"}'}
+          - {value: 1, labels: '{alertname="RedoubtArchiveBehind",database="app"}'}
+          - {value: 1, labels: '{alertname="RedoubtArchiveUnproven",database="app"}'}
           - {value: 1, labels: '{alertname="RedoubtCertificateExpiring"}'}
           - {value: 1, labels: '{alertname="RedoubtEtcdCertificateExpiring"}'}
           - {value: 1, labels: '{alertname="RedoubtEtcdUnreachable",database="app"}'}

@@ -109,6 +109,29 @@ Seed::Seed(const Workspace& work, const SeedSource& source, Reach reach)
   note_ = {upstream.log, {log_start, header.log_start_chain()}, target.lsa, header.file_mode()};
 }
 
+Seed::Seed(const Workspace& work, const DataFolder& archive, const LogState& state, std::uint64_t file_mode)
+    : store_(work.store), scratch_(work.store, "seed") {
+  PendingFile staged = StagedDatabase::Create(store_.fs(), work.options.path);
+  RequireRoom(work, staged.file(), state.commit.database_bytes());
+  Rebuild(archive, state.commit, staged.file(), {work.options.redo_workers, work.progress()});
+
+  const auto copy = [&](const Path& from, const Path& to) {
+    work.cancellation->ThrowIfCancelled();
+    PendingFile file(store_.fs(), to);
+    CopyContents(*archive.fs->Open(from, OpenMode::kRead), file);
+    file.Commit();
+  };
+  const LogFolder log = archive.log();
+  const Lsa first = log.SegmentOf(archive.SnapshotsFor(state.commit.lsa).at(0).start);
+  store_.fs().MakeFolder(scratch_->log().path);
+  for (const Lsa segment : log.Segments()) {
+    if (segment >= first) copy(log.SegmentPath(segment), scratch_->log().SegmentPath(segment));
+  }
+  copy(archive.tables_file(), scratch_->tables_file());
+  staged.Keep();
+  note_ = {state, LogReader(log, first).position(), state.commit.lsa, file_mode, true};
+}
+
 // After a crash between the two steps, the log is fetched again.
 PageChecksums Seed::MoveIn() {
   const DataFolder& folder = store_.folder();

@@ -24,6 +24,8 @@ class Seed {
 
   // Throws Fault::kDamaged if the upstream's own history does not lead there.
   Seed(const Workspace& work, const SeedSource& source, Reach reach);
+  // From an archive whose log ends in that state.
+  Seed(const Workspace& work, const DataFolder& archive, const LogState& state, std::uint64_t file_mode);
 
   // For a store that has no log: gives it this one, and notes that the database is to be installed. Returns
   // the checksums of the staged pages.

@@ -18,18 +18,6 @@ std::uint64_t SizeOrZero(const Path& path) {
 
 Path JournalPath(const Path& database) { return database.native() + "-journal"; }
 
-// No bytes, or the single page of a database that never had a table.
-bool HoldsNothing(const Path& path) {
-  if (SizeOrZero(WalPath(path)) != 0) return false;
-  const std::uint64_t size = SizeOrZero(path);
-  if (size == 0) return true;
-  constexpr std::size_t kSchemaCellsOffset = 103;
-  PosixFile file(path, O_RDONLY);
-  const std::string header = ReadBytes(file, 0, kPageSizeMin);
-  return size <= kPageSizeMax && header.size() == kPageSizeMin && header.starts_with("SQLite format 3") &&
-         LoadBig32(&header[kPageCountOffset]) == 1 && LoadBig16(&header[kSchemaCellsOffset]) == 0;
-}
-
 void PlaceNewFile(Store& store, const Path& path, PendingFile& pending) {
   pending.file().WriteAt(kFenceOffset, std::string(1, kFenced));
   AdoptPermissions(pending, path, store.control().file_mode);
@@ -88,6 +76,17 @@ void PublishDifference(WalPublisher& publisher, const Commit& target, File& stag
 }
 
 }  // namespace
+
+bool HoldsNothing(const Path& path) {
+  if (SizeOrZero(WalPath(path)) != 0) return false;
+  const std::uint64_t size = SizeOrZero(path);
+  if (size == 0) return true;
+  constexpr std::size_t kSchemaCellsOffset = 103;
+  PosixFile file(path, O_RDONLY);
+  const std::string header = ReadBytes(file, 0, kPageSizeMin);
+  return size <= kPageSizeMax && header.size() == kPageSizeMin && header.starts_with("SQLite format 3") &&
+         LoadBig32(&header[kPageCountOffset]) == 1 && LoadBig16(&header[kSchemaCellsOffset]) == 0;
+}
 
 void CheckVacant(const Path& path) {
   if (!IdentifyFile(path.parent_path())) {

@@ -5,6 +5,8 @@
 
 namespace redoubt {
 
+// No file, no bytes, or the single page of a database that never had a table.
+bool HoldsNothing(const Path& path);
 // Throws Fault::kRefused unless a first seed would overwrite nothing at `path`.
 void CheckVacant(const Path& path);
 

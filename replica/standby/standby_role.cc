@@ -4,6 +4,7 @@
 
 #include "redoubt/v1/admin.pb.h"
 #include "redoubt/v1/replication.pb.h"
+#include "replica/standby/archived_log.h"
 #include "replica/standby/seed.h"
 #include "replica/standby/staged_database.h"
 #include "shared/base/crash_point.h"
@@ -178,6 +179,7 @@ void StandbyRole::HandleStreamError(const Error& error) {
   const Kinship kinship = Compare(neighbours_.Self().lineage(), upstream.peer->lineage());
   const bool damaged = error.fault() == Fault::kDamaged;
   stream_damaged_since_ = damaged ? std::min(stream_damaged_since_, Now()) : Instant::max();
+  if (error.fault() == Fault::kNotKept && CatchUpFromArchive(*upstream.peer)) return;
   if (error.fault() == Fault::kNotKept || (damaged && Now() - stream_damaged_since_ > kSilenceMax)) {
     reseed_ = Reseed{
         fmt::format("{} cannot send the log that this node needs: {}", upstream.peer->name, error.what())};
@@ -187,6 +189,22 @@ void StandbyRole::HandleStreamError(const Error& error) {
   } else {
     upstream_.Shun(upstream.address, error);
   }
+}
+
+bool StandbyRole::CatchUpFromArchive(const Peer& source) {
+  if (!options_.archive.in_use() || !applier_) return false;
+  try {
+    if (!ExtendFromArchive(work_, options_.archive, *log_, source.lineage(),
+                           [this] { applier_->ApplySoon(); }))
+      return false;
+  } catch (const Error& error) {
+    work_.cancellation->ThrowIfCancelled();
+    work_.journal.Note("archive", fmt::format("the archive gives no log to catch up with: {}", error.what()));
+    return false;
+  }
+  work_.journal.Note("archive",
+                     fmt::format("fetched from the archive the log that {} no longer has", source.name));
+  return true;
 }
 
 Ending StandbyRole::RewindTo(Lsa fork, std::string_view which) {
@@ -213,6 +231,7 @@ std::optional<Ending> StandbyRole::TakeOver(Duration& again) {
 
 std::optional<Ending> StandbyRole::TurnTo(const Sighting& upstream) {
   upstream_.Drop();
+  if (upstream.peer->is_primary && work_.store.Summarize().is_restored) work_.store.NoteFoundPrimary();
   if (reseed_) return ReseedFrom(upstream);
   if (!log_) return SeedFrom(upstream);
 

@@ -3,6 +3,7 @@
 #include "applier/redo/applier.h"
 #include "replica/standby/standby_recovery.h"
 #include "replica/standby/upstream.h"
+#include "shared/archive/archive_options.h"
 #include "shared/role/describe.h"
 #include "shared/role/role.h"
 #include "shared/upkeep/upkeep.h"
@@ -12,6 +13,7 @@ namespace redoubt {
 struct StandbyOptions {
   Duration delay{};
   bool may_cascade = true;
+  ArchiveOptions archive;
 };
 
 // Where redo has failed. It outlasts the role, since recovery runs between two attempts.
@@ -49,6 +51,7 @@ class StandbyRole : public Role {
   bool IsMakingRoom(const LogState& state);
   void HandleRedoError();
   void HandleStreamError(const Error& error);
+  bool CatchUpFromArchive(const Peer& source);
   std::optional<Ending> TakeOver(Duration& again);
   std::optional<Ending> TurnTo(const Sighting& upstream);
   std::optional<Ending> SeedFrom(const Sighting& upstream);

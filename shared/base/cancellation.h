@@ -14,6 +14,7 @@ class Cancellation {
     listeners_.Notify();
   }
 
+  bool cancelled() const { return cancelled_; }
   void ThrowIfCancelled() const {
     if (cancelled_)
       throw Error(Fault::kCancelled,

@@ -14,29 +14,34 @@ namespace redoubt {
 // Against deadlock, a job may wait for a job that has yet to start only if that one's lane is listed earlier,
 // or with a timeout. Waiting for one that is running, as Task::Stop does, needs no such care.
 enum class Lane {
-  kPrompt,       // Never blocks, so it is never late.
-  kSyncs,        // The second of two flushes that run side by side.
-  kDisk,         // Flushes, checkpoints and redo workers.
-  kReplication,  // Capture, shipping and redo.
-  kRows,         // Decoding and applying rows, for table replicas and audit logs.
-  kConsumers,    // Public change streams.
-  kUpkeep,       // Snapshots and inspections.
-  kControl,      // Roles, recovery, elections and the application.
-  kCalls,        // Calls that are answered at once: most of the peers', and status.
-  kHttpChecks,   // Health checks that are answered at once.
-  kHttpPages,    // Whatever else HTTP asks for.
-  kHttpProofs,   // Health checks that may wait for the primary's word.
-  kHttpWaits,    // Health checks that may wait for a commit.
-  kSeeds,        // Sending snapshots and old log.
-  kCommands,     // Calls that change something, or ask another node.
-  kWaits,        // Calls that may last as long as their caller likes.
-  kStopping,     // Stopping databases.
+  kPrompt,         // Never blocks, so it is never late.
+  kSyncs,          // The second of two flushes that run side by side.
+  kDisk,           // Flushes, checkpoints and redo workers.
+  kDownloads,      // From an archive.
+  kReplication,    // Capture, shipping and redo.
+  kRows,           // Decoding and applying rows, for table replicas and audit logs.
+  kConsumers,      // Public change streams.
+  kUpkeep,         // Snapshots and inspections.
+  kArchiveLog,     // Uploading new log.
+  kArchiveChores,  // An archive's snapshots, retention and drills.
+  kControl,        // Roles, recovery, elections and the application.
+  kCalls,          // Calls that are answered at once: most of the peers', and status.
+  kHttpChecks,     // Health checks that are answered at once.
+  kHttpPages,      // Whatever else HTTP asks for.
+  kHttpProofs,     // Health checks that may wait for the primary's word.
+  kHttpWaits,      // Health checks that may wait for a commit.
+  kSeeds,          // Sending snapshots and old log.
+  kCommands,       // Calls that change something, or ask another node.
+  kWaits,          // Calls that may last as long as their caller likes.
+  kStopping,       // Stopping databases.
 };
 
 constexpr std::size_t ThreadsMax(Lane lane) {
   switch (lane) {
     case Lane::kPrompt:
       return 8;
+    case Lane::kDownloads:
+    case Lane::kArchiveChores:
     case Lane::kHttpChecks:
     case Lane::kHttpPages:
       return 16;
@@ -45,6 +50,7 @@ constexpr std::size_t ThreadsMax(Lane lane) {
     case Lane::kUpkeep:
     case Lane::kSeeds:
       return 64;
+    case Lane::kArchiveLog:
     case Lane::kHttpProofs:
       return 32;
     case Lane::kDisk:
@@ -59,7 +65,7 @@ constexpr std::size_t ThreadsMax(Lane lane) {
     case Lane::kWaits:
       return 256;
     case Lane::kControl:
-      return 448;
+      return 384;
   }
   return 0;
 }

@@ -33,7 +33,7 @@ void ArbiterSession::Send(BootTime now, const GroupView& view, Duration read_eve
   if (now < retry_at_) decision.WakeWithin(retry_at_ - now);
   if (pending_ || now < retry_at_) decision.request.reset();
   if (!decision.request) return;
-  pending_ = *decision.request;
+  pending_ = decision.request;
   requested_ = now;
   version_floor_ = version_;
   epoch_floors_.clear();
@@ -62,6 +62,8 @@ bool ArbiterSession::OnReply(BootTime now, const std::optional<ArbiterReply>& re
 }
 
 void ArbiterSession::Absorb(BootTime now, const ArbiterState& state) {
+  // After a long silence, a record may have been made and lost again.
+  if (lost_since_ && now > read_at_ + ttl_) lost_since_.reset();
   state_ = state;
   read_at_ = requested_;
   if (state.leader_lease != lease_) holds_key_ = false;

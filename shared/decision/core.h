@@ -147,6 +147,7 @@ class Core {
   void TendOpening();
   void Succeed(Decision& decision);
   void ResumeOnceConfirmed(Decision& decision);
+  void LeadOnceRestored(Decision& decision);
   std::optional<LeaderRecord> ResumptionRecord(Decision& decision);
   void SucceedByElection(Decision& decision);
   // The record with which to claim the next epoch now, if this node should.
@@ -253,6 +254,7 @@ class Core {
 inline constexpr std::string_view kBySwitchover = "a switchover", kByForce = "force",
                                   kByElection = "election",
                                   kByResumption = "resuming after a power cut or a failed flush",
+                                  kByRestore = "a restore from the archive",
                                   kByEarlierRun = "a decision from before its restart";
 
 }  // namespace redoubt

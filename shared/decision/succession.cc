@@ -92,6 +92,8 @@ void Core::OrderOpening(Decision& decision) const {
           options_.elects || (member.in_sync && was_in_log &&
                               (opening_cause_ == kBySwitchover || opening_cause_ == kByResumption));
     }
+    // It takes the place of a lone node, whatever that was called.
+    if (opening_cause_ == kByRestore && membership.members.size() == 1) membership.members.clear();
     std::erase_if(membership.members, [&](const Member& member) {
       return forgotten_.contains(member.name) || (IsSelf(member, database) && member.name != options_.name);
     });
@@ -107,6 +109,7 @@ void Core::Succeed(Decision& decision) {
   named_since_ = named_ ? std::optional(named_since_.value_or(now_)) : std::nullopt;
   if (options_.elects) return SucceedByElection(decision);
   if (resumes_) return ResumeOnceConfirmed(decision);
+  if (std::ranges::all_of(view_.databases, &DatabaseView::restored)) return LeadOnceRestored(decision);
   if (opening_ != 0 || pledge_.epoch != 0 || !named_ || !working_ || !view_.whole || !MissingEtcd().empty())
     return;
   if (std::ranges::any_of(view_.databases, &DatabaseView::stuck)) return;
@@ -132,6 +135,31 @@ void Core::ResumeOnceConfirmed(Decision& decision) {
       (view_.whole || view_.complete))
     return BeginOpening(epoch_ + 1, kByResumption);
   PollMembers(std::clamp<Duration>((now_ - *resuming_since_) / 4, 5ms, 500ms), decision);
+}
+
+// The archive may lack the last commits, and a promotion too. So a lone node's heir goes on if that is
+// silent, but with other members only the last primary's does, once it has all that each of them has.
+void Core::LeadOnceRestored(Decision& decision) {
+  if (opening_ != 0 || pledge_.epoch != 0 || !working_ || !view_.whole || !MissingEtcd().empty()) return;
+  bool may = true;
+  for (const DatabaseView& database : view_.databases) {
+    const Members& members = database.membership().members;
+    const Copy& own = database.copy;
+    const bool was_alone = members.size() == 1;
+    may = may && (was_alone || ((own.successor.empty() ? own.leader : own.successor) == options_.name &&
+                                AllVouch(database, started_)));
+    for (const Member& member : members) {
+      if (member.address == options_.address) continue;
+      may = contacts_.Settle(now_, member.address, started_, decision) && may;
+      contacts_.Poll(now_, member.address, kHurry * 5, decision);
+      const SharedReport& answer = contacts_.At(member.address)->answer;
+      const Copy* const copy = answer ? answer->Find(database.id()) : nullptr;
+      if (copy == nullptr) continue;
+      may = may && !was_alone && !copy->primary && !copy->fed;
+      fetching_ = fetching_ || IsFurther(*answer);
+    }
+  }
+  if (may) BeginOpening(epoch_ + 1, kByRestore);
 }
 
 // The record still names this node, so its own log has every acknowledged commit, unless it was rolled back.
@@ -244,8 +272,9 @@ std::optional<LeaderRecord> Core::Candidacy(Decision& decision) {
   if (record == nullptr) {
     if (!arbiter_.lost_since() || now_ < promised_until_) return std::nullopt;
     // A leader's lease went with the record, and it counts on that for as long as it would have lasted.
-    const bool may = Forced() ? now_ >= *arbiter_.lost_since() + options_.ttl
-                              : (resumes_ || (MakeReport().candidate && !state->paused)) && MayRebuild(decision);
+    const bool may = Forced()
+                         ? now_ >= *arbiter_.lost_since() + options_.ttl
+                         : (resumes_ || (MakeReport().candidate && !state->paused)) && MayRebuild(decision);
     return may ? std::optional(NextRecord(nobody)) : std::nullopt;
   }
   // It has heard of something later than it has read.

@@ -51,7 +51,8 @@ struct DatabaseView {
   std::vector<FollowerProgress> followers;
 
   // As a standby.
-  bool stuck = false;  // Its log has a commit that it cannot apply.
+  bool restored = false;  // From an archive, and it has found no primary since.
+  bool stuck = false;     // Its log has a commit that it cannot apply.
   Lsa applied;
   std::string source;  // The node whose log it streams.
 

@@ -69,6 +69,14 @@ Log::Log(LogFolder folder, Lsa known_flushed, std::uint64_t segment_bytes, Lsa k
   }
 }
 
+Log::Log(LogFolder folder, const LogState& end)
+    : folder_(std::move(folder)),
+      segment_bytes_(0),
+      appended_(end),
+      offered_(end),
+      flushed_(end),
+      settled_(end) {}
+
 void Log::ThrowIfClosed() const {
   const std::lock_guard lock(flushed_mutex_);
   if (closed_) throw Error(*closed_);

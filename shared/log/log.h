@@ -22,6 +22,9 @@ class Log {
   // With `known_settled`, what lies beyond that waits for SettleUpTo.
   Log(LogFolder folder, Lsa known_flushed, std::uint64_t segment_bytes, Lsa known_settled = {});
 
+  // For readers of a log that ends in this state. Nothing may be appended.
+  Log(LogFolder folder, const LogState& end);
+
   // A primary's way to write. Returns where the record ends.
   Lsa Append(RecordType type, std::string_view payload);
   // Ends the active segment before it is full. For a primary.

@@ -105,7 +105,8 @@ Router<> ServedDatabase::CommonRoutes() {
   router.Run(method::kWait, [this](const v1::WaitRequest& request, Call& call) {
     const Duration timeout(request.timeout_microseconds());
     const auto target = request.lsa().empty() ? std::nullopt : std::optional(ParseLsa(request.lsa()));
-    const Outcome<EpochLsa> reached = Await(target, timeout, [&] { return call.Ended(); });
+    const Outcome<EpochLsa> reached =
+        Await(target, timeout, [&] { return call.Ended(); }, request.archived());
     if (!reached)
       throw Error(Fault::kFailed,
                   fmt::format("timed out after {}: {}", FormatDuration(timeout), reached.error()));
@@ -114,8 +115,12 @@ Router<> ServedDatabase::CommonRoutes() {
   return router;
 }
 
+std::string ServedDatabase::ObstacleToArchiving(EpochLsa /*target*/) {
+  throw Error(Fault::kUsage, "this node has no archive", "ask a primary that runs with --archive");
+}
+
 Outcome<EpochLsa> ServedDatabase::Await(std::optional<EpochLsa> target, Duration timeout,
-                                        const std::function<bool()>& interrupted) {
+                                        const std::function<bool()>& interrupted, bool archived) {
   const Instant start = Now();
   std::string obstacle;
   const bool done = PollUntil(timeout, [&] {
@@ -126,6 +131,7 @@ Outcome<EpochLsa> ServedDatabase::Await(std::optional<EpochLsa> target, Duration
       head ? void(target = *head) : void(obstacle = head.error());
     }
     if (target) obstacle = ObstacleToShowing(*target);
+    if (target && obstacle.empty() && archived) obstacle = ObstacleToArchiving(*target);
     return target && obstacle.empty();
   });
   if (!done) return std::unexpected(obstacle);

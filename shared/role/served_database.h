@@ -40,9 +40,9 @@ class ServedDatabase {
   void Describe(bool brief, v1::DatabaseStatus& status);
   Journal& journal() { return journal_; }
   // Waits until its readers see `target` or, with none, all that the primary has committed by now. It gives
-  // up once `interrupted`.
+  // up once `interrupted`. With `archived`, its archive must have that too.
   Outcome<EpochLsa> Await(std::optional<EpochLsa> target, Duration timeout,
-                          const std::function<bool()>& interrupted);
+                          const std::function<bool()>& interrupted, bool archived = false);
   // Serves a call that names this database, as a Server::Handler does.
   void Serve(const AdmittedCall& admitted);
   // Whether redoubt is the cause if a write fails now.
@@ -77,6 +77,8 @@ class ServedDatabase {
   virtual Outcome<EpochLsa> Head(Duration patience) = 0;
   // Empty once its readers see all up to there. Throws if they never will.
   virtual std::string ObstacleToShowing(EpochLsa target) = 0;
+  // Likewise, once its archive has all up to there.
+  virtual std::string ObstacleToArchiving(EpochLsa target);
   virtual void Dispatch(const AdmittedCall& admitted) = 0;
   std::string Problem() const;
   Waker waker() const { return task_.Waker(); }

@@ -7,9 +7,10 @@
 
 #include <cstdlib>
 
-#include "shared/base/random.h"
 #include "shared/base/units.h"
+#include "shared/base/random.h"
 #include "shared/fs/posix_file.h"
+#include "shared/fs/secret_file.h"
 
 namespace redoubt {
 namespace {
@@ -70,21 +71,7 @@ Credentials GenerateClusterKey() {
   return {pem, pem, pem, kClusterKeyName};
 }
 
-bool CreateClusterKey(const Path& file) {
-  FileSystem& fs = RealFileSystem();
-  if (fs.Exists(file)) return false;
-  fs.MakeFolder(file.parent_path());
-  PendingFile draft(fs, fmt::format("{}.{:x}", file.native(), RandomId()));
-  draft.Append(GenerateClusterKey().private_key);
-  draft.file().Sync();
-  // Unlike a rename, a link cannot replace the key that another daemon has just made.
-  if (::link(draft.partial_path().c_str(), file.c_str()) != 0) {
-    if (errno == EEXIST) return false;
-    throw SystemError("create", file.native());
-  }
-  fs.SyncFolder(file.parent_path());
-  return true;
-}
+bool CreateClusterKey(const Path& file) { return CreateSecretFile(file, GenerateClusterKey().private_key); }
 
 Credentials LoadClusterKey(const Path& file) {
   constexpr const char* kRemedy =

@@ -30,6 +30,11 @@ auto Words(auto& control) {
                     &control.pledge.version};
 }
 
+auto WordsOfVersion3(auto& control) {
+  return std::array{&control.page_cache, &control.doubted_epoch, &control.unsure_after.byte,
+                    &control.settled.byte, &control.restored_epoch};
+}
+
 Control DecodeFields(std::string_view fields) {
   ByteReader reader(fields);
   const auto version = reader.Fixed<std::uint32_t>();
@@ -50,9 +55,7 @@ Control DecodeFields(std::string_view fields) {
   control.pledge.epoch = reader.Fixed<std::uint32_t>();
   control.home = {reader.Fixed<std::uint64_t>(), reader.Fixed<std::uint64_t>()};
   if (version == 2) return control;
-  for (std::uint64_t* word :
-       {&control.page_cache, &control.doubted_epoch, &control.unsure_after.byte, &control.settled.byte})
-    *word = reader.Fixed<std::uint64_t>();
+  for (std::uint64_t* word : WordsOfVersion3(control)) *word = reader.Fixed<std::uint64_t>();
   return control;
 }
 
@@ -73,9 +76,7 @@ std::string EncodeControl(const Control& control) {
   PutFixed(body, control.pledge.epoch);
   PutFixed(body, control.home.folder);
   PutFixed(body, control.home.place);
-  for (const std::uint64_t word :
-       {control.page_cache, control.doubted_epoch, control.unsure_after.byte, control.settled.byte})
-    PutFixed(body, word);
+  for (const std::uint64_t* word : WordsOfVersion3(control)) PutFixed(body, *word);
   std::string half;
   PutFixed(half, Checksum(body));
   half += body;

@@ -44,6 +44,9 @@ struct Control {
   std::uint64_t doubted_epoch = 0;
   Lsa unsure_after;  // If set, a primary's file may lack the commits after this one.
 
+  // The epoch in which this node was restored from an archive, until it finds a primary to follow.
+  std::uint64_t restored_epoch = 0;
+
   // The checkpoint.
   LogPoint flushed;       // An invalid record before this is damage, not a torn tail.
   Lsa settled;            // The primary had flushed this much too. 0 if that is all of the log.

@@ -14,6 +14,7 @@ struct DataFolder {
   Path ages_file() const { return path / "ages"; }
   Path tables_file() const { return path / "tables"; }
   Path consumers_file() const { return path / "consumers"; }
+  Path archive_file() const { return path / "archive"; }
   LogFolder log() const { return {fs, path / "log"}; }
   SnapshotFolder snapshots() const { return {fs, path / "snapshots"}; }
   Path scratch() const { return path / "scratch"; }  // Emptied at each start.

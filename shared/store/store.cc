@@ -78,6 +78,7 @@ Store::Summary Store::Summarize() const {
   // An epoch is owned before it is logged, so one that is opened meanwhile needs a second look.
   const auto is_owned = [&](const auto& ids) { return std::ranges::contains(ids, lineage.current().id); };
   lock.lock();
+  summary.is_restored = lineage.current().id != 0 && lineage.current().id == control_.restored_epoch;
   summary.is_primary = lineage.current().id != 0 && lineage.successor.empty() &&
                        (is_owned(owned) || lineage.current().id == control_.owned_epoch);
   return summary;

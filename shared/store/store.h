@@ -8,6 +8,9 @@
 
 namespace redoubt {
 
+// The name of the archive's hold on the log. No node's name has a line end.
+inline constexpr char kArchiveHold[] = "the archive\n";
+
 // A data directory, owned by this process for as long as the object lives. Thread-safe.
 class Store {
  public:
@@ -30,6 +33,7 @@ class Store {
     bool is_primary = false;
     Pledge pledge;
     Lsa settled;
+    bool is_restored = false;  // From an archive, and it has neither led nor followed a primary since.
   };
   Summary Summarize() const;
   // As Summary::log, but with what is offered and not yet flushed.
@@ -53,8 +57,10 @@ class Store {
     LogPoint log_start;
     Lsa staged;  // The commit that the staged file shows.
     std::uint64_t file_mode = 0600;
+    bool from_archive = false;
   };
   void NoteSeed(const SeedNote& seed);
+  void NoteFoundPrimary();
   void BeginInstall(Lsa from);
   void FinishInstall(Lsa shown, FileIdentity file);
   void BeginRewind(Lsa fork, Lsa last_common_commit);

@@ -138,10 +138,15 @@ void Store::NoteSeed(const SeedNote& seed) {
     control.log_state = EncodeLogState(seed.source);
     control.log_start = seed.log_start;
     control.file_mode = seed.file_mode;
+    control.restored_epoch = seed.from_archive ? seed.source.lineage->current().id : 0;
     // Readers of an earlier copy must not be taken back.
     control.install_from = std::max(seed.staged, seed.source.commit.lsa);
     control.applied = seed.staged;
   });
+}
+
+void Store::NoteFoundPrimary() {
+  UpdateControl([](Control& control) { control.restored_epoch = 0; });
 }
 
 void Store::BeginInstall(Lsa from) {

@@ -8,12 +8,11 @@ processes is the kernel's, so a race may need a few replays.
 import importlib
 import pkgutil
 import random
-import re
 import time
 from dataclasses import dataclass
 from typing import Callable
 
-from harness import ROOT, Cluster
+from harness import Cluster
 
 from . import scenarios
 
@@ -72,10 +71,3 @@ def all_scenarios() -> dict[str, Scenario]:
     for module in pkgutil.iter_modules(scenarios.__path__):
         importlib.import_module(f"{scenarios.__name__}.{module.name}")
     return dict(sorted(_scenarios.items()))
-
-
-def crash_points() -> list[str]:
-    """The names at which a daemon kills itself under REDOUBT_CRASH_AT, read from the sources."""
-    folders = ("shared", "primary", "applier", "replica", "daemon")
-    text = "".join(path.read_text() for folder in folders for path in (ROOT / folder).rglob("*.cc"))
-    return sorted(set(re.findall(r'CrashPoint\("([^"]+)"', text)))

@@ -44,9 +44,10 @@ class Schedule {
       timeline_.RunFor(timeline_.UpTo(timeline_.Chance(30) ? 50ms : 2 * World::kTtl));
     }
     Repair();
-    // A promotion that is refused, as a group has only just formed, is tried once more.
+    // A promotion that is refused, as a group has only just formed, is tried once more. If that group is still
+    // half formed, the refusal names --partial.
     bool recovered = AwaitRecovery();
-    for (int turn = 0; turn < 2 && !recovered && FollowRunbook(); ++turn) recovered = AwaitRecovery();
+    for (int turn = 0; turn < 3 && !recovered && FollowRunbook(turn == 2 && !world_.grouped); ++turn) recovered = AwaitRecovery();
     const bool promised = world_.mode != Mode::kAsync || !forced_;
     std::string ending = world_.etcd.Describe();
     for (const auto& node : world_.nodes) ending += node->Describe();
@@ -287,7 +288,7 @@ class Schedule {
   // Force may leave two epochs of one number, and a lost disk a step-down that no one follows. The operator
   // then chooses the node whose data is right. Databases that failed over before they were joined need a
   // switchover.
-  bool FollowRunbook() {
+  bool FollowRunbook(bool partial) {
     if (!forced_ && world_.grouped && (world_.wiped == 0 || world_.mode == Mode::kEtcd)) return false;
     while (std::ranges::any_of(world_.nodes, &Node::forcing)) timeline_.RunFor(1s);
     StartAll();
@@ -301,7 +302,7 @@ class Schedule {
     }
     if (right == nullptr) return false;
     story_ += "the operator chose " + right->name() + '\n';
-    right->Promote(true);
+    right->Promote(true, partial);
     return true;
   }
 

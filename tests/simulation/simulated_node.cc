@@ -273,10 +273,10 @@ SharedReport Node::Examined(const SharedReport& report) const {
   return examined;
 }
 
-void Node::Promote(bool force) {
+void Node::Promote(bool force, bool partial) {
   if (!awake() || forcing()) return;
   for (const auto& [id, group] : process_->groups) {
-    group->core.BeginPromotion(Clock(), {.force = force});
+    group->core.BeginPromotion(Clock(), {force, partial});
     group->promoting = true;
     group->forcing = force;
     StepAfter(group, {});

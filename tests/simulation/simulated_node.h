@@ -69,7 +69,7 @@ class Node {
   void Write(int database);
 
   // The operator's commands, on all its groups.
-  void Promote(bool force);
+  void Promote(bool force, bool partial = false);
   void Forget(const std::string& name);
 
   bool running() const { return process_ != nullptr; }

@@ -7,6 +7,7 @@ import sys
 from urllib.parse import urlencode
 
 from harness import BANK, ROOT, bank, wait_until
+from harness.archives import Archive
 from harness.certificates import Authority
 from harness.etcd import Etcd
 from harness.processes import run
@@ -38,7 +39,7 @@ def test_checks(cluster):
 
 def test_prometheus_scrapes_and_every_grafana_query_has_data(cluster):
     options = Etcd(cluster, tls=True).options()
-    primary = cluster.primary(*options, "--group", "shop", schema=BANK, http=True)
+    primary = cluster.primary(*options, *Archive(cluster).options(), "--group", "shop", schema=BANK, http=True)
     nodes = [primary, cluster.standby(primary, *options, name='b"\\{}', http=True),
              cluster.standby(primary, "--tables", name="r", http=True)]
     cluster.bank_writer(primary, pause=0.1)

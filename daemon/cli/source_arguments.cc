@@ -1,0 +1,59 @@
+#include "daemon/cli/source_arguments.h"
+
+#include "daemon/config/archive_settings.h"
+#include "daemon/config/settings.h"
+
+namespace redoubt {
+
+Parameter SourceArguments::source(std::string help) {
+  return {"SOURCE", "PATH|URL", std::move(help), [this](const std::string& value) {
+            if (value.empty()) throw Error(Fault::kUsage, "'' is not a path");
+            text_ = value;
+          }};
+}
+
+Parameters SourceArguments::options() {
+  return AccessParametersOf(chosen_.archive) +
+         Parameters{parameter::Name("--branch", "ID",
+                                    "Read another of the archive's histories, as `verify` lists them",
+                                    chosen_.branch)};
+}
+
+Parameter SourceArguments::database_option() {
+  return parameter::Name("--database", "NAME", "Which database, if the archive has several",
+                         chosen_.database);
+}
+
+bool SourceArguments::HasArchiveOptions() const {
+  return chosen_.archive != ArchiveOptions() || !chosen_.branch.empty() || !chosen_.database.empty();
+}
+
+Path SourceArguments::RequirePath() const {
+  if (!IsUrl(text_) && !HasArchiveOptions())
+    return given() ? ResolvePath(std::filesystem::absolute(text_)) : Path();
+  throw Error(Fault::kUsage, given() ? "--in-place restores from the data directory, and not from an archive"
+                                     : "the options for an archive need its URL");
+}
+
+LogSource SourceArguments::Resolve(const std::string& database) const {
+  LogSource source = chosen_;
+  if (!IsUrl(text_)) {
+    const Path path = ResolvePath(std::filesystem::absolute(text_));
+    std::error_code unknown;
+    const bool has_log = std::filesystem::exists(DataFolder{nullptr, path}.log().path, unknown);
+    if (has_log || !std::filesystem::is_directory(path, unknown) ||
+        ListPlaces(*OpenFolderBucket(path)).empty()) {
+      if (!has_log && HasArchiveOptions())
+        throw Error(Fault::kFailed, fmt::format("{} holds no archive", path.native()),
+                    "give what --archive was given");
+      return {.data_dir = path};
+    }
+  }
+  source.archive.bucket.url = ArchiveUrl(text_);
+  // An encrypted archive then asks for its key.
+  if (source.archive.key.empty()) source.archive.key = ArchiveOptions::kNoKey;
+  if (!database.empty()) source.database = database;
+  return source;
+}
+
+}  // namespace redoubt

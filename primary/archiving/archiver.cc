@@ -1,0 +1,268 @@
+#include "primary/archiving/archiver.h"
+
+#include "shared/archive/plans.h"
+#include "shared/base/compression.h"
+#include "shared/base/logging.h"
+#include "shared/base/poll.h"
+#include "shared/base/printed_command.h"
+
+namespace redoubt {
+namespace {
+
+constexpr Duration kIdleSurvey = 1h, kBusySurvey = 5min, kPingEvery = 1min;
+// A service manager allows 90 s for the whole stop.
+constexpr Duration kFinishingMax = 60s, kFinishingStall = 15s;
+
+ArchivePlace ChoosePlace(Bucket& bucket, const ArchiveOptions& options, const ArchivePlace& own) {
+  const std::vector<ArchivePlace> namesakes = ListPlaces(bucket, own.database);
+  if (std::ranges::contains(namesakes, own.database_id, &ArchivePlace::database_id)) return own;
+  // The node that began it may have another name for the database.
+  for (const ArchivePlace& place : ListPlaces(bucket)) {
+    if (place.database_id == own.database_id) return place;
+  }
+  if (namesakes.empty()) return own;
+  throw Error(
+      Fault::kRefused,
+      fmt::format("{} holds another database that is called {}", options.bucket.url, Mention(own.database)),
+      "give this one a new --archive; if it was meant to be that one, stop the daemon and move the file "
+      "and its data directory away, and the next start restores it");
+}
+
+Workspace WithOwnCancellation(const Workspace& work) {
+  return {work.options, work.store, work.disk, work.journal, std::make_shared<Cancellation>()};
+}
+
+}  // namespace
+
+void CheckArchiveFiles(const ArchiveOptions& options) {
+  if (!options.in_use()) return;
+  const EncryptionKeys keys(options.key);
+  OpenBucket(options.bucket, nullptr);
+}
+
+void Archiver::Attempts::Succeeded() {
+  failure.Exchange("");
+  pause = {};
+}
+
+void Archiver::Attempts::Failed(std::string text, Duration least, Duration most) {
+  failure.Exchange(std::move(text));
+  pause = std::min(std::max(2 * pause, least), most);
+  next = Now() + pause;
+}
+
+Archiver::Archiver(const Workspace& work, ArchiveOptions options)
+    : work_(WithOwnCancellation(work)),
+      options_(std::move(options)),
+      bucket_(OpenBucket(options_.bucket, work_.cancellation)),
+      chore_task_(
+          Lane::kArchiveChores, [this] { DoChores(); },
+          [this](const Error& error) { tending_.failure.Exchange(error.what()); }),
+      upload_task_(
+          Lane::kArchiveLog, [this] { Upload(); },
+          [this](const Error& error) { uploading_.failure.Exchange(error.what()); }) {
+  if (!options_.ping.empty())
+    pinger_.emplace(work_, options_.ping, std::min(kPingEvery, work.options.verify_every));
+}
+
+// Each task wakes the other.
+Archiver::~Archiver() {
+  work_.cancellation->Cancel();
+  upload_task_.Stop();
+  chore_task_.Stop();
+}
+
+void Archiver::Tend(const std::function<bool()>& is_healthy) {
+  upload_task_.Wake();
+  if (!pinger_ || !writer_.Get() || memo_.Get().drilled == WallTime()) return;
+  try {
+    if (is_healthy()) pinger_->NoteAllWell();
+  } catch (const Error&) {
+    // Then all is not well, and the status says why.
+  }
+}
+
+void Archiver::Attach(const std::shared_ptr<Log>& log) {
+  const Lineage lineage = *log->settled().lineage;
+  const std::string subject =
+      fmt::format("{}\n{}\n{}", options_.bucket.url, options_.bucket.endpoint, lineage.current().id);
+  memo_.Exchange(ArchiveMemo::Load(work_.store.folder(), Checksum(subject)));
+  const ArchivePlace place = ChoosePlace(*bucket_, options_, {work_.options.name, lineage.database_id});
+  writer_.Exchange(
+      std::make_shared<ArchiveWriter>(std::make_shared<Archive>(options_, bucket_, place), work_.store, log));
+}
+
+void Archiver::Upload() {
+  Store& store = work_.store;
+  const std::shared_ptr<Log> log = store.log();
+  const Store::Summary own = store.Summarize();
+  try {
+    if (!own.is_primary) {
+      writer_.Exchange(nullptr);
+      leading_since_ = Instant::max();
+      if (store.control().holds.contains(kArchiveHold)) store.ReleaseHold(kArchiveHold);
+      return uploading_.Succeeded();
+    }
+    if (!log || own.log.commit.lsa == Lsa()) return;
+    if (leading_since_.load() == Instant::max()) {
+      // How far the archive has come is not known until it answers.
+      if (!store.control().holds.contains(kArchiveHold))
+        store.Hold(kArchiveHold, log->folder().Segments().at(0));
+      leading_since_ = Now();
+    }
+    if (const auto writer = writer_.Get(); writer && !writer->Serves(log, log->settled()))
+      writer_.Exchange(nullptr);
+    const bool hurried = hurried_.exchange(false);
+    const Instant due =
+        std::max(finishing_ && hurried ? Instant() : uploading_.next, hurried ? Instant() : next_upload_);
+    chore_task_.Wake();
+    if (Now() < due) return upload_task_.WakeAfter(due - Now());
+
+    if (!writer_.Get()) Attach(log);
+    const Instant start = Now();
+    if (const auto writer = writer_.Get()) {
+      const std::size_t count = writer->UploadLog();
+      uploads_ += count;
+      if (count > 0) next_upload_ = start + options_.every;
+    }
+    uploading_.Succeeded();
+    chore_task_.Wake();
+    upload_task_.WakeAfter(std::min<Duration>(options_.every, 1s));
+  } catch (const Error& error) {
+    if (IsPassing(error)) return;  // The log was closed, and the next turn finds another.
+    uploading_.Failed(error.what(), 250ms, error.fault() == Fault::kFailed ? 5s : 15s);
+    ++failures_;
+    upload_task_.WakeAfter(uploading_.pause);
+  }
+}
+
+void Archiver::DoChores() {
+  const std::shared_ptr<ArchiveWriter> writer = writer_.Get();
+  if (!writer || Now() < tending_.next) return;
+  const bool is_new = std::exchange(tended_, writer).lock() != writer;
+  if (is_new) {
+    surveyed_ = Now();
+    key_stamp_ = StampFile(options_.key);
+  }
+  // Each goes on if another fails, as when the credentials may not delete.
+  std::optional<Error> failure;
+  const auto attempt = [&](const auto& chore) {
+    try {
+      chore();
+    } catch (const Error& error) {
+      if (!failure) failure = error;
+    }
+  };
+  bool surveyed = is_new;
+  attempt([&] { surveyed = SurveyIfDue(*writer) || surveyed; });
+  if (surveyed && !finishing_ && drilling_.failure.Get().empty())
+    attempt([&] { writer->Prune([this](Lsa lsa) { return IsOld(lsa); }); });
+  attempt([&] {
+    const std::vector<Path> snapshots = work_.store.folder().snapshots().Files();
+    const ArchiveWriter::Standing standing = writer->standing();
+    if (!surveyed && snapshots == snapshots_seen_ && standing.first && !standing.lacks_snapshot) return;
+    const bool all_uploaded = writer->Complete(work_.progress());
+    if (all_uploaded) snapshots_seen_ = snapshots;
+    WatchWindow(*writer);
+  });
+  if (!finishing_ && (surveyed || uploads_ >= uploads_at_join_ + kObjectsWorthJoining)) {
+    uploads_at_join_ = uploads_;
+    attempt([&] { writer->Join(); });
+  }
+  if (!finishing_) attempt([&] { DrillIfDue(*writer); });
+  if (!failure) return tending_.Succeeded();
+  if (IsPassing(*failure)) return;
+  tending_.Failed(failure->what(), 250ms, failure->fault() == Fault::kFailed ? 5s : 1min);
+  ++failures_;
+  surveyed_ = {};  // What has failed may have been done all the same.
+}
+
+bool Archiver::SurveyIfDue(ArchiveWriter& writer) {
+  const std::optional<FileStamp> key = StampFile(options_.key);
+  const bool watchful = uploads_ != uploads_at_survey_ || writer.standing().conflict != Conflict::kNone;
+  const Duration every = std::min({watchful ? kBusySurvey : kIdleSurvey, work_.options.verify_every,
+                                   std::max<Duration>(options_.retain / 10, 1s)});
+  if (surveyed_ != Instant() && Now() < surveyed_ + every && key == key_stamp_) return false;
+  uploads_at_survey_ = uploads_;
+  try {
+    writer.Survey();
+  } catch (const Error& error) {
+    // Nothing more may go up under a key that does not open the rest.
+    if (error.fault() == Fault::kRefused) writer_.Exchange(nullptr);
+    throw;
+  }
+  surveyed_ = Now();
+  if (std::exchange(key_stamp_, key) != key) UpdateMemo([](ArchiveMemo& memo) { memo.drill_is_owed = true; });
+  upload_task_.Wake();
+  return true;
+}
+
+// The margin is for a restore that has just begun, or cannot leave its mark.
+bool Archiver::IsOld(Lsa lsa) const {
+  return work_.store.ages().Of(lsa) >= options_.retain + options_.retain / 10;
+}
+
+void Archiver::UpdateMemo(const std::function<void(ArchiveMemo&)>& change) {
+  memo_
+      .Update([&](ArchiveMemo& memo) {
+        change(memo);
+        return memo;
+      })
+      .Save(work_.store.folder());
+}
+
+void Archiver::WatchWindow(const ArchiveWriter& writer) {
+  const ArchiveWriter::Standing standing = writer.standing();
+  const Lsa known = memo_.Get().restorable_from;
+  if (!standing.first || standing.lacks_snapshot || standing.first->end == known) return;
+  if (known != Lsa() && standing.first->end > known && !IsOld(standing.first->end)) window_cut_at_ = Now();
+  if (standing.first->end < known) window_cut_at_ = Instant::min();
+  UpdateMemo([&](ArchiveMemo& memo) { memo.restorable_from = standing.first->end; });
+}
+
+void Archiver::DrillIfDue(ArchiveWriter& writer) {
+  const ArchiveMemo memo = memo_.Get();
+  const ArchiveWriter::Standing standing = writer.standing();
+  const bool is_fresh = !memo.drill_is_owed && memo.drilled <= WallNow() &&
+                        WallNow() - memo.drilled < work_.options.verify_every;
+  if (is_fresh || Now() < drilling_.next || !standing.first || standing.lacks_snapshot) return;
+  const Instant start = Now();
+  try {
+    Drill(work_, writer, [&](std::string_view, std::uint64_t, std::uint64_t) {
+      work_.cancellation->ThrowIfCancelled();
+      if (finishing_) throw Error(Fault::kCancelled, "the daemon is stopping");
+    });
+  } catch (const Error& error) {
+    if (IsPassing(error)) return;
+    // Each one downloads the whole database.
+    drilling_.Failed(error.what(), 1s + 10 * (Now() - start),
+                     std::max<Duration>(work_.options.verify_every / 4, 1s));
+    surveyed_ = {};
+    return UpdateMemo([](ArchiveMemo& owing) { owing.drill_is_owed = true; });
+  }
+  UpdateMemo([](ArchiveMemo& done) { done = {done.subject, WallNow(), done.restorable_from}; });
+  drilling_.Succeeded();
+}
+
+bool Archiver::Finish() {
+  if (!work_.store.Summarize().is_primary || !work_.store.log()) return true;
+  finishing_ = hurried_ = true;
+  const std::size_t failures = failures_;
+  std::uint64_t objects = 0;
+  Instant moved = Now();
+  PollUntil(kFinishingMax, [&] {
+    upload_task_.Wake();
+    const ArchiveWriter::Standing standing = Standing();
+    if (std::exchange(objects, standing.objects) != standing.objects) moved = Now();
+    return standing.is_current || failures_ > failures || Now() > moved + kFinishingStall ||
+           standing.conflict != Conflict::kNone || work_.store.folder().snapshots().Files().empty();
+  });
+  const LogState log = work_.store.Summarize().log;
+  if (Standing().restorable_to >= log.commit.lsa) return true;
+  Say(Level::kWarning, work_.options.name,
+      fmt::format("the archive lacks commits up to {}, and gets them when this daemon is back{}{}",
+                  ToString(log.commit.position()), Failure().empty() ? "" : ": ", Failure()));
+  return false;
+}
+
+}  // namespace redoubt
