@@ -24,7 +24,7 @@ std::vector<Snapshot> History::SnapshotsLeadingTo(Lsa lsa) const {
            snapshot.end.lsa > state.end.lsa;
   });
   // Going backwards reads the log twice.
-  std::ranges::sort(usable, {}, [&](const Snapshot& snapshot) {
+  std::ranges::stable_sort(usable, {}, [&](const Snapshot& snapshot) {
     return BytesBetween(snapshot.start, lsa) + 2 * BytesBetween(lsa, snapshot.end.lsa);
   });
   return usable;

@@ -25,7 +25,7 @@ OpenFolder::OpenFolder(const LogSource& source, const ArchiveReader::Start& star
   const ArchiveReader reader(archive, source.branch);
   part_ = need == Need::kMoment ? reader.Around(start) : reader.From(start);
   folder_ = part_.view->folder();
-  state_ = part_.view->State();
+  state_ = part_.state;
   ranges_ = reader.Ranges();
   arguments_ = ShellWord(source.archive.bucket.url);
   for (const auto& [option, value] :

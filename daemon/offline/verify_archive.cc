@@ -46,7 +46,7 @@ void VerifyArchiveCommand(const LogSource& source) {
   Commit last;
   const std::optional<Error> loss = LossIn([&] {
     const ArchiveReader::Part part = reader.Around({});
-    last = part.view->State().commit;
+    last = part.state.commit;
     const auto copy = OpenNamelessFile(RealFileSystem(), TemporaryFiles());
     Rebuild(part.view->folder(), last, *copy, {.progress = progress});
   });

@@ -47,7 +47,7 @@ void RestoreNode(const Workspace& work, const ArchiveOptions& options,
     const ReaderMark mark(archive);
     const ArchiveReader::Part part = ArchiveReader(archive).Around({});
     if (part.gap) throw Error(*part.gap);
-    const LogState state = part.view->State();
+    const LogState& state = part.state;
     Seed(work, part.view->folder(), state, part.view->FileMode()).MoveIn();
     work.journal.Note("restore",
                       fmt::format("restored commit {} of {} from {}", ToString(state.commit.position()),

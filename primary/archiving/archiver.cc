@@ -3,6 +3,7 @@
 #include "shared/archive/plans.h"
 #include "shared/base/compression.h"
 #include "shared/base/logging.h"
+#include "shared/base/outcome.h"
 #include "shared/base/poll.h"
 #include "shared/base/printed_command.h"
 
@@ -192,7 +193,7 @@ bool Archiver::SurveyIfDue(ArchiveWriter& writer) {
     throw;
   }
   surveyed_ = Now();
-  if (std::exchange(key_stamp_, key) != key) UpdateMemo([](ArchiveMemo& memo) { memo.drill_is_owed = true; });
+  key_stamp_ = key;
   upload_task_.Wake();
   return true;
 }
@@ -223,7 +224,8 @@ void Archiver::WatchWindow(const ArchiveWriter& writer) {
 void Archiver::DrillIfDue(ArchiveWriter& writer) {
   const ArchiveMemo memo = memo_.Get();
   const ArchiveWriter::Standing standing = writer.standing();
-  const bool is_fresh = !memo.drill_is_owed && memo.drilled <= WallNow() &&
+  const std::uint64_t keys = writer.archive()->KeysMark();
+  const bool is_fresh = memo.proven_keys == keys && memo.drilled <= WallNow() &&
                         WallNow() - memo.drilled < work_.options.verify_every;
   if (is_fresh || Now() < drilling_.next || !standing.first || standing.lacks_snapshot) return;
   const Instant start = Now();
@@ -238,9 +240,9 @@ void Archiver::DrillIfDue(ArchiveWriter& writer) {
     drilling_.Failed(error.what(), 1s + 10 * (Now() - start),
                      std::max<Duration>(work_.options.verify_every / 4, 1s));
     surveyed_ = {};
-    return UpdateMemo([](ArchiveMemo& owing) { owing.drill_is_owed = true; });
+    return UpdateMemo([](ArchiveMemo& owing) { owing.proven_keys = 0; });
   }
-  UpdateMemo([](ArchiveMemo& done) { done = {done.subject, WallNow(), done.restorable_from}; });
+  UpdateMemo([&](ArchiveMemo& done) { done = {done.subject, WallNow(), done.restorable_from, keys}; });
   drilling_.Succeeded();
 }
 

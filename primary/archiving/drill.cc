@@ -10,12 +10,19 @@ namespace redoubt {
 
 void Drill(const Workspace& work, ArchiveWriter& writer, const Progress& progress) {
   const Lsa expected = writer.standing().restorable_to;
-  const ArchiveReader::Part part = ArchiveReader(writer.archive()).Around({});
+  ArchiveReader::Part part;
+  try {
+    part = ArchiveReader(writer.archive()).Around({});
+  } catch (const DamagedObject& object) {
+    writer.Distrust(object.name);
+    throw;
+  }
+  if (!part.damaged_object.empty()) writer.Distrust(part.damaged_object);
   const absl::Cleanup report = [&] {
     for (const auto& [name, error] : part.view->damaged()) writer.Distrust(name);
   };
   if (part.gap) throw Error(*part.gap);
-  const LogState state = part.view->State();
+  const LogState& state = part.state;
   if (state.end.lsa < expected) throw Error(Fault::kDamaged, "its latest objects are missing");
   // With less, retention would shorten the window to make room.
   work.disk.RequireRoom(2 * state.commit.database_bytes());
@@ -31,7 +38,7 @@ ArchiveMemo ArchiveMemo::Load(const DataFolder& folder, std::uint64_t subject) {
   if (!bytes) return {subject};
   ByteReader reader(*bytes);
   const ArchiveMemo stored{
-      reader.Fixed<std::uint64_t>(), TakeTime(reader), {reader.Varint()}, reader.Varint() != 0};
+      reader.Fixed<std::uint64_t>(), TakeTime(reader), {reader.Varint()}, reader.Fixed<std::uint64_t>()};
   return stored.subject == subject ? stored : ArchiveMemo{subject};
 }
 
@@ -40,7 +47,7 @@ void ArchiveMemo::Save(const DataFolder& folder) const {
   PutFixed(bytes, subject);
   PutTime(bytes, drilled);
   PutVarint(bytes, restorable_from.byte);
-  PutVarint(bytes, drill_is_owed ? 1 : 0);
+  PutFixed(bytes, proven_keys);
   WriteCheckedFile(*folder.fs, folder.archive_file(), bytes);
 }
 

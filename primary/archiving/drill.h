@@ -14,7 +14,7 @@ struct ArchiveMemo {
   std::uint64_t subject = 0;  // A checksum of the URL and the epoch.
   WallTime drilled;           // The last that succeeded.
   Lsa restorable_from;
-  bool drill_is_owed = false;  // One has failed since, or the keys have changed.
+  std::uint64_t proven_keys = 0;  // The mark of those that it used. 0 once a later drill has failed.
 
   static ArchiveMemo Load(const DataFolder& folder, std::uint64_t subject);
   void Save(const DataFolder& folder) const;

@@ -27,6 +27,7 @@ class Archive {
 
   std::string url() const { return url_ + '/' + folder_; }
   std::uint64_t database_id() const { return database_id_; }
+  std::uint64_t KeysMark() const { return keys_.Get()->Mark(); }
   void ReloadKeys() { keys_.Exchange(std::make_shared<const EncryptionKeys>(key_file_)); }
 
   Catalog List() const;

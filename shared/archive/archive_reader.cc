@@ -116,7 +116,7 @@ bool ArchiveReader::ChooseHead(const std::string& branch) {
     if (lineage) lineage_ = *lineage;
     return lineage.has_value();
   }
-  throw Error(*damage);
+  throw DamagedObject(*damage, head_.Name());
 }
 
 bool ArchiveReader::IsOnThisBranch(const LogObject& object) const {
@@ -219,15 +219,36 @@ ArchiveReader::Part ArchiveReader::Cut(const Start& start, bool to_the_end) cons
   if (placed) {
     const auto after = static_cast<std::size_t>(std::ranges::count_if(snapshots, is_before));
     if (!to_the_end && start.time && after < snapshots.size()) to = snapshots[after].end;
+    if (!to_the_end && start.lsa) to = std::min(to, Lsa{start.lsa->byte + 1});
     if (!to_the_end) snapshots = snapshots.first(after);
     // One more, in case that one is damaged.
     snapshots = snapshots.subspan(after - std::min<std::size_t>(after, 2));
   }
   Stretch part = Narrowed(stretch, std::ranges::min(snapshots, {}, &ArchivedSnapshot::segment).segment, to);
   part.snapshots.assign(snapshots.begin(), snapshots.end());
-  const bool is_whole = part.to() == stretch.to(), is_last = &stretch == &stretches_.back();
-  return {std::make_unique<ArchiveView>(archive_, lineage_, part), is_whole && is_last,
-          is_whole && !is_last ? std::optional(GapAfter(stretch)) : std::nullopt};
+  Part opened = Open(std::move(part));
+  if (opened.state.end.lsa != stretch.to()) return opened;
+  opened.is_latest = &stretch == &stretches_.back();
+  if (!opened.is_latest) opened.gap = GapAfter(stretch);
+  return opened;
+}
+
+ArchiveReader::Part ArchiveReader::Open(Stretch part) const {
+  for (Part opened;;) {
+    opened.view = std::make_unique<ArchiveView>(archive_, lineage_, part);
+    const std::optional<Error> damage = LossIn([&] { opened.state = opened.view->State(); });
+    if (!damage) return opened;
+    const auto damaged = opened.view->damaged();
+    const auto first = std::ranges::find_if(
+        part.spans, [&](const Stretch::Span& span) { return damaged.contains(span.object.Name()); });
+    if (first == part.spans.end()) throw Error(*damage);
+    opened.gap = damage;
+    opened.damaged_object = first->object.Name();
+    std::erase_if(part.snapshots,
+                  [&](const ArchivedSnapshot& snapshot) { return snapshot.end > first->from; });
+    if (part.snapshots.empty()) throw DamagedObject(*damage, opened.damaged_object);
+    part.spans.erase(first, part.spans.end());
+  }
 }
 
 std::unique_ptr<ArchiveView> ArchiveReader::LogFrom(Lsa lsa) const {

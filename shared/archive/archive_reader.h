@@ -28,6 +28,12 @@ class ReaderMark {
   Task task_;
 };
 
+// Nothing can be restored, because of this object.
+struct DamagedObject : Error {
+  DamagedObject(const Error& error, std::string object) : Error(error), name(std::move(object)) {}
+  std::string name;
+};
+
 // One history in an archive, as it was when it was listed.
 class ArchiveReader {
  public:
@@ -38,8 +44,10 @@ class ArchiveReader {
   };
   struct Part {
     std::unique_ptr<ArchiveView> view;
-    bool is_latest = false;    // The archive has nothing after it.
-    std::optional<Error> gap;  // It ends where log is missing.
+    LogState state;              // At its end.
+    bool is_latest = false;      // The archive has nothing after it.
+    std::optional<Error> gap;    // It ends where log is missing or damaged.
+    std::string damaged_object;  // In the latter case.
   };
 
   // It takes the latest epoch's history, or that of `branch`. Throws Fault::kRefused if two have an equal
@@ -72,6 +80,8 @@ class ArchiveReader {
   std::vector<LogObject> OtherHeads() const;
   std::string DescribeBranch(const LogObject& head) const;
   Part Cut(const Start& start, bool to_the_end) const;
+  // Ends it before any object that keeps its last segment from being read.
+  Part Open(Stretch part) const;
 
   const std::shared_ptr<const Archive> archive_;
   Catalog catalog_;

@@ -71,6 +71,12 @@ std::string EncryptionKeys::Generate() {
                      static_cast<std::uint32_t>(IdOfKey(key.bytes)), kKeyLineStart, digits.data());
 }
 
+std::uint64_t EncryptionKeys::Mark() const {
+  std::string ids;
+  for (const Key& key : keys_) PutFixed(ids, key.id);
+  return Checksum(ids);
+}
+
 std::string EncryptionKeys::Seal(std::string_view name, std::string_view content) const {
   std::string out(kObjectMagic);
   PutFixed(out, kObjectVersion);

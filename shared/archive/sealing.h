@@ -21,6 +21,9 @@ class EncryptionKeys {
   // The text of a file with one new key.
   static std::string Generate();
 
+  // Tells one set of keys from another.
+  std::uint64_t Mark() const;
+
   std::string Seal(std::string_view name, std::string_view content) const;
   // Throws Fault::kRefused for a wrong key and Fault::kDamaged for wrong bytes, calling the object `shown`.
   std::string Unseal(std::string_view name, std::string stored, std::string_view shown) const;

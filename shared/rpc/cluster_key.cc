@@ -7,8 +7,8 @@
 
 #include <cstdlib>
 
-#include "shared/base/units.h"
 #include "shared/base/random.h"
+#include "shared/base/units.h"
 #include "shared/fs/posix_file.h"
 #include "shared/fs/secret_file.h"
 

@@ -44,10 +44,11 @@ class Schedule {
       timeline_.RunFor(timeline_.UpTo(timeline_.Chance(30) ? 50ms : 2 * World::kTtl));
     }
     Repair();
-    // A promotion that is refused, as a group has only just formed, is tried once more. If that group is still
-    // half formed, the refusal names --partial.
+    // A promotion that is refused, as a group has only just formed, is tried once more. If that group is
+    // still half formed, the refusal names --partial.
     bool recovered = AwaitRecovery();
-    for (int turn = 0; turn < 3 && !recovered && FollowRunbook(turn == 2 && !world_.grouped); ++turn) recovered = AwaitRecovery();
+    for (int turn = 0; turn < 3 && !recovered && FollowRunbook(turn == 2 && !world_.grouped); ++turn)
+      recovered = AwaitRecovery();
     const bool promised = world_.mode != Mode::kAsync || !forced_;
     std::string ending = world_.etcd.Describe();
     for (const auto& node : world_.nodes) ending += node->Describe();

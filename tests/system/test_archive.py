@@ -13,6 +13,7 @@ from harness.leaks import SECRET, shows
 from harness.trouble import Clock, flip_byte
 
 SMALL = ["--segment-size", "32KiB"]
+RESTLESS = [*SMALL, "--retain", "1s"]  # It takes a snapshot each second, and keeps little log.
 
 
 def archived(node, *tokens, memo_bytes=16):
@@ -22,13 +23,18 @@ def archived(node, *tokens, memo_bytes=16):
 
 
 def assert_every_commit_restores(archive, history):
-    """`history` has all the tokens, in the order of their commits, which are the log's last."""
-    commits = [line for line in archive.command("log", "--json").json_lines() if line["type"] == "commit"]
+    """`history` has all the tokens, in the order of their commits. Some commits change nothing."""
     first = archive.command("verify").out.split("(")[-1].split(")")[0]
-    offered = commits[[commit["lsa"] for commit in commits].index(first):][-len(history):]
-    for back in {*range(0, len(offered), max(1, len(offered) // rounds(5, 1000))), len(offered) - 1}:
-        restored = archive.restore("--to-lsa", offered[-1 - back]["lsa"])
-        assert bank.tokens(restored) == set(history[:len(history) - back])
+    offered, count = [], len(history)
+    for line in reversed(archive.command("log", "--json").json_lines()):
+        if line["type"] == "commit":
+            offered.append((line["lsa"], count))
+            if line["lsa"] == first:
+                break
+        elif line["type"].startswith("page") and offered and count == offered[-1][1]:
+            count -= 1
+    for lsa, count in {*offered[::max(1, len(offered) // rounds(5, 1000))], offered[-1]}:
+        assert bank.tokens(archive.restore("--to-lsa", lsa)) == set(history[:count])
 
 
 @pytest.fixture
@@ -157,8 +163,7 @@ def test_what_a_rule_of_the_bucket_removes_is_replaced(cluster, archive, kind):
 
 
 def test_moments_that_cannot_be_replaced_are_reported(cluster, archive):
-    primary = cluster.primary(*archive.options(), *SMALL, "--retain", "1s", "--verify-every", "200ms",
-                              schema=BANK)
+    primary = cluster.primary(*archive.options(), *RESTLESS, "--verify-every", "200ms", schema=BANK)
     archived(primary, "first")
     primary.wait_for(lambda status: status["archive"]["drilled"], "to drill")
     oldest, segment = archive.objects(), primary.segments()[0]
@@ -186,7 +191,7 @@ def test_small_objects_are_joined_under_a_reader(cluster, archive):
 
 
 def test_retention_keeps_the_window_and_waits_for_a_reader(cluster, archive):
-    primary = cluster.primary(*archive.options(), *SMALL, "--archive-retain", "1s", schema=BANK)
+    primary = cluster.primary(*archive.options(), *RESTLESS, "--archive-retain", "1s", schema=BANK)
     first = archived(primary, "first")
     oldest = archive.objects("snapshot")[0]
     mark = oldest.with_name("reader-1")
@@ -206,7 +211,7 @@ def test_retention_keeps_the_window_and_waits_for_a_reader(cluster, archive):
 
 def test_a_wrong_clock_prunes_nothing_and_hides_no_moment(cluster, archive):
     clock = Clock(cluster, "a")
-    primary = cluster.primary(*archive.options(), *SMALL, "--verify-every", "200ms", schema=BANK,
+    primary = cluster.primary(*archive.options(), *RESTLESS, "--verify-every", "200ms", schema=BANK,
                               env=clock.env)
     first = archived(primary, "first")
     clock.set(365 * 86400)
@@ -223,7 +228,7 @@ def test_a_wrong_clock_prunes_nothing_and_hides_no_moment(cluster, archive):
 @pytest.mark.parametrize("step", ["archive-log-stored", "archive-part-stored", "archive-snapshot-stored",
                                   "archive-joined", "archive-pruning"])
 def test_killed_at_each_step(cluster, archive, step):
-    segments = [] if step == "archive-joined" else SMALL
+    segments = [] if step == "archive-joined" else RESTLESS
     primary = cluster.primary(*archive.options("10ms"), *segments, "--archive-retain", "1s", schema=BANK)
     history = ["first"]
     archived(primary, "first")

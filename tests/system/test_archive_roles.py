@@ -8,7 +8,7 @@ import pytest
 from harness import BANK, assert_same_pages, bank, execute, wait_until
 from harness.archives import Archive
 from harness.leaks import SECRET
-from test_archive import SMALL, archived
+from test_archive import RESTLESS, archived
 
 
 @pytest.fixture
@@ -133,7 +133,7 @@ def test_both_machines_lost(cluster, archive, both_return):
 
 
 def test_a_filter_still_follows_a_rename_after_a_restore(cluster, archive):
-    node = cluster.primary(*archive.options(), *SMALL, schema=BANK + "CREATE TABLE secrets(x, y)")
+    node = cluster.primary(*archive.options(), *RESTLESS, schema=BANK + "CREATE TABLE secrets(x, y)")
     execute(node.db, "ALTER TABLE secrets RENAME TO vault")
     wait_until(lambda: archived(node, "bulk", memo_bytes=50_000) and len(archive.objects("snapshot")) > 6,
                "later snapshots")
@@ -192,7 +192,7 @@ def test_two_writers_of_one_epoch_are_told_apart(cluster, archive):
 
 
 def test_a_standby_fetches_what_its_source_no_longer_has(cluster, archive):
-    primary = cluster.primary(*archive.options(), *SMALL, "--retain", "1s", schema=BANK)
+    primary = cluster.primary(*archive.options(), *RESTLESS, schema=BANK)
     standby = cluster.standby(primary, *archive.options())
     standby.stop()
     needed = primary.segments()[-1]

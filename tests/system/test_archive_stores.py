@@ -17,7 +17,7 @@ from harness.processes import run
 from harness.settings import REDOUBT
 from harness.trouble import Clock
 from harness.web import Dashboard, fetch
-from test_archive import SMALL, archived
+from test_archive import RESTLESS, SMALL, archived
 
 _prefixes = itertools.count()
 
@@ -86,7 +86,7 @@ def test_a_store_that_misbehaves(request, cluster, server):
 def test_while_the_store_is_away_the_log_is_held(cluster, relay, archive):
     pings = []
     monitor = serve(cluster, lambda *request: pings.append(request) or "ok")
-    primary = cluster.primary(*archive.options(), *SMALL, "--retain", "1s", "--verify-every", "200ms",
+    primary = cluster.primary(*archive.options(), *RESTLESS, "--verify-every", "200ms",
                               "--archive-ping", monitor, schema=BANK, http=True)
     archived(primary, "first")
     wait_until(lambda: pings, "a ping")
@@ -172,7 +172,7 @@ def test_more_objects_than_one_listing_gives(cluster, relay, archive):
     primary = cluster.primary(*archive.options(), *SMALL,
                               schema=f"CREATE TABLE t(x); {insert_blobs('t', 1, 1000)}")
     primary.cli("wait", "--archived")
-    execute(primary.db, insert_blobs("t", 1100, 70_000))
+    execute(primary.db, "PRAGMA synchronous = OFF;" + "INSERT INTO t VALUES (randomblob(40000));" * 1100)
     primary.cli("wait", "--archived", "--timeout", "150s")
     assert primary.status()["archive"]["objects"] > 1000
     primary.stop()
