@@ -44,7 +44,7 @@ LogSource SourceArguments::Resolve(const std::string& database) const {
     if (has_log || !std::filesystem::is_directory(path, unknown) ||
         ListPlaces(*OpenFolderBucket(path)).empty()) {
       if (!has_log && HasArchiveOptions())
-        throw Error(Fault::kFailed, fmt::format("{} holds no archive", path.native()),
+        throw Error(Fault::kFailed, fmt::format("{} holds no archive", ArchiveUrl(text_)),
                     "give what --archive was given");
       return {.data_dir = path};
     }

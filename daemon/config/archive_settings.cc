@@ -19,6 +19,13 @@ Parameter WebAddress(std::string name, std::string help, std::string& target) {
           }};
 }
 
+bool NamesOneDatabase(std::string_view text) {
+  while (text.ends_with('/')) text.remove_suffix(1);
+  const std::size_t dot = text.rfind('.');
+  return dot != std::string_view::npos && text.size() - dot == 17 &&
+         std::ranges::all_of(text.substr(dot + 1), absl::ascii_isxdigit);
+}
+
 }  // namespace
 
 bool IsUrl(std::string_view text) {
@@ -34,6 +41,12 @@ std::string ArchiveUrl(const std::string& text) {
   };
   if (text.empty() || !IsUtf8(text) || std::ranges::any_of(text, IsControl))
     throw mistake("is not a usable name");
+  if (text.starts_with('~') || (absl::StartsWithIgnoreCase(text, "s3:") && !IsUrl(text)))
+    throw mistake("is neither a URL nor a whole path");
+  if (NamesOneDatabase(text)) {
+    throw Error(Fault::kUsage, fmt::format("'{}' is the folder of one database in an archive", text),
+                "leave out its last part");
+  }
   const bool is_file = absl::StartsWithIgnoreCase(text, "file:///");
   if (!IsUrl(text) || is_file) {
     const Path path = std::filesystem::absolute(is_file ? text.substr(7) : text).lexically_normal();

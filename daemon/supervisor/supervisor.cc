@@ -99,6 +99,7 @@ void Supervisor::Open() {
   // A restore was cut short before its log was in place.
   if (control && control->restored_epoch != 0 && control->flushed == LogPoint() &&
       folder.log().Segments().empty() && folder.fs->TryLock(folder.path, LockMode::kExclusive)) {
+    folder.fs->Remove(folder.snapshots().path);
     folder.fs->Remove(folder.control_file());
     control.reset();
   }
@@ -114,7 +115,7 @@ void Supervisor::Open() {
   MakeDataDir(options_);
   const auto open = std::make_shared<OpenDatabase>(options_, node_, journal_, waker(), news_.waker());
   if (database) open->store().FoundDatabase(database->identity());
-  if (archive) RestoreNode(open->Work(cancellation_.Get()), options_.archive, archive);
+  if (archive) RestoreNode(open->Work(cancellation_.Get()), options_.archive, node_, archive);
   SettleAtHome(open->store(), options_, node_, journal_);
   held_.database = std::move(database);
   steering_ =

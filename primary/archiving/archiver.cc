@@ -102,7 +102,8 @@ void Archiver::Upload() {
       writer_.Exchange(nullptr);
       leading_since_ = Instant::max();
       if (store.control().holds.contains(kArchiveHold)) store.ReleaseHold(kArchiveHold);
-      return uploading_.Succeeded();
+      uploading_.Succeeded();
+      return ProbeIfDue(own.log.lineage->database_id);
     }
     if (!log || own.log.commit.lsa == Lsa()) return;
     if (leading_since_.load() == Instant::max()) {
@@ -135,6 +136,31 @@ void Archiver::Upload() {
     ++failures_;
     upload_task_.WakeAfter(uploading_.pause);
   }
+}
+
+// A standby's wrong key should be known before a failover. It is no problem, or the store could take every
+// standby away from its readers.
+void Archiver::ProbeIfDue(std::uint64_t database_id) {
+  if (database_id == 0 || Now() < next_probe_) return;
+  next_probe_ = Now() + std::min(kIdleSurvey, work_.options.verify_every);
+  std::string failure;
+  try {
+    Archive archive(options_, bucket_, ChoosePlace(*bucket_, options_, {work_.options.name, database_id}));
+    archive.ReloadKeys(archive.List());
+  } catch (const Error& error) {
+    if (error.fault() == Fault::kFailed || IsPassing(error)) return;
+    failure = error.what();
+  }
+  if (std::exchange(probe_failure_, failure) != failure && !failure.empty())
+    work_.journal.Note("archive", "as the primary, this node could not archive: " + failure);
+}
+
+bool Archiver::Confirm(Lsa lsa) {
+  const auto writer = writer_.Get();
+  if (writer && !doubted_ && writer->IsListedUpTo(lsa)) return true;
+  doubted_ = true;
+  chore_task_.Wake();
+  return false;
 }
 
 void Archiver::DoChores() {
@@ -183,7 +209,7 @@ bool Archiver::SurveyIfDue(ArchiveWriter& writer) {
   const bool watchful = uploads_ != uploads_at_survey_ || writer.standing().conflict != Conflict::kNone;
   const Duration every = std::min({watchful ? kBusySurvey : kIdleSurvey, work_.options.verify_every,
                                    std::max<Duration>(options_.retain / 10, 1s)});
-  if (surveyed_ != Instant() && Now() < surveyed_ + every && key == key_stamp_) return false;
+  if (!doubted_ && surveyed_ != Instant() && Now() < surveyed_ + every && key == key_stamp_) return false;
   uploads_at_survey_ = uploads_;
   try {
     writer.Survey();
@@ -193,6 +219,7 @@ bool Archiver::SurveyIfDue(ArchiveWriter& writer) {
     throw;
   }
   surveyed_ = Now();
+  doubted_ = false;
   key_stamp_ = key;
   upload_task_.Wake();
   return true;
@@ -214,11 +241,18 @@ void Archiver::UpdateMemo(const std::function<void(ArchiveMemo&)>& change) {
 
 void Archiver::WatchWindow(const ArchiveWriter& writer) {
   const ArchiveWriter::Standing standing = writer.standing();
-  const Lsa known = memo_.Get().restorable_from;
-  if (!standing.first || standing.lacks_snapshot || standing.first->end == known) return;
-  if (known != Lsa() && standing.first->end > known && !IsOld(standing.first->end)) window_cut_at_ = Now();
-  if (standing.first->end < known) window_cut_at_ = Instant::min();
-  UpdateMemo([&](ArchiveMemo& memo) { memo.restorable_from = standing.first->end; });
+  const Lsa remembered = memo_.Get().restorable_from;
+  if (!standing.first || standing.lacks_snapshot || standing.first->end == remembered) return;
+  const Lsa from = standing.first->end, known = remembered != Lsa() ? remembered : standing.skipped_from;
+  const bool is_cut = known != Lsa() && from > known && !IsOld(from);
+  if (is_cut) {
+    work_.journal.Note("archive", fmt::format("the archive has every moment only from {} on",
+                                              FormatTime(standing.first->time)));
+  }
+  UpdateMemo([&](ArchiveMemo& memo) {
+    memo.restorable_from = from;
+    if (is_cut || from < known) memo.cut = is_cut ? WallNow() : WallTime();
+  });
 }
 
 void Archiver::DrillIfDue(ArchiveWriter& writer) {
@@ -242,7 +276,10 @@ void Archiver::DrillIfDue(ArchiveWriter& writer) {
     surveyed_ = {};
     return UpdateMemo([](ArchiveMemo& owing) { owing.proven_keys = 0; });
   }
-  UpdateMemo([&](ArchiveMemo& done) { done = {done.subject, WallNow(), done.restorable_from, keys}; });
+  UpdateMemo([&](ArchiveMemo& done) {
+    done.drilled = WallNow();
+    done.proven_keys = keys;
+  });
   drilling_.Succeeded();
 }
 
@@ -252,15 +289,24 @@ bool Archiver::Finish() {
   const std::size_t failures = failures_;
   std::uint64_t objects = 0;
   Instant moved = Now();
+  const LogState log = work_.store.Summarize().log;
+  bool confirmed = false;
   PollUntil(kFinishingMax, [&] {
     upload_task_.Wake();
     const ArchiveWriter::Standing standing = Standing();
     if (std::exchange(objects, standing.objects) != standing.objects) moved = Now();
-    return standing.is_current || failures_ > failures || Now() > moved + kFinishingStall ||
+    if (standing.is_current && !doubted_) {
+      RingAt(Now() + kFinishingStall, Waker([stop = work_.cancellation] { stop->Cancel(); }));
+      try {
+        confirmed = Confirm(log.commit.lsa);
+      } catch (const Error&) {
+        confirmed = true;  // The store took it all, and cannot say more just now.
+      }
+    }
+    return confirmed || failures_ > failures || Now() > moved + kFinishingStall ||
            standing.conflict != Conflict::kNone || work_.store.folder().snapshots().Files().empty();
   });
-  const LogState log = work_.store.Summarize().log;
-  if (Standing().restorable_to >= log.commit.lsa) return true;
+  if (!doubted_ && Standing().restorable_to >= log.commit.lsa) return true;
   Say(Level::kWarning, work_.options.name,
       fmt::format("the archive lacks commits up to {}, and gets them when this daemon is back{}{}",
                   ToString(log.commit.position()), Failure().empty() ? "" : ": ", Failure()));

@@ -45,6 +45,7 @@ class Archiver {
   // archiver.cc: the two tasks.
   void Upload();
   void Attach(const std::shared_ptr<Log>& log);
+  void ProbeIfDue(std::uint64_t database_id);
   void DoChores();
   bool SurveyIfDue(ArchiveWriter& writer);
   void WatchWindow(const ArchiveWriter& writer);
@@ -57,6 +58,8 @@ class Archiver {
   Duration Lag(const ArchiveWriter::Standing& standing) const;
   std::string Explain(Conflict conflict) const;
   std::string Failure() const;
+  // False if the store has lost what the writer counts on, which is then put back.
+  bool Confirm(Lsa lsa);
 
   const Workspace work_;
   const ArchiveOptions options_;
@@ -64,12 +67,15 @@ class Archiver {
   const CommitAges commit_ages_{work_.store};
   Guarded<std::shared_ptr<ArchiveWriter>> writer_;
   Guarded<ArchiveMemo> memo_;
-  std::atomic<Instant> leading_since_ = Instant::max(), window_cut_at_ = Instant::min();
+  std::atomic<Instant> leading_since_ = Instant::max();
   std::atomic<std::size_t> uploads_ = 0, failures_ = 0;
-  std::atomic<bool> hurried_ = false, finishing_ = false;
+  std::atomic<bool> hurried_ = false, finishing_ = false, doubted_ = false;
 
   Attempts uploading_, tending_, drilling_;
-  Instant next_upload_;  // The upload's own.
+  // The upload's own.
+  Instant next_upload_;
+  Instant next_probe_;
+  std::string probe_failure_;
   // The chores'.
   std::weak_ptr<ArchiveWriter> tended_;
   Instant surveyed_;

@@ -70,7 +70,7 @@ std::string Archiver::Problem() const {
                ? "the archive is more than a minute behind; check the store, and the network to it"
                : "the archive cannot restore the latest commits until a snapshot has gone up; wait for that";
   }
-  if (Now() - kCutRemembered > window_cut_at_.load()) return {};
+  if (std::chrono::abs(WallNow() - memo_.Get().cut) > kCutRemembered) return {};
   return fmt::format(
       "the archive has lost moments that this node cannot replace, as objects were removed or log could not "
       "be "
@@ -105,9 +105,12 @@ std::string Archiver::ObstacleToHaving(Lsa lsa) {
                 fmt::format("ask {} with --node", Mention(own.log.lineage->current().primary)));
   }
   // Heartbeats after the last commit do not go up.
-  const ArchiveWriter::Standing standing = Standing();
-  if (standing.first && standing.restorable_to >= std::min(lsa, own.log.commit.lsa) && lsa <= own.log.end.lsa)
-    return {};
+  const Lsa needed = std::min(lsa, own.log.commit.lsa);
+  try {
+    if (Standing().restorable_to >= needed && lsa <= own.log.end.lsa && Confirm(needed)) return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
   hurried_ = true;
   upload_task_.Wake();
   const std::string failure = Failure();

@@ -37,8 +37,11 @@ ArchiveMemo ArchiveMemo::Load(const DataFolder& folder, std::uint64_t subject) {
   const std::optional<std::string> bytes = ReadCheckedFile(*folder.fs, folder.archive_file());
   if (!bytes) return {subject};
   ByteReader reader(*bytes);
-  const ArchiveMemo stored{
-      reader.Fixed<std::uint64_t>(), TakeTime(reader), {reader.Varint()}, reader.Fixed<std::uint64_t>()};
+  const ArchiveMemo stored{reader.Fixed<std::uint64_t>(),
+                           TakeTime(reader),
+                           {reader.Varint()},
+                           reader.Fixed<std::uint64_t>(),
+                           TakeTime(reader)};
   return stored.subject == subject ? stored : ArchiveMemo{subject};
 }
 
@@ -48,6 +51,7 @@ void ArchiveMemo::Save(const DataFolder& folder) const {
   PutTime(bytes, drilled);
   PutVarint(bytes, restorable_from.byte);
   PutFixed(bytes, proven_keys);
+  PutTime(bytes, cut);
   WriteCheckedFile(*folder.fs, folder.archive_file(), bytes);
 }
 

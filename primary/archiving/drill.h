@@ -15,6 +15,7 @@ struct ArchiveMemo {
   WallTime drilled;           // The last that succeeded.
   Lsa restorable_from;
   std::uint64_t proven_keys = 0;  // The mark of those that it used. 0 once a later drill has failed.
+  WallTime cut;                   // When moments were last found to be lost.
 
   static ArchiveMemo Load(const DataFolder& folder, std::uint64_t subject);
   void Save(const DataFolder& folder) const;

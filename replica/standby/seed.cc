@@ -113,23 +113,30 @@ Seed::Seed(const Workspace& work, const DataFolder& archive, const LogState& sta
     : store_(work.store), scratch_(work.store, "seed") {
   PendingFile staged = StagedDatabase::Create(store_.fs(), work.options.path);
   RequireRoom(work, staged.file(), state.commit.database_bytes());
-  Rebuild(archive, state.commit, staged.file(), {work.options.redo_workers, work.progress()});
 
   const auto copy = [&](const Path& from, const Path& to) {
-    work.cancellation->ThrowIfCancelled();
+    store_.fs().MakeFolder(to.parent_path());
+    const auto source = archive.fs->Open(from, OpenMode::kRead);
     PendingFile file(store_.fs(), to);
-    CopyContents(*archive.fs->Open(from, OpenMode::kRead), file);
+    for (std::uint64_t offset = 0; offset < source->Size(); offset += kMiB) {
+      file.Append(ReadBytes(*source, offset, kMiB));
+      work.progress()("downloading from the archive", offset, source->Size());
+    }
     file.Commit();
   };
+  // The history of tables may go on from an earlier snapshot, so it needs all of this log.
   const LogFolder log = archive.log();
-  const Lsa first = log.SegmentOf(archive.SnapshotsFor(state.commit.lsa).at(0).start);
-  store_.fs().MakeFolder(scratch_->log().path);
-  for (const Lsa segment : log.Segments()) {
-    if (segment >= first) copy(log.SegmentPath(segment), scratch_->log().SegmentPath(segment));
-  }
+  for (const Lsa segment : log.Segments())
+    copy(log.SegmentPath(segment), scratch_->log().SegmentPath(segment));
   copy(archive.tables_file(), scratch_->tables_file());
+  archive.WithSnapshotFor(state.commit, [&](const Snapshot& snapshot) {
+    store_.fs().Remove(scratch_->snapshots().path);
+    copy(snapshot.path, scratch_->snapshots().PathFor(snapshot.end.lsa));
+    Rebuild(*scratch_, state.commit, staged.file(), {work.options.redo_workers, work.progress()});
+  });
   staged.Keep();
-  note_ = {state, LogReader(log, first).position(), state.commit.lsa, file_mode, true};
+  note_ = {state, LogReader(scratch_->log(), log.Segments().front()).position(), state.commit.lsa, file_mode,
+           true};
 }
 
 // After a crash between the two steps, the log is fetched again.
@@ -140,6 +147,8 @@ PageChecksums Seed::MoveIn() {
   folder.fs->SyncFolder(folder.path);
   store_.NoteSeed(note_);
   CrashPoint("reseed-noted");
+  if (folder.fs->Exists(scratch_->snapshots().path))
+    folder.fs->Rename(scratch_->snapshots().path, folder.snapshots().path);
   folder.fs->Rename(scratch_->log().path, folder.log().path);
   folder.fs->SyncFolder(folder.path);
   return std::move(checksums_);

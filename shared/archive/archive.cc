@@ -2,6 +2,7 @@
 
 #include <absl/strings/numbers.h>
 
+#include "shared/base/outcome.h"
 #include "shared/bucket/http_client.h"
 
 namespace redoubt {
@@ -44,8 +45,15 @@ Archive::Archive(const ArchiveOptions& options, std::shared_ptr<Bucket> bucket, 
       folder_(place.Folder()),
       database_id_(place.database_id),
       key_file_(options.key),
-      bucket_(std::move(bucket)) {
-  ReloadKeys();
+      bucket_(std::move(bucket)),
+      keys_(std::make_shared<const EncryptionKeys>(key_file_)) {}
+
+void Archive::ReloadKeys(const Catalog& catalog) {
+  const auto keys = std::make_shared<const EncryptionKeys>(key_file_);
+  const std::string name = catalog.logs.empty() ? "" : catalog.logs.rbegin()->first;
+  if (std::optional<std::string> stored = name.empty() ? std::nullopt : bucket_->Get(folder_, name))
+    std::ignore = LossIn([&] { keys->Unseal(BoundName(name), std::move(*stored), url() + '/' + name); });
+  keys_.Exchange(keys);
 }
 
 std::string Archive::BoundName(const std::string& name) const {

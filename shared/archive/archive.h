@@ -28,7 +28,8 @@ class Archive {
   std::string url() const { return url_ + '/' + folder_; }
   std::uint64_t database_id() const { return database_id_; }
   std::uint64_t KeysMark() const { return keys_.Get()->Mark(); }
-  void ReloadKeys() { keys_.Exchange(std::make_shared<const EncryptionKeys>(key_file_)); }
+  // Reads their file again. Throws, and keeps the old ones, if the new ones do not open the latest object.
+  void ReloadKeys(const Catalog& catalog);
 
   Catalog List() const;
   // Nothing if it is missing. Throws as EncryptionKeys::Unseal does.

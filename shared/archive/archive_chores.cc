@@ -97,7 +97,10 @@ void ArchiveWriter::Remove(const std::vector<std::string>& names) {
   archive_->Remove(names);
   const auto lineage = log_->settled().lineage;
   const std::lock_guard lock(mutex_);
-  for (const std::string& name : names) catalog_.Remove(name);
+  for (const std::string& name : names) {
+    catalog_.Remove(name);
+    distrusted_.erase(name);
+  }
   Reckon(*lineage);
 }
 
@@ -110,22 +113,19 @@ void ArchiveWriter::Join() {
   std::unique_lock lock(mutex_);
   const std::vector<Stretch> stretches = Trace(catalog_, *flushed.lineage);
   std::vector<LogObject> unused = UnusedLog(catalog_, stretches);
+  Catalog damaged;
+  for (const std::string& name : distrusted_) {
+    if (!catalog_.sizes.contains(name)) damaged.Add({name});
+  }
   lock.unlock();
 
-  Catalog damaged;
-  for (const std::string& name : distrusted_) damaged.Add({name});
-  for (const LogObject& object : damaged.logs | std::views::values) {
-    const auto replaces = [&](const Stretch& each) {
-      return each.from() <= object.from.lsa && object.to.lsa <= each.to();
-    };
-    if (std::ranges::any_of(stretches, replaces)) unused.push_back(object);
-  }
+  for (const LogObject& object : damaged.logs | std::views::values) unused.push_back(object);
   std::vector<std::string> names;
   for (const LogObject& object : unused) {
-    if (IsPartOf(object, log_->folder(), flushed).value_or(false)) names.push_back(object.Name());
+    if (IsReplaced(object, stretches) && IsPartOf(object, log_->folder(), flushed).value_or(false))
+      names.push_back(object.Name());
   }
   Remove(names);
-  for (const std::string& name : names) distrusted_.erase(name);
 }
 
 bool ArchiveWriter::IsBeingRead() {

@@ -100,7 +100,7 @@ bool ArchiveReader::ChooseHead(const std::string& branch) {
     throw Error(Fault::kNotKept, fmt::format("{} has no log", archive_->url()));
   if (heads.empty()) {
     throw Error(Fault::kUsage, fmt::format("{} has no branch {}", archive_->url(), Mention(branch)),
-                "`redoubt verify` of the archive lists them");
+                "verify the archive without --branch, which lists them");
   }
   std::ranges::stable_sort(heads, {}, &LogObject::epoch);
   head_ = heads.back();
@@ -206,6 +206,11 @@ ArchiveReader::Part ArchiveReader::Cut(const Start& start, bool to_the_end) cons
     throw Error(
         Fault::kNotKept, fmt::format("{} has no whole snapshot with its log", archive_->url()),
         "let the daemon finish its first upload, or see whether a rule of the bucket removes objects");
+  }
+  if (found.empty() && to_the_end && start.time) {
+    const auto oldest =
+        std::ranges::find_if(stretches_, [](const Stretch& each) { return !each.snapshots.empty(); });
+    return Cut({oldest->snapshots.front().end}, true);
   }
   if (found.empty()) {
     throw Error(Fault::kNotKept, fmt::format("{} does not reach back so far", archive_->url()),

@@ -34,6 +34,7 @@ ArchiveWriter::Standing ArchiveWriter::standing() const {
   Standing standing{.conflict = conflict_, .objects = catalog_.sizes.size(), .bytes = stored_bytes_};
   if (conflict_ != Conflict::kNone || !last_snapshot_) return standing;
   standing.first = first_snapshot_;
+  standing.skipped_from = skipped_from_;
   standing.restorable_to = std::min(uploaded_to_, stretch_end_);
   standing.lacks_snapshot = stretch_end_ != Lsa::Max() || last_snapshot_->start < settled.base;
   // Only a snapshot leads past a rebase.
@@ -66,15 +67,14 @@ void ArchiveWriter::Survey() {
   const Catalog before = catalog_;
   lock.unlock();
   Catalog listed = archive_->List();
-  for (const std::string& name : distrusted_) listed.Remove(name);
-  archive_->ReloadKeys();
-  if (!listed.logs.empty()) std::ignore = LossIn([&] { archive_->Get(listed.logs.rbegin()->first); });
+  archive_->ReloadKeys(listed);
   for (const auto& [snapshot, parts] : before.snapshots) {
     if (!listed.snapshots.contains(snapshot)) to_replace_.insert(snapshot);
   }
 
   const std::lock_guard one_at_a_time(head_mutex_);
   lock.lock();
+  for (const std::string& name : distrusted_) listed.Remove(name);
   for (const auto& [name, bytes] : catalog_.sizes) {
     if (!before.sizes.contains(name)) listed.Add({name, bytes});  // It went up during the listing.
   }
@@ -114,9 +114,21 @@ ListedObject ArchiveWriter::UploadPiece(Lsa from, Lsa limit, LogObject& object) 
 }
 
 void ArchiveWriter::Record(const ListedObject& stored) {
-  distrusted_.erase(stored.name);
   const std::lock_guard lock(mutex_);
+  distrusted_.erase(stored.name);
   catalog_.Add(stored);
+  stored_bytes_ += stored.bytes;
+}
+
+void ArchiveWriter::Distrust(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  distrusted_.insert(name);
+}
+
+bool ArchiveWriter::IsListedUpTo(Lsa lsa) const {
+  return std::ranges::any_of(Trace(archive_->List(), *log_->settled().lineage), [&](const Stretch& stretch) {
+    return !stretch.snapshots.empty() && stretch.to() >= lsa;
+  });
 }
 
 bool ArchiveWriter::UploadRange(Lsa from, Lsa to) {
@@ -149,9 +161,9 @@ std::size_t ArchiveWriter::UploadLog() {
       stored = UploadPiece(later, limit, object);
     }
     CrashPoint("archive-log-stored");
+    Record(stored);
     lock.lock();
-    catalog_.Add(stored);
-    stored_bytes_ += stored.bytes;
+    if (object.from.lsa != from && from != Lsa()) skipped_from_ = from;
     uploaded_to_ = object.to.lsa;
     if (uploaded_to_ == settled.end.lsa) uploaded_lineage_ = settled.lineage;
     if (object.from.lsa != from) Reckon(*settled.lineage);

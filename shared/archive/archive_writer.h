@@ -16,6 +16,7 @@ class ArchiveWriter {
     std::optional<ArchivedSnapshot> first;  // All moments from this one to there can be restored.
     bool lacks_snapshot = false;            // Later commits need one.
     bool is_current = false;                // Nothing that is settled waits to go up.
+    Lsa skipped_from;  // If set, this writer had lost the log that should have followed it.
     std::uint64_t objects = 0, bytes = 0;
   };
 
@@ -25,6 +26,8 @@ class ArchiveWriter {
   const std::shared_ptr<Archive>& archive() const { return archive_; }
   bool Serves(const std::shared_ptr<Log>& log, const LogState& state) const;
   Standing standing() const;
+  // Asks the store whether it still has a snapshot, and the log from that up to there.
+  bool IsListedUpTo(Lsa lsa) const;
 
   // Uploads the log that is settled by now, unless it has only heartbeats. Returns how many objects that
   // took.
@@ -34,7 +37,7 @@ class ArchiveWriter {
   // the keys do not open it.
   void Survey();
   // These count as gone from the next survey on.
-  void Distrust(const std::string& name) { distrusted_.insert(name); }
+  void Distrust(const std::string& name);
   // Uploads the newest snapshot, and whatever else is missing there and still here. False if a snapshot
   // must wait for its log.
   bool Complete(const Progress& progress);
@@ -77,9 +80,10 @@ class ArchiveWriter {
   std::optional<ArchivedSnapshot> first_snapshot_, last_snapshot_;
   Lsa stretch_end_;  // Lsa::Max() while it is the one that grows.
   std::uint64_t stored_bytes_ = 0;
+  Lsa skipped_from_;
+  std::set<std::string> distrusted_;
 
   // The chores' own.
-  std::set<std::string> distrusted_;
   std::set<ArchivedSnapshot> to_replace_;
   std::map<std::string, Instant> readers_;  // Since when each mark is known.
 };

@@ -35,6 +35,13 @@ std::vector<std::vector<LogObject>> PlanJoins(const std::vector<Stretch>& stretc
   return joins;
 }
 
+bool IsReplaced(const LogObject& object, const std::vector<Stretch>& stretches) {
+  const auto stretch = std::ranges::lower_bound(stretches, object.to.lsa, {}, &Stretch::to);
+  if (stretch == stretches.end() || stretch->from() > object.from.lsa) return false;
+  return std::ranges::lower_bound(stretch->spans, object.to.lsa, {}, &Stretch::Span::to)->object.epoch <=
+         object.epoch;
+}
+
 std::vector<std::string> PlanPruning(const Catalog& catalog, const std::vector<Stretch>& stretches,
                                      const std::function<bool(Lsa)>& is_old) {
   std::optional<ArchivedSnapshot> base;  // The window's first commit is restored from it.

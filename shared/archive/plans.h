@@ -13,6 +13,9 @@ inline constexpr std::size_t kObjectsWorthJoining = 32;
 // those after it are several times its size, or nothing more can follow.
 std::vector<std::vector<LogObject>> PlanJoins(const std::vector<Stretch>& stretches);
 
+// Whether those stretches have all of its bytes, in objects that any branch which needs it can use too.
+bool IsReplaced(const LogObject& object, const std::vector<Stretch>& stretches);
+
 // The objects that no commit of the window needs, in an order that leaves the rest restorable throughout.
 // `is_old` says whether the commit at an LSA is sure to be older than the window.
 std::vector<std::string> PlanPruning(const Catalog& catalog, const std::vector<Stretch>& stretches,

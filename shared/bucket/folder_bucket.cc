@@ -1,6 +1,7 @@
 #include <map>
 
 #include "shared/base/random.h"
+#include "shared/base/units.h"
 #include "shared/bucket/bucket.h"
 #include "shared/fs/posix_file.h"
 
@@ -48,6 +49,7 @@ class FolderBucket final : public Bucket {
 
   void Put(const std::string& folder, const std::string& name, std::string_view bytes) override {
     RequireRoot();
+    RequireRoom(bytes.size());
     fs_.MakeFolder(root_ / folder);
     const Path draft = root_ / folder / fmt::format("{:x}", RandomId());
     try {
@@ -73,6 +75,19 @@ class FolderBucket final : public Bucket {
   }
 
  private:
+  // The application may be on this disk too.
+  void RequireRoom(std::uint64_t bytes) const {
+    std::error_code unknown;
+    const std::filesystem::space_info space = std::filesystem::space(root_, unknown);
+    if (unknown || space.capacity == 0 ||
+        space.available >= bytes + std::min<std::uint64_t>(space.capacity / 4, kGiB))
+      return;
+    throw Error(Fault::kFailed,
+                fmt::format("the disk under {} has too little space, and redoubt leaves the rest to others",
+                            root_.native()),
+                "free some, or enlarge the disk");
+  }
+
   // A disk that is not mounted must not pass for an empty archive.
   void RequireRoot() const {
     if (std::error_code unknown; std::filesystem::is_directory(root_, unknown)) return;

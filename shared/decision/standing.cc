@@ -243,7 +243,8 @@ Standing Core::StandingOf(std::uint64_t database_id) const {
                                    Mention(database->copy.leader), Silent(*named_since_),
                                    OfferToForce("it is down and stays down"));
   }
-  if (standing.problem.empty() && database->restored && opening_ == 0 && !others_.empty()) {
+  if (standing.problem.empty() && database->restored && opening_ == 0 &&
+      !(others_.empty() && view_.contacts.empty())) {
     standing.problem = fmt::format(
         "this node was restored from the archive, which may lack the last commits, and it waits for {}; "
         "start "

@@ -138,7 +138,8 @@ void Core::ResumeOnceConfirmed(Decision& decision) {
 }
 
 // The archive may lack the last commits, and a promotion too. So a lone node's heir goes on if that is
-// silent, but with other members only the last primary's does, once it has all that each of them has.
+// silent, unless it was meant to follow it. With other members only the last primary's heir does, once it has
+// all that each of them has.
 void Core::LeadOnceRestored(Decision& decision) {
   if (opening_ != 0 || pledge_.epoch != 0 || !working_ || !view_.whole || !MissingEtcd().empty()) return;
   bool may = true;
@@ -146,8 +147,9 @@ void Core::LeadOnceRestored(Decision& decision) {
     const Members& members = database.membership().members;
     const Copy& own = database.copy;
     const bool was_alone = members.size() == 1;
-    may = may && (was_alone || ((own.successor.empty() ? own.leader : own.successor) == options_.name &&
-                                AllVouch(database, started_)));
+    may = may && (was_alone ? view_.contacts.empty()
+                            : ((own.successor.empty() ? own.leader : own.successor) == options_.name &&
+                               AllVouch(database, started_)));
     for (const Member& member : members) {
       if (member.address == options_.address) continue;
       may = contacts_.Settle(now_, member.address, started_, decision) && may;

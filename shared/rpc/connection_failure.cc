@@ -3,7 +3,6 @@
 namespace redoubt {
 namespace {
 
-constexpr const char* kOtherKey = "it has a different cluster key or certificate authority";
 constexpr const char* kOtherKeyRemedy =
     "copy the primary's cluster.key to this machine, or name it with --key";
 

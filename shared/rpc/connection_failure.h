@@ -6,6 +6,8 @@
 
 namespace redoubt {
 
+inline constexpr const char* kOtherKey = "it has a different cluster key or certificate authority";
+
 // Turns gRPC's account of a failed connection to one address into a cause and a remedy. Thread-safe.
 class FailureExplainer : public std::enable_shared_from_this<FailureExplainer> {
  public:

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "shared/base/text.h"
 #include "shared/upkeep/keepsakes.h"
 
 namespace redoubt {
@@ -122,7 +123,8 @@ void DropHolds(const Workspace& work, const RetentionPlan& plan) {
                                 ? WhyShort(work, Shortening::kSpace)
                                 : fmt::format("the log has passed {} (--max-log-size)",
                                               FormatSize(RetentionOf(work.options).held_bytes_max()));
-    work.journal.Note("dropped", fmt::format("{}, so the log is no longer kept for {}", why, name));
+    work.journal.Note("dropped",
+                      fmt::format("{}, so the log is no longer kept for {}", why, OnOneLine(name)));
   }
 }
 

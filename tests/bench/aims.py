@@ -88,6 +88,9 @@ BESIDE_PEERS = [
     Aim("Shipped for a transaction", "bytes", "shipping/redoubt/bytes", AT_MOST, 1, _POSTGRES),
     Aim("Restoring 500 MB", "s", "copy/redoubt restores 500 MB/seconds", AT_MOST, 0.25,
         "Litestream restores"),
+    Aim("Restoring 500 MB from S3", "s", "archive/redoubt/seconds", AT_MOST, 0.25, "Litestream"),
+    Aim("Stored in S3", "MB", "archive/redoubt/stored", AT_MOST, 0.5, "Litestream"),
+    Aim("Requests to S3 in 70 s", "requests", "archive/redoubt/requests", AT_MOST, 1, "Litestream"),
     Aim("Forced promotion to first write", "ms", "promotion/redoubt/ms", AT_MOST, 1, _POSTGRES),
     Aim("Leader killed to first write", "s", "failover/redoubt, 2 s lease/seconds", AT_MOST, 0.6, "dqlite"),
 ]

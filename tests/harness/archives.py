@@ -31,6 +31,11 @@ def _signed(method: str, url: str) -> Result:
                 "--user", f"{ACCESS_KEY}:{SECRET_KEY}", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", url])
 
 
+def list_bucket(address: str, prefix: str) -> str:
+    """The first thousand objects, as XML."""
+    return _signed("GET", f"http://{address}/backups/?list-type=2&prefix={prefix}").expect(0).out
+
+
 def start_minio(cluster: Cluster) -> str:
     """Returns the address of a server that has the bucket `backups`."""
     address = cluster.address()

@@ -10,7 +10,7 @@ from harness import BANK, assert_same_pages, bank, execute, query, rounds, wait_
 from harness.archives import Archive
 from harness.database import insert_blobs
 from harness.leaks import SECRET, shows
-from harness.trouble import Clock, flip_byte
+from harness.trouble import Clock, SmallDisk, flip_byte
 
 SMALL = ["--segment-size", "32KiB"]
 RESTLESS = [*SMALL, "--retain", "1s"]  # It takes a snapshot each second, and keeps little log.
@@ -64,6 +64,7 @@ def test_restore_to_any_moment_without_the_machine(cluster, archive):
     assert [change["new"]["token"] for change in changes if change["op"] == "insert"] == [
         *bank.names("bulk", 60), "last"]
     assert all(change["table"] in ("transfer", None) for change in changes)
+    assert '"first"' in archive.command("changes", "--since", "1h ago").out
     assert "are sound" in archive.command("verify").out
 
 
@@ -162,6 +163,25 @@ def test_what_a_rule_of_the_bucket_removes_is_replaced(cluster, archive, kind):
     assert bank.tokens(archive.restore("--to-lsa", first)) == {"first"}
 
 
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_wait_or_a_stop_notices_an_emptied_archive(cluster, archive, stops):
+    primary = cluster.primary(*archive.options(), schema=BANK)
+    archived(primary, "first")
+    primary.wait_for(lambda status: status["archive"]["drilled"], "to drill")
+    shutil.rmtree(archive.objects()[0].parent)
+    bank.transfer(primary.db, "second")
+    primary.stop() if stops else primary.cli("wait", "--archived")
+    assert bank.tokens(archive.restore()) == {"first", "second"}
+
+
+def test_a_folder_leaves_room_on_its_disk(cluster):
+    disk = SmallDisk(cluster, "backups")
+    primary = cluster.primary("--archive", disk.path, "--archive-key", "none",
+                              schema=f"CREATE TABLE t(x); {insert_blobs('t', 40, 1_000_000)}")
+    primary.wait_problem("too little space")
+    assert shutil.disk_usage(disk.path).free > 7 << 20
+
+
 def test_moments_that_cannot_be_replaced_are_reported(cluster, archive):
     primary = cluster.primary(*archive.options(), *RESTLESS, "--verify-every", "200ms", schema=BANK)
     archived(primary, "first")
@@ -256,6 +276,8 @@ def test_bad_options_are_explained(cluster, archive):
             (["--archive", archive.url], "--archive needs --archive-key"),
             (["--archive-key", "none"], "need --archive"),
             (["--archive", "gs://bucket", "--archive-key", "none"], "unknown kind"),
+            (["--archive", "s3:/bucket", "--archive-key", "none"], "neither a URL nor"),
+            (["--archive", "s3://b/app.0123456789abcdef/", "--archive-key", "none"], "its last part"),
             (["--archive", "s3:///", "--archive-key", "none"], "names no bucket"),
             (["--archive", "s3://b/../c", "--archive-key", "none"], "part of dots"),
             (["--archive", "app.db-redoubt/x", "--archive-key", "none"], "inside the data directory"),

@@ -77,11 +77,12 @@ def test_a_lone_node_is_restored_and_goes_on(cluster, archive, name):
     assert_same_pages(heir.db, archive.restore())
 
 
-def test_a_restore_that_is_killed_begins_again(cluster, archive):
+@pytest.mark.parametrize("step", ["reseed-noted", "install-placed"])
+def test_a_restore_that_is_killed_begins_again(cluster, archive, step):
     node = cluster.primary(*archive.options(), schema=BANK)
     archived(node, "before")
     lose(node)
-    node.start(wait=False, env={"REDOUBT_CRASH_AT": "reseed-noted"}).process.wait()
+    node.start(wait=False, env={"REDOUBT_CRASH_AT": step}).process.wait()
     node.start().wait_writable()
     assert bank.tokens(node.db) == {"before"}
 
@@ -90,6 +91,51 @@ def test_an_archive_that_cannot_be_listed_is_not_an_empty_one(cluster, archive):
     archive.folder.rmdir()
     node = cluster.node("a", *archive.options(), "--create")
     assert "there is no folder" in node.refusal() and not node.db.exists()
+
+
+def test_a_lone_primary_is_not_replaced_by_its_first_standby_or_by_a_stranger(cluster, archive):
+    primary = cluster.primary(*archive.options(), schema=BANK)
+    archived(primary, "before")
+    stranger = cluster.node("x", *archive.options())
+    stranger.key = cluster.folder / "other.key"
+    assert "seems to be running still" in stranger.refusal()
+    primary.stop()
+    standby = cluster.standby(primary, *archive.options(), wait=False)
+    standby.wait_problem("restored from the archive")
+    archived(primary.start(), "after")
+    cluster.converge(primary, standby)
+    assert standby.status()["epoch"] == 1
+
+
+def test_a_lost_primary_that_began_as_the_follower(cluster, archive):
+    first, second = archiving_pair(cluster, archive)
+    second.cli("promote")
+    archived(second, "before")
+    lose(second)
+    second.start().wait_writable()
+    cluster.converge(second, first)
+    assert bank.tokens(second.db) == {"before"}
+
+
+def test_a_gap_across_a_switchover_is_reported(cluster, archive):
+    primary = cluster.primary(*archive.options(), *RESTLESS, schema=BANK)
+    standby = cluster.standby(primary, *archive.options(), *RESTLESS)
+    archived(primary, "first")
+    standby.catch_up()
+    away, needed = archive.folder.rename(cluster.folder / "away"), standby.segments()[-1]
+    wait_until(lambda: bank.transfer(primary.db, "bulk", memo_bytes=50_000) or not needed.exists(), "it to go")
+    standby.cli("promote")
+    away.rename(archive.folder)
+    standby.wait_problem("lost moments")
+    standby.restart()
+    standby.wait_problem("lost moments")
+
+
+def test_a_standby_tries_its_key(cluster, archive):
+    primary = cluster.primary(*archive.options(), schema=BANK)
+    archived(primary, "first")
+    standby = cluster.standby(primary, "--archive", archive.url, "--archive-key", Archive(cluster).key)
+    standby.wait_log("could not archive: the key is wrong")
 
 
 def test_a_restored_node_follows_a_live_primary(cluster, archive):
@@ -132,10 +178,13 @@ def test_both_machines_lost(cluster, archive, both_return):
     assert bank.tokens(standby.db) == bank.tokens(archive.restore()) == {"before", "after"}
 
 
-def test_a_filter_still_follows_a_rename_after_a_restore(cluster, archive):
+@pytest.mark.parametrize("parts", [3, 7])
+def test_a_filter_still_follows_a_rename_after_a_restore(cluster, archive, parts):
     node = cluster.primary(*archive.options(), *RESTLESS, schema=BANK + "CREATE TABLE secrets(x, y)")
-    execute(node.db, "ALTER TABLE secrets RENAME TO vault")
-    wait_until(lambda: archived(node, "bulk", memo_bytes=50_000) and len(archive.objects("snapshot")) > 6,
+    archived(node, "first")
+    execute(node.db, "ALTER TABLE secrets RENAME TO vault; ALTER TABLE vault RENAME x TO card;"
+            "ALTER TABLE vault RENAME y TO code; CREATE TABLE secrets(x, y)")
+    wait_until(lambda: archived(node, "bulk", memo_bytes=50_000) and len(archive.objects("snapshot")) > parts,
                "later snapshots")
     lose(node)
     node.start().wait_writable()

@@ -13,7 +13,7 @@ from ..bank import Bank
 from ..run import Absent, Figures, Run
 from .sqlite import Sqlite
 
-_NO_CLOUD = {"AWS_EC2_METADATA_DISABLED": "true"}
+NO_CLOUD = {"AWS_EC2_METADATA_DISABLED": "true"}
 
 
 class Litestream(Sqlite):
@@ -75,7 +75,7 @@ class Litestream(Sqlite):
         return {"seconds": seconds}
 
     def _command(self, *arguments: object) -> str:
-        return run_command(["litestream", *arguments], _NO_CLOUD).expect(0).out
+        return run_command(["litestream", *arguments], NO_CLOUD).expect(0).out
 
     def _spawn(self, *arguments: object) -> None:
-        self.processes.append(self.run.cluster.spawn(["litestream", *arguments], _NO_CLOUD))
+        self.processes.append(self.run.cluster.spawn(["litestream", *arguments], NO_CLOUD))
