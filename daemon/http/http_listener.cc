@@ -155,7 +155,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
                         self->reply_.body().shrink_to_fit();
                         if (error) return;
                         if (keep_alive) return self->Read();
-                        self->stream_.socket().shutdown(Tcp::socket::shutdown_send, error);
+                        std::ignore = self->stream_.socket().shutdown(Tcp::socket::shutdown_send, error);
                         self->stream_.expires_after(kLingering);
                         self->Drain();
                       });
@@ -210,7 +210,7 @@ class HttpListener::Service {
         pause_.expires_after(50ms);
         return pause_.async_wait([this](error_code) { Accept(); });
       }
-      socket.set_option(Tcp::no_delay(true), error);
+      std::ignore = socket.set_option(Tcp::no_delay(true), error);
       std::make_shared<HttpConnection>(std::move(socket), context_)->Start();
       Accept();
     });

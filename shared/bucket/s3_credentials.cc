@@ -16,7 +16,7 @@ constexpr Duration kCredentialsRenewal = 4min;
 constexpr const char* kIdentityFile = "AWS_WEB_IDENTITY_TOKEN_FILE";
 constexpr const char* kMetadataEndpoint = "AWS_EC2_METADATA_SERVICE_ENDPOINT";
 
-std::string Trimmed(std::string text) {
+std::string Stripped(std::string text) {
   absl::StripAsciiWhitespace(&text);
   return text;
 }
@@ -26,11 +26,11 @@ S3Credentials ReadCredentialsFile(const Path& path) {
   if (profile.empty()) profile = "default";
   S3Credentials found;
   for (const std::string& line : ReadSecretLines(path, "the file of credentials")) {
-    if (line.starts_with('[')) section = Trimmed(line.substr(1, line.find(']') - 1));
+    if (line.starts_with('[')) section = Stripped(line.substr(1, line.find(']') - 1));
     const std::size_t equals = line.find('=');
     if (equals == std::string::npos || (!section.empty() && section != profile)) continue;
-    const std::string key = absl::AsciiStrToLower(Trimmed(line.substr(0, equals)));
-    const std::string value = Trimmed(line.substr(equals + 1));
+    const std::string key = absl::AsciiStrToLower(Stripped(line.substr(0, equals)));
+    const std::string value = Stripped(line.substr(equals + 1));
     if (key == "aws_access_key_id") found.access_key = value;
     if (key == "aws_secret_access_key") found.secret_key = value;
     if (key == "aws_session_token") found.token = value;
@@ -51,7 +51,7 @@ std::string AskForCredentials(const OutgoingRequest& request, const char* whom,
                               ? reply.body
                               : fmt::format("HTTP {} {}", reply.status,
                                             document.select_node("//Error/Code").node().child_value());
-  throw Error(Fault::kFailed, fmt::format("{} gives no credentials: {}", whom, OnOneLine(Trimmed(why))),
+  throw Error(Fault::kFailed, fmt::format("{} gives no credentials: {}", whom, OnOneLine(Stripped(why))),
               "check its address, and the role");
 }
 
@@ -62,7 +62,7 @@ S3Credentials AssumeRole(const std::string& region, const Cancellation& cancella
   const std::string form = fmt::format(
       "Action=AssumeRoleWithWebIdentity&Version=2011-06-15&RoleArn={}&RoleSessionName={}&WebIdentityToken={}",
       EscapeForUrl(FirstVariable({"AWS_ROLE_ARN"})), session.empty() ? "redoubt" : EscapeForUrl(session),
-      EscapeForUrl(Trimmed(ReadSecretFile(FirstVariable({kIdentityFile}), "the web identity's file"))));
+      EscapeForUrl(Stripped(ReadSecretFile(FirstVariable({kIdentityFile}), "the web identity's file"))));
   const std::string body =
       AskForCredentials({.method = "POST", .url = endpoint, .body = form}, "the token service", cancellation);
   pugi::xml_document document;
@@ -76,7 +76,7 @@ S3Credentials AskInstance(const Cancellation& cancellation) {
   std::string endpoint = FirstVariable({kMetadataEndpoint});
   if (endpoint.ends_with('/')) endpoint.pop_back();
   const auto ask = [&](const char* method, const std::string& path, const std::string& header) {
-    return Trimmed(AskForCredentials(
+    return Stripped(AskForCredentials(
         {.method = method, .url = endpoint + path, .headers = {OnOneLine(header)}, .direct = true},
         "the instance's metadata service", cancellation));
   };
@@ -96,7 +96,7 @@ S3Credentials AskInstance(const Cancellation& cancellation) {
 std::string FirstVariable(std::initializer_list<const char*> names) {
   for (const char* name : names) {
     const char* const value = std::getenv(name);
-    if (std::string text = Trimmed(value == nullptr ? "" : value); !text.empty()) return text;
+    if (std::string text = Stripped(value == nullptr ? "" : value); !text.empty()) return text;
   }
   return {};
 }

@@ -1,6 +1,7 @@
 #include "shared/log/lsa.h"
 
 #include <charconv>
+#include <utility>
 
 #include "shared/base/error.h"
 
@@ -19,7 +20,10 @@ EpochLsa ParseLsa(std::string_view text) {
     at = result.ptr;
     return result.ec == std::errc();
   };
-  const auto mark = [&](char wanted) { return at != end && *at++ == wanted; };
+  const auto mark = [&](char wanted) {
+    if (at == end) return false;
+    return *std::exchange(at, at + 1) == wanted;
+  };
   std::uint32_t epoch = 0;
   std::uint64_t page = 0, offset = 0;
   if (!(number(epoch) && mark('/') && number(page) && mark(':') && number(offset) && at == end) ||

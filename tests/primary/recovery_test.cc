@@ -26,7 +26,7 @@ class Recovery : public testing::Test {
   }
 
   // Starts as the supervisor does, and stops cleanly. Returns the log's last commit, unless it is no primary.
-  std::optional<Commit> Run() {
+  std::optional<Commit> Recover() {
     store_.CloseLog();
     PrimaryFile file(work_, refusal_, {});
     if (!RecoverOwnLog(work_, neighbours_, file)) return std::nullopt;
@@ -50,44 +50,44 @@ class Recovery : public testing::Test {
 };
 
 TEST_F(Recovery, TheFirstStartTakesASnapshotAndTheNextLogsNothing) {
-  const Commit first = *Run();
+  const Commit first = *Recover();
   EXPECT_EQ(first.kind, CommitKind::kRebased);
   EXPECT_EQ(store_.folder().SnapshotsFor(first.lsa).size(), 1U);
-  EXPECT_EQ(Run()->lsa, first.lsa);
+  EXPECT_EQ(Recover()->lsa, first.lsa);
 }
 
 TEST_F(Recovery, WhatWasCheckpointedMeanwhileBecomesOneCommit) {
-  const Commit first = *Run();
+  const Commit first = *Recover();
   Write("INSERT INTO t VALUES (1); INSERT INTO t VALUES (2); PRAGMA wal_checkpoint(TRUNCATE)");
-  const Commit merged = *Run();
+  const Commit merged = *Recover();
   EXPECT_EQ(merged.kind, CommitKind::kMerged);
   EXPECT_NE(merged.checksum, first.checksum);
-  EXPECT_EQ(Run()->lsa, merged.lsa);
+  EXPECT_EQ(Recover()->lsa, merged.lsa);
 }
 
 TEST_F(Recovery, AnEmptiedFileIsRefusedAndNothingIsLogged) {
-  const Commit first = *Run();
+  const Commit first = *Recover();
   std::ofstream(options_.path, std::ios::trunc).close();
   for (int attempt = 0; attempt < 2; ++attempt)
-    EXPECT_THAT([&] { Run(); }, ThrowsMessage<Error>(HasSubstr("is empty")));
+    EXPECT_THAT([&] { Recover(); }, ThrowsMessage<Error>(HasSubstr("is empty")));
   EXPECT_TRUE(refusal_.error && refusal_.stamps && work_.trust().damage());
   EXPECT_EQ(store_.Summarize().log.commit.lsa, first.lsa);
 }
 
 TEST_F(Recovery, AStepDownThatWasLoggedIsFinished) {
-  const Commit first = *Run();
+  const Commit first = *Recover();
   CommitLogger(*store_.log(), "a", "a:1").LogHeartbeat(Beat::kStepDown, "b");
   store_.log()->Flush();
-  EXPECT_FALSE(Run());
+  EXPECT_FALSE(Recover());
   EXPECT_EQ(store_.control().owned_epoch, 0U);
   EXPECT_EQ(store_.control().applied, first.lsa);
 }
 
 TEST_F(Recovery, AnEpochThatNeverReachedTheLogLeavesTheOldOneInPlace) {
-  Run();
+  Recover();
   const auto crash = [](const auto&) { throw Error(Fault::kFailed, "the power failed"); };
   EXPECT_THROW(OpenEpoch(work_, "a", {.epoch = 2, .membership = Membership()}, crash), Error);
-  ASSERT_TRUE(Run());
+  ASSERT_TRUE(Recover());
   EXPECT_EQ(store_.Summarize().log.lineage->current().number, 1U);
 }
 

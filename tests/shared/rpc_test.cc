@@ -70,7 +70,7 @@ TEST_F(Rpc, StreamsInOrderBothWays) {
   Serve(Echo);
   const auto nth = [](int n) { return std::string(n * n % 70001, static_cast<char>(n)); };
   const auto call = channel_->Open("/test/Echo", Bytes(nth(0)));
-  const auto writer = std::async(std::launch::async, [&] {
+  [[maybe_unused]] const auto writer = std::async(std::launch::async, [&] {
     for (int n = 1; n < 1000; ++n) call->Write(Bytes(nth(n)));
     call->Finish();
   });

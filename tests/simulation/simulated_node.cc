@@ -13,6 +13,8 @@ constexpr std::array<std::string_view, 3> kNames = {"x", "y", "z"};
 
 }  // namespace
 
+World::World(std::uint64_t seed) : timeline(seed) {}
+
 Node::Node(World& world, int host, unsigned priority, const Wishes& wishes)
     : world_(world),
       host_(host),

@@ -16,7 +16,7 @@ enum class Mode { kAsync, kSync, kEtcd };
 struct World {
   static constexpr Duration kTtl = 2s;
 
-  explicit World(std::uint64_t seed) : timeline(seed) {}
+  explicit World(std::uint64_t seed);
 
   // These are in checks.cc, and look only at what a client or a disk would show.
   void CheckClaims();

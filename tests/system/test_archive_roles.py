@@ -123,7 +123,8 @@ def test_a_gap_across_a_switchover_is_reported(cluster, archive):
     archived(primary, "first")
     standby.catch_up()
     away, needed = archive.folder.rename(cluster.folder / "away"), standby.segments()[-1]
-    wait_until(lambda: bank.transfer(primary.db, "bulk", memo_bytes=50_000) or not needed.exists(), "it to go")
+    wait_until(lambda: bank.transfer(primary.db, "bulk", memo_bytes=50_000) or not needed.exists(),
+               "old log to go")
     standby.cli("promote")
     away.rename(archive.folder)
     standby.wait_problem("lost moments")

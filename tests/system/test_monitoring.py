@@ -39,7 +39,8 @@ def test_checks(cluster):
 
 def test_prometheus_scrapes_and_every_grafana_query_has_data(cluster):
     options = Etcd(cluster, tls=True).options()
-    primary = cluster.primary(*options, *Archive(cluster).options(), "--group", "shop", schema=BANK, http=True)
+    primary = cluster.primary(*options, *Archive(cluster).options(), "--group", "shop", schema=BANK,
+                              http=True)
     nodes = [primary, cluster.standby(primary, *options, name='b"\\{}', http=True),
              cluster.standby(primary, "--tables", name="r", http=True)]
     cluster.bank_writer(primary, pause=0.1)

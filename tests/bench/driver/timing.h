@@ -19,7 +19,7 @@ inline Clock::time_point After(Clock::time_point start, double seconds) {
 }
 
 inline void Print(const std::string& name, double value) {
-  std::cout << name << ' ' << std::setprecision(15) << value << std::endl;
+  std::cout << name << ' ' << std::setprecision(15) << value << '\n' << std::flush;
 }
 
 inline void Print(const std::string& name, Clock::time_point instant) {

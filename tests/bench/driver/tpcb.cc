@@ -71,6 +71,7 @@ class BankClient {
 void RunTpcb(const TpcbOptions& options) {
   // Connecting and disconnecting are not timed. The last client is the reader's.
   std::vector<BankClient> clients;
+  clients.reserve(options.writers + 1);
   for (unsigned i = 0; i < options.writers + (options.with_reader ? 1 : 0); ++i)
     clients.emplace_back(options, i);
 

@@ -81,7 +81,7 @@ def archive(run: Run) -> None:
         daemon.stop()
         configure(minio())
         site.back_up()
-        yield from restoring(site, "litestream", requests,
-                             ["litestream", "restore", "-config", site.config, "-o", "restored.db", site.path])
+        command = ["litestream", "restore", "-config", site.config, "-o", "restored.db", site.path]
+        yield from restoring(site, "litestream", requests, command)
 
     run.interleave({"redoubt": redoubt(), "Litestream": litestream()})
