@@ -22,6 +22,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
 # uninitialised bytes.
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-cpp -Wno-maybe-uninitialized)
 add_compile_options(-pthread)  # Some libraries ask for it, and a precompiled header must agree with its users.
+# A libstdc++ that was built for an old C library, as conda-forge's is, would time its waits by the time of day.
+add_compile_definitions(_GLIBCXX_USE_PTHREAD_COND_CLOCKWAIT=1)
 
 include(CTest)
 include(cmake/tsan.cmake)

@@ -5,8 +5,9 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from harness import BANK, bank, wait_until
+from harness import BANK, REDOUBT, bank, wait_until
 from harness.node import lsa_key
+from harness.processes import run
 from harness.trouble import Clock, flip_byte
 
 YEAR = 365 * 86400
@@ -70,6 +71,11 @@ def test_clock_that_was_wrong_for_a_while(cluster, offset, segment_size):
         status = node.status()
         assert status["healthy"] and status["storage"]["restorable_from"] == start
         assert after < status["storage"]["restorable_to"] < now().isoformat()
+
+
+def test_timed_waits_name_their_clock():
+    """libfaketime hides a wait by the time of day, which a real step of the clock would stretch."""
+    assert "pthread_cond_clockwait" in run(["nm", "-D", "--undefined-only", REDOUBT]).expect(0).out
 
 
 def test_moment_that_came_twice_is_refused(cluster):

@@ -30,7 +30,8 @@ def test_an_outage_is_remembered_across_restarts(cluster):
     primary = cluster.primary(schema=BANK, http=True)
     standby = cluster.standby(primary, http=True)
     cluster.bank_writer(primary, pause=0.05)
-    wait_until(lambda: any(sample["followers"] for sample in history(primary)["a"]["samples"]), "a sample")
+    taken = len(history(primary)["a"]["samples"])
+    wait_until(lambda: len(history(primary)["a"]["samples"]) > taken + 1, "the primary to see it connected")
     standby.kill()
     wait_until(lambda: worst_follower_lag(history(primary)["a"]) > 3, "the outage to last")
     assert history(primary)["b"]["error"]
