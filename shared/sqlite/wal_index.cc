@@ -20,8 +20,11 @@ constexpr std::size_t kBlockBytes = 32768, kBlockFrames = 4096, kHashSlots = 819
 constexpr std::size_t kHeaderWords = 136 / 4;
 constexpr std::size_t kMappedBytes = 8 * kGiB;  // Address space only: enough for a billion frames.
 
-// 0 only for 0.
-std::uint32_t FoldSalts(std::uint64_t salts) { return salts == 0 ? 0 : (salts ^ salts >> 32) | 1; }
+// The first salt, which changes at each restart of the -wal. A daemon of format 1 left the same here. 0 only
+// for 0.
+std::uint32_t FoldSalts(std::uint64_t salts) {
+  return salts == 0 ? 0 : std::max(static_cast<std::uint32_t>(salts), std::uint32_t{1});
+}
 
 struct IndexPlace {
   std::size_t block;  // Its offset in the file.

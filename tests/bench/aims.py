@@ -109,7 +109,7 @@ OWN = [
       for case in ("200 updates beside 1 MiB", "8 MiB filled in 64 commits")),
     Aim("Synchronous commits, 8 writers", "/s", "sync/redoubt, 8 writers/rate", AT_LEAST, 1,
         "redoubt, 1 writer"),
-    Aim("`-wal` under a saturated writer", "MiB", "commit-rate/redoubt, NORMAL/wal", AT_MOST, 512),
+    Aim("`-wal` under a saturated writer", "MiB", "commit-rate/redoubt, NORMAL/wal", AT_MOST, 320),
     Aim("Clean restart of 5 GB under `--sync`", "s", "restart/5 GB/seconds", AT_MOST, 1),
     *(Aim(f"`{command}`, 6,000 segments", "s", f"segments/6000 segments/{column}", AT_MOST, 10,
           "600 segments")
