@@ -50,7 +50,8 @@ def archive(run: Run) -> None:
             run_command(command, NO_CLOUD, cwd=run.cluster.folder).expect(0)
             seconds = time.monotonic() - start
             site.compare(copy)
-            copy.path.unlink()
+            for path in run.cluster.folder.glob("restored.db*"):
+                path.unlink()
             yield {"seconds": seconds, "stored": stored, "requests": requests}
 
     def redoubt() -> Case:
