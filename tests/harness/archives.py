@@ -119,10 +119,12 @@ class _Relaying(BaseHTTPRequestHandler):
         content = reply.read()
         connection.close()
         if mischief != "lose":
-            self.answer(reply.status, content)
+            self.answer(reply.status, content, reply.getheader("ETag"))
 
-    def answer(self, status: int, content: bytes) -> None:
+    def answer(self, status: int, content: bytes, tag: Optional[str] = None) -> None:
         self.send_response(status)
+        if tag:
+            self.send_header("ETag", tag)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content)
