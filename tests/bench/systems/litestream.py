@@ -13,7 +13,8 @@ from ..bank import Bank
 from ..run import Absent, Figures, Run
 from .sqlite import Sqlite
 
-NO_CLOUD = {"AWS_EC2_METADATA_DISABLED": "true"}
+# It cannot reach any store while AWS_CA_BUNDLE is set.
+NO_CLOUD = {"AWS_EC2_METADATA_DISABLED": "true", "AWS_CA_BUNDLE": ""}
 
 
 class Litestream(Sqlite):
