@@ -34,12 +34,12 @@ def archive(run: Run) -> None:
             raise Absent(str(reason)) from None
 
     def write(site: Sqlite, relay: Relay) -> int:
-        """Returns how many requests the backup made meanwhile."""
+        """Returns how many requests the backup made meanwhile, less those that copy its first snapshot."""
         relay.requests.clear()
         for _ in range(1 if run.sizes.is_smoke else _WRITING_SECONDS):
             site.write_backlog(_COMMITS_A_SECOND)
             time.sleep(0 if run.sizes.is_smoke else 1 - time.monotonic() % 1)
-        return len(relay.requests)
+        return sum("upload" not in path for _, path, _ in relay.requests)
 
     def restoring(site: Sqlite, prefix: str, requests: int, command: Sequence[object]) -> Case:
         stored = sum(map(int, re.findall(r"<Size>(\d+)", list_bucket(minio(), prefix)))) / MB
