@@ -189,7 +189,8 @@ void Core::KeepRecord(Decision& decision) {
   if (!rebuilds && !RecordNamesThisNode()) return;
 
   LeaderRecord wanted{.leader = options_.name, .address = options_.address};
-  bool ready = Certain() || rebuilds,
+  // A member that knows of a later version shows that etcd may have been restored, which the next read tells.
+  bool ready = rebuilds || (Certain() && record->version >= arbiter_.version()),
        differs = rebuilds || !arbiter_.holds_key() || record->address != options_.address;
   for (const DatabaseView& database : view_.databases) {
     const Tenure* const tenure = FindTenure(database);
