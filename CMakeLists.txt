@@ -49,7 +49,7 @@ redoubt_folder(shared/monitor USES shared/log PUBLIC redoubt_proto)
 redoubt_folder(shared/shipping USES shared/store shared/rpc shared/monitor)
 redoubt_folder(shared/upkeep USES shared/shipping PRIVATE absl::strings)
 redoubt_folder(shared/decision USES shared/store)
-redoubt_folder(shared/cluster USES shared/decision shared/shipping
+redoubt_folder(shared/cluster USES shared/archive shared/decision shared/shipping
                PRIVATE absl::strings absl::cleanup nlohmann_json::nlohmann_json)
 redoubt_folder(shared/role USES shared/decision shared/upkeep)
 

@@ -42,7 +42,7 @@ void Application::AddDatabase(const DatabaseOptions& database) {
     standing = {.path = database.path};
     application_task_.Wake();
   }
-  standing.notice = database.etcd.lease_ttl / 4;
+  standing.notice = database.failover.lease_ttl / 4;
 }
 
 void Application::RemoveDatabase(const std::string& name) {

@@ -175,7 +175,8 @@ Command PromoteCommand() {
       Parameters{parameter::Flag("--force", "Go ahead without the primary, whose last commits may be missing",
                                  state->force),
                  parameter::Flag("--partial",
-                                 "With --force: go ahead though this node lacks some databases of the group",
+                                 "With --force: go ahead though this node lacks some databases of the group, "
+                                 "or the archive's commits",
                                  state->partial),
                  parameter::Flag("--all", "Promote every standby that the daemon serves", state->all)} +
           state->parameters(),

@@ -45,7 +45,7 @@ class ServeArguments {
     const ServeOptions options = Load();
     if (!options.node.keys.authority.empty()) LoadCredentials(options.node.keys);
     for (const DatabaseOptions& database : options.databases) {
-      EtcdClient::CheckFiles(database.etcd);
+      EtcdClient::CheckFiles(database.failover.etcd);
       CheckArchiveFiles(database.archive);
       PrintResult(Printable(fmt::format("{}: {}{}", database.name, database.path.native(),
                                         database.follow.empty() ? "" : ", following " + database.follow)) +

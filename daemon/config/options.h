@@ -7,7 +7,7 @@
 #include "applier/audit/audit_options.h"
 #include "applier/rows/filter/table_filter.h"
 #include "shared/archive/archive_options.h"
-#include "shared/cluster/etcd_options.h"
+#include "shared/cluster/failover_options.h"
 #include "shared/decision/view.h"
 #include "shared/upkeep/workspace.h"
 
@@ -23,8 +23,9 @@ struct DatabaseOptions : StorageOptions {
   std::string group;                    // Likewise, if empty.
   bool group_is_needed = true;          // False if only --exec-on always has made the group.
   bool exec_needs_all = false;          // --exec runs only where every database is a primary.
-  EtcdOptions etcd;
-  bool no_etcd = false;  // Else a node whose log says that etcd is in use will not lead without it.
+  FailoverOptions failover;
+  bool no_failover =
+      false;  // Else a node whose log says that an arbiter is in use will not lead without one.
 
   bool tables = false;
   FilterOptions filter_options;
@@ -33,7 +34,8 @@ struct DatabaseOptions : StorageOptions {
   ArchiveOptions archive;
 
   Wishes wishes() const {
-    return {sync || no_sync ? std::optional(sync) : std::nullopt, min_in_sync, no_etcd, delay > Duration()};
+    return {sync || no_sync ? std::optional(sync) : std::nullopt, min_in_sync, no_failover,
+            delay > Duration(), archive.in_use()};
   }
   friend bool operator==(const DatabaseOptions&, const DatabaseOptions&) = default;
 };

@@ -3,7 +3,7 @@
 #include <absl/strings/match.h>
 
 #include "daemon/config/archive_settings.h"
-#include "daemon/config/etcd_settings.h"
+#include "daemon/config/failover_settings.h"
 #include "shared/base/printed_command.h"
 #include "shared/rpc/cluster_key.h"
 
@@ -89,7 +89,6 @@ Parameters ParametersOf(DatabaseOptions& database) {
            100ms),
       Flag("--sync", "Guarded commits wait until the standbys have flushed them", database.sync),
       Flag("--no-sync", "End that mode, which otherwise stays on for the whole cluster", database.no_sync),
-      Flag("--no-etcd", "End automatic failover; give it to every member, standbys first", database.no_etcd),
       Span("--sync-timeout", "Limit each wait of such a write (default 10s to begin, and none to commit)",
            database.sync_timeout, 1ms),
       {"--min-in-sync", "N",
@@ -108,7 +107,7 @@ Parameters ParametersOf(DatabaseOptions& database) {
             database.audit.files_kept, 0, 1000000),
   };
   return own + ParametersOf(database.archive) + ParametersOf(database.filter_options) +
-         ParametersOf(database.etcd);
+         FailoverParametersOf(database);
 }
 
 void Complete(NodeOptions& node) {
@@ -143,21 +142,18 @@ void Complete(DatabaseOptions& database) {
   if (database.create && !database.follow.empty()) {
     throw Error(Fault::kUsage, "--create starts a primary, and --follow a follower", "give only one of them");
   }
-  Complete(database.etcd);
-  database.sync = database.sync || !database.etcd.endpoints.empty();
+  CompleteFailover(database);
+  database.sync = database.sync || database.failover.in_use();
   if (database.delay > 0s && database.follow.empty()) throw Error(Fault::kUsage, "--delay needs --follow");
   if (database.sync && database.no_sync)
-    throw Error(Fault::kUsage, "--no-sync goes with neither --sync nor --etcd");
-
-  if (database.no_etcd && !database.etcd.endpoints.empty())
-    throw Error(Fault::kUsage, "give --etcd or --no-etcd, not both");
+    throw Error(Fault::kUsage, "--no-sync goes with neither --sync nor automatic failover");
 
   if (!database.tables && !database.filter_options.empty()) {
     throw Error(Fault::kUsage, "a filter needs --tables", "a standby always has the whole database");
   }
   if (database.tables && database.follow.empty()) throw Error(Fault::kUsage, "--tables needs --follow");
   if (database.tables && (database.delay > 0s || database.sync)) {
-    throw Error(Fault::kUsage, "--delay, --sync and --etcd are for standbys, not table replicas");
+    throw Error(Fault::kUsage, "--delay, --sync, --etcd and --failover are for standbys, not table replicas");
   }
   Complete(database.archive);
   const std::string archive = database.archive.bucket.url + '/';
@@ -178,10 +174,10 @@ void Complete(ServeOptions& options) {
     database.exec_needs_all = !application.exec.empty() && !application.exec_always;
     if (!database.group.empty()) {
       const DatabaseOptions& first = *first_of.emplace(database.group, &database).first->second;
-      if (first.etcd == database.etcd) continue;
+      if (first.failover == database.failover) continue;
       throw Error(Fault::kUsage,
-                  fmt::format("{} and {} are in the group '{}', but differ in their etcd options", first.name,
-                              database.name, database.group),
+                  fmt::format("{} and {} are in the group '{}', but differ in their failover options",
+                              first.name, database.name, database.group),
                   "set those above the first [[database]]");
     }
     if (application.exec.empty()) continue;

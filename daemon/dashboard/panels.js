@@ -37,28 +37,30 @@ function card(node) {
 }
 
 // It is on only if some node would take over, were the leader lost now.
-function failoverState(voters, record) {
-  if (!record) return ["bad", "no node reaches etcd"];
+function failoverState(voters, record, arbiter) {
+  if (!record) return ["bad", `no node reaches ${arbiter}`];
   if (record.paused) return ["note", "paused"];
   if (!record.leader) return ["bad", "no leader"];
-  const isReady = ({ name, status: { election: own } }) => name !== record.leader && own.etcd_reachable && own.may_lead;
+  const isReady = ({ name, status: { election: own } }) => name !== record.leader && own.reachable && own.may_lead;
   return voters.some(isReady) ? ["good", "on"] : ["bad", "no standby can take over"];
 }
 
 export function election(all) {
   const voters = answering(all).filter(({ status }) => status.election);
   if (!voters.length) return null;
-  const record = voters.find(({ status }) => status.election.etcd_reachable)?.status.election;
-  const [kind, state] = failoverState(voters, record);
+  const record = voters.find(({ status }) => status.election.reachable)?.status.election;
+  const isBucket = voters[0].status.election.arbiter === "bucket";
+  const [kind, state] = failoverState(voters, record, isBucket ? "the bucket" : "etcd");
   return [
     h("div.title", h("h2", "Automatic failover"), h(`span.badge.${kind}`, state),
-      record && h("span.quiet", `${record.leader || "No node"} holds the lease, in epoch ${record.epoch}`)),
-    table(["Node", "etcd", "Lease", "In sync", "May lead"], voters.map(({ name, status: { election: own } }) => [
+      record && h("span.quiet", `${record.leader || "No node"} holds the lease, in epoch ${record.epoch}`),
+      record?.archive_in_sync ? h("span.badge.note", "the archive is the second copy") : null),
+    table(["Node", isBucket ? "Bucket" : "etcd", "Lease", "In sync", "May lead"], voters.map(({ name, status: { election: own } }) => [
       name,
-      own.etcd_reachable ? "reachable" : h("span.bad", "unreachable"),
+      own.reachable ? "reachable" : h("span.bad", "unreachable"),
       own.lease_seconds > 0 ? `${duration(own.lease_seconds)} left` : "–",
       !record ? "unknown" : record.in_sync.includes(name) ? "yes" : "no",
-      own.may_lead && own.etcd_reachable ? "yes" : prose(own.obstacle ? `no: ${own.obstacle}` : "no"),
+      own.may_lead && own.reachable ? "yes" : prose(own.obstacle ? `no: ${own.obstacle}` : "no"),
     ])),
   ];
 }

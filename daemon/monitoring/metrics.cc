@@ -96,7 +96,12 @@ void SampleStorage(const Sampler& add, const v1::StorageStatus& storage) {
 }
 
 void SampleElection(const Sampler& add, const v1::ElectionStatus& election) {
-  add("etcd_reachable", election.etcd_reachable(), "Whether etcd answers this node.");
+  add("arbiter_reachable", election.reachable(),
+      "Whether etcd or the bucket, whichever chooses the primary, answers this node.");
+  if (election.arbiter() == "etcd")
+    add("etcd_reachable", election.reachable(), "Whether etcd answers this node.");
+  add("archive_in_sync", election.archive_in_sync(),
+      "Whether the archive is the second copy of each commit.");
   add("lease_remaining_seconds", election.lease_seconds(), "What is left of this node's lease.");
   add("failover_paused", election.paused(), "Whether automatic failover is paused.");
   add("may_lead", election.may_lead(), "Whether this node leads, or could take over now.");
@@ -107,7 +112,7 @@ void SampleElection(const Sampler& add, const v1::ElectionStatus& election) {
   if (!election.obstacle().empty())
     add.With("reason", election.obstacle())("lead_obstacle", 1, "Why this node may not lead.");
   for (const std::string& member : std::set(election.in_sync().begin(), election.in_sync().end()))
-    add.With("member", member)("etcd_in_sync", 1, "A member of the in-sync set, as etcd has it.");
+    add.With("member", member)("etcd_in_sync", 1, "A member of the in-sync set, as the arbiter has it.");
 }
 
 void SampleArchive(const Sampler& add, const v1::ArchiveStatus& archive) {

@@ -63,7 +63,9 @@ void AddTableRows(const v1::DatabaseStatus& database, std::vector<TableRow>& row
 void AddElectionRemarks(const v1::DatabaseStatus& database, const std::string& address, bool detailed,
                         std::vector<std::string>& remarks) {
   const v1::ElectionStatus& election = database.election();
-  if (!election.etcd_reachable()) remarks.emplace_back("etcd does not answer this node");
+  if (!election.reachable())
+    remarks.push_back(
+        fmt::format("{} does not answer this node", election.arbiter() == "bucket" ? "the bucket" : "etcd"));
   if (election.paused()) {
     remarks.push_back(fmt::format("automatic failover is paused; {} ends that",
                                   DaemonCommand("failover resume", address, database.name())));
@@ -71,9 +73,10 @@ void AddElectionRemarks(const v1::DatabaseStatus& database, const std::string& a
   if (!election.obstacle().empty()) remarks.push_back("this node may not lead: " + election.obstacle());
   if (!detailed) return;
   remarks.push_back(fmt::format(
-      "{} holds the lease{}; in sync: {}", election.leader().empty() ? "no node" : election.leader(),
+      "{} holds the lease{}; in sync: {}{}", election.leader().empty() ? "no node" : election.leader(),
       election.lease_seconds() > 0 ? fmt::format(" ({} left)", SecondsText(election.lease_seconds())) : "",
-      OrDash(fmt::to_string(fmt::join(election.in_sync(), ", ")))));
+      OrDash(fmt::to_string(fmt::join(election.in_sync(), ", "))),
+      election.archive_in_sync() ? ", and the archive" : ""));
 }
 
 std::string ArchiveRemark(const v1::ArchiveStatus& archive) {

@@ -45,7 +45,8 @@ void DumpMembership(const Record& record, Fields& fields) {
   ByteReader reader(record.payload);
   const Membership membership = TakeMembership(reader);
   fields["sync"] = membership.sync;
-  fields["etcd"] = membership.elects;
+  fields["etcd"] = membership.elects && !membership.by_bucket;
+  if (membership.by_bucket) fields["failover"] = "archive";
   for (const Member& member : membership.members) {
     fields["members"].push_back(
         {{"node", member.name}, {"address", member.address}, {"in_sync", member.in_sync}});

@@ -49,7 +49,7 @@ void RefuseCopy(const Control& control, const DatabaseOptions& options, const No
   const LogState stored = LatestState(control, options);
   const Membership& membership = stored.lineage->membership;
   const bool is_alone = control.owned_epoch != 0 && membership.members.size() <= 1 && control.holds.empty() &&
-                        !membership.elects && !options.etcd.in_use();
+                        !membership.elects && !options.failover.in_use();
   if (is_alone && control.home != kDisowned) return;
   const auto own = std::ranges::find(membership.members, control.incarnation, &Member::incarnation);
   throw CopyRefusal(options, own == membership.members.end()

@@ -25,7 +25,8 @@ OpenDatabase::OpenDatabase(const DatabaseOptions& options, const NodeContext& no
   if (!options.audit.folder.empty())
     audit_.emplace(Work(nullptr), options.audit, changes_.cache(), suspicions_);
   if (!audit_ && store_.control().holds.contains(kOwnAuditHold)) store_.ReleaseHold(kOwnAuditHold);
-  if (options.archive.in_use()) archiver_.emplace(Work(nullptr), options.archive);
+  if (options.archive.in_use())
+    archiver_.emplace(Work(std::make_shared<Cancellation>()), options.archive, news_);
   if (!archiver_ && store_.control().holds.contains(kArchiveHold)) store_.ReleaseHold(kArchiveHold);
 }
 

@@ -61,6 +61,7 @@ DatabaseView Steering::View() {
   view.failing = !role && !journal_.Problems().empty();
   view.busy = !journal_.meter().Line().empty();
   if (role) role->Show(view);
+  if (database_.archiver() != nullptr) database_.archiver()->Show(view);
   for (const Follower& follower : database_.neighbours().followers().List()) {
     view.followers.push_back({{follower.name, follower.address, follower.incarnation},
                               follower.connected(),
@@ -76,6 +77,7 @@ void Steering::Obey(const DatabaseDecision& decision) {
   const std::optional<Claim>& claim = decision.claim;
   if (const std::shared_ptr<Role> role = hooks_.role(); role && claim) role->Hold(*claim);
   if (claim && claim->until != BootTime()) hooks_.lease_ends(claim->until);
+  if (claim && database_.archiver() != nullptr) database_.archiver()->Serve(*claim);
   database_.neighbours().SetLead(decision.orders.leader_address);
 
   const std::lock_guard lock(mutex_);

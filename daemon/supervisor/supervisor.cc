@@ -96,6 +96,7 @@ void Supervisor::Open() {
   const DataFolder folder{&RealFileSystem(), options_.data_dir};
   std::optional<Control> control = ReadControlOrAdvise(folder, options_.path);
   CheckArchiveFiles(options_.archive);
+  CheckArbiter(options_.failover);
   // A restore was cut short before its log was in place.
   if (control && control->restored_epoch != 0 && control->flushed == LogPoint() &&
       folder.log().Segments().empty() && folder.fs->TryLock(folder.path, LockMode::kExclusive)) {
@@ -110,7 +111,6 @@ void Supervisor::Open() {
   if (is_new && options_.follow.empty() && !archive) database = OpenNewPrimary(options_);
   if (is_new && !database) CheckVacant(options_.path);
   if (control) RefuseCopy(*control, options_, node_);
-  if (options_.etcd.in_use()) EtcdClient::CheckFiles(options_.etcd);
 
   MakeDataDir(options_);
   const auto open = std::make_shared<OpenDatabase>(options_, node_, journal_, waker(), news_.waker());
@@ -123,9 +123,9 @@ void Supervisor::Open() {
                                  Steering::Hooks{[this] { return role_.Get(); }, [this] { return Problem(); },
                                                  waker(), hooks_.lease_ends});
   open_.Exchange(open);
-  coordinator_.Add(
-      options_.name, steering_,
-      {options_.follow, options_.group, options_.group_is_needed, options_.exec_needs_all, options_.etcd});
+  coordinator_.Add(options_.name, steering_,
+                   {options_.follow, options_.group, options_.group_is_needed, options_.exec_needs_all,
+                    options_.failover});
 }
 
 void Supervisor::StartRole() {
@@ -152,8 +152,8 @@ void Supervisor::StartRole() {
   } else if (is_primary) {
     const std::shared_ptr<Log> log = open.store().RequireLog();
     if (open.store().control().unsure_after == Lsa()) log->SettleUpTo(log->flushed().end.lsa);
-    const bool sync =
-        RunsSync(options_.wishes(), options_.etcd.in_use(), open.store().Summarize().log.lineage->membership);
+    const bool sync = RunsSync(options_.wishes(), options_.failover.in_use(),
+                               open.store().Summarize().log.lineage->membership);
     role_.Exchange(std::make_shared<PrimaryRole>(
         context, PrimaryOptions{sync, options_.sync_timeout, superseded_}, std::move(file)));
   } else {

@@ -92,6 +92,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot reach etcd, so it cannot fail over. Check etcd."
+      - alert: RedoubtBucketUnreachable
+        expr: redoubt_arbiter_reachable == 0 unless redoubt_etcd_reachable
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the archive's bucket, so it cannot fail over. Check the store."
       - alert: RedoubtNoCandidate
         expr: sum by (job, database) (redoubt_may_lead) < 2
         for: 10m

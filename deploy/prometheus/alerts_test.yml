@@ -51,6 +51,8 @@ tests:
       - {series: 'redoubt_group_leader{instance="a",group="shop"}', values: 0x20}
       - {series: 'redoubt_group_leader{instance="b",group="shop"}', values: 0x20}
       - {series: 'redoubt_etcd_reachable{database="app"}', values: 0x20}
+      - {series: 'redoubt_arbiter_reachable{database="app"}', values: 0x20}
+      - {series: 'redoubt_arbiter_reachable{database="shop"}', values: 0x20}
       - {series: 'redoubt_may_lead{instance="a",database="app"}', values: 1x20}
       - {series: 'redoubt_may_lead{instance="b",database="app"}', values: 0x20}
     promql_expr_test:
@@ -73,4 +75,5 @@ tests:
           - {value: 1, labels: '{alertname="RedoubtCertificateExpiring"}'}
           - {value: 1, labels: '{alertname="RedoubtEtcdCertificateExpiring"}'}
           - {value: 1, labels: '{alertname="RedoubtEtcdUnreachable",database="app"}'}
+          - {value: 1, labels: '{alertname="RedoubtBucketUnreachable",database="shop"}'}
           - {value: 1, labels: '{alertname="RedoubtNoCandidate",database="app"}'}

@@ -15,22 +15,15 @@ constexpr Duration kIdleSurvey = 1h, kBusySurvey = 5min, kPingEvery = 1min;
 constexpr Duration kFinishingMax = 60s, kFinishingStall = 15s;
 
 ArchivePlace ChoosePlace(Bucket& bucket, const ArchiveOptions& options, const ArchivePlace& own) {
-  const std::vector<ArchivePlace> namesakes = ListPlaces(bucket, own.database);
-  if (std::ranges::contains(namesakes, own.database_id, &ArchivePlace::database_id)) return own;
-  // The node that began it may have another name for the database.
-  for (const ArchivePlace& place : ListPlaces(bucket)) {
-    if (place.database_id == own.database_id) return place;
-  }
-  if (namesakes.empty()) return own;
+  // The namesakes come first, so that this database's own first object cannot pass for one.
+  const bool has_namesakes = !ListPlaces(bucket, own.database).empty();
+  if (const std::optional<ArchivePlace> place = FindPlace(bucket, own)) return *place;
+  if (!has_namesakes) return own;
   throw Error(
       Fault::kRefused,
       fmt::format("{} holds another database that is called {}", options.bucket.url, Mention(own.database)),
       "give this one a new --archive; if it was meant to be that one, stop the daemon and move the file "
       "and its data directory away, and the next start restores it");
-}
-
-Workspace WithOwnCancellation(const Workspace& work) {
-  return {work.options, work.store, work.disk, work.journal, std::make_shared<Cancellation>()};
 }
 
 }  // namespace
@@ -52,9 +45,10 @@ void Archiver::Attempts::Failed(std::string text, Duration least, Duration most)
   next = Now() + pause;
 }
 
-Archiver::Archiver(const Workspace& work, ArchiveOptions options)
-    : work_(WithOwnCancellation(work)),
+Archiver::Archiver(const Workspace& work, ArchiveOptions options, Waker news)
+    : work_(work),
       options_(std::move(options)),
+      news_(std::move(news)),
       bucket_(OpenBucket(options_.bucket, work_.cancellation)),
       chore_task_(
           Lane::kArchiveChores, [this] { DoChores(); },
@@ -83,6 +77,18 @@ void Archiver::Tend(const std::function<bool()>& is_healthy) {
   }
 }
 
+void Archiver::Show(DatabaseView& view) const {
+  const ArchiveWriter::Standing standing = Standing();
+  if (standing.epoch_id == view.copy.epoch_id) view.archived = standing.restorable_to;
+  view.surveyed = standing.surveyed;
+  view.archive_fails = standing.conflict != Conflict::kNone || !uploading_.failure.Get().empty();
+}
+
+void Archiver::Serve(const Claim& claim) {
+  if (!needed_->exchange(claim.needs_archive) && claim.needs_archive) upload_task_.Wake();
+  if (survey_wanted_since_.exchange(claim.survey_since) != claim.survey_since) chore_task_.Wake();
+}
+
 void Archiver::Attach(const std::shared_ptr<Log>& log) {
   const Lineage lineage = *log->settled().lineage;
   const std::string subject =
@@ -91,6 +97,10 @@ void Archiver::Attach(const std::shared_ptr<Log>& log) {
   const ArchivePlace place = ChoosePlace(*bucket_, options_, {work_.options.name, lineage.database_id});
   writer_.Exchange(
       std::make_shared<ArchiveWriter>(std::make_shared<Archive>(options_, bucket_, place), work_.store, log));
+  settlings_ = log->OnSettle([needed = needed_, wake = upload_task_.Waker()] {
+    if (*needed) wake();
+  });
+  news_();
 }
 
 void Archiver::Upload() {
@@ -115,10 +125,12 @@ void Archiver::Upload() {
     if (const auto writer = writer_.Get(); writer && !writer->Serves(log, log->settled()))
       writer_.Exchange(nullptr);
     const bool hurried = hurried_.exchange(false);
-    const Instant due =
-        std::max(finishing_ && hurried ? Instant() : uploading_.next, hurried ? Instant() : next_upload_);
-    chore_task_.Wake();
-    if (Now() < due) return upload_task_.WakeAfter(due - Now());
+    const Instant due = std::max(finishing_ && hurried ? Instant() : uploading_.next,
+                                 hurried || *needed_ ? Instant() : next_upload_);
+    if (Now() < due) {
+      chore_task_.Wake();
+      return upload_task_.WakeAfter(due - Now());
+    }
 
     if (!writer_.Get()) Attach(log);
     const Instant start = Now();
@@ -128,12 +140,14 @@ void Archiver::Upload() {
       if (count > 0) next_upload_ = start + options_.every;
     }
     uploading_.Succeeded();
+    if (*needed_) news_();
     chore_task_.Wake();
     upload_task_.WakeAfter(std::min<Duration>(options_.every, 1s));
   } catch (const Error& error) {
     if (IsPassing(error)) return;  // The log was closed, and the next turn finds another.
-    uploading_.Failed(error.what(), 250ms, error.fault() == Fault::kFailed ? 5s : 15s);
+    uploading_.Failed(error.what(), 250ms, *needed_ ? 1s : error.fault() == Fault::kFailed ? 5s : 15s);
     ++failures_;
+    news_();
     upload_task_.WakeAfter(uploading_.pause);
   }
 }
@@ -201,7 +215,7 @@ void Archiver::DoChores() {
   if (IsPassing(*failure)) return;
   tending_.Failed(failure->what(), 250ms, failure->fault() == Fault::kFailed ? 5s : 1min);
   ++failures_;
-  surveyed_ = {};  // What has failed may have been done all the same.
+  doubted_ = true;  // What has failed may have been done all the same.
 }
 
 bool Archiver::SurveyIfDue(ArchiveWriter& writer) {
@@ -209,7 +223,8 @@ bool Archiver::SurveyIfDue(ArchiveWriter& writer) {
   const bool watchful = uploads_ != uploads_at_survey_ || writer.standing().conflict != Conflict::kNone;
   const Duration every = std::min({watchful ? kBusySurvey : kIdleSurvey, work_.options.verify_every,
                                    std::max<Duration>(options_.retain / 10, 1s)});
-  if (!doubted_ && surveyed_ != Instant() && Now() < surveyed_ + every && key == key_stamp_) return false;
+  if (writer.standing().surveyed < survey_wanted_since_.load()) doubted_ = true;
+  if (!doubted_ && Now() < surveyed_ + every && key == key_stamp_) return false;
   uploads_at_survey_ = uploads_;
   try {
     writer.Survey();
@@ -273,7 +288,7 @@ void Archiver::DrillIfDue(ArchiveWriter& writer) {
     // Each one downloads the whole database.
     drilling_.Failed(error.what(), 1s + 10 * (Now() - start),
                      std::max<Duration>(work_.options.verify_every / 4, 1s));
-    surveyed_ = {};
+    doubted_ = true;
     return UpdateMemo([](ArchiveMemo& owing) { owing.proven_keys = 0; });
   }
   UpdateMemo([&](ArchiveMemo& done) {

@@ -2,6 +2,7 @@
 
 #include "primary/archiving/drill.h"
 #include "primary/archiving/pinger.h"
+#include "shared/decision/view.h"
 #include "shared/role/describe.h"
 
 namespace redoubt {
@@ -13,15 +14,19 @@ class ArchiveStatus;
 // Throws Fault::kUsage if the keys or the credentials cannot be read. It makes no request.
 void CheckArchiveFiles(const ArchiveOptions& options);
 
-// Archives a database for as long as this node is its primary. Nothing waits for it, but for a stop.
-// Thread-safe.
+// Archives a database for as long as this node is its primary. Only a stop waits for it, and commits
+// whose second copy it is. Thread-safe.
 class Archiver {
  public:
-  Archiver(const Workspace& work, ArchiveOptions options);
+  // `work` has a cancellation of its own. `news` runs when what it shows has changed, and is needed.
+  Archiver(const Workspace& work, ArchiveOptions options, Waker news);
   ~Archiver();
 
   // Call it each second. `is_healthy` speaks of the whole database.
   void Tend(const std::function<bool()>& is_healthy);
+  // Its part in the group's decisions. Neither waits for the store.
+  void Show(DatabaseView& view) const;
+  void Serve(const Claim& claim);
   // Empty while all is well.
   std::string Problem() const;
   // `uncaptured` is the age of the oldest commit that is not even logged.
@@ -46,6 +51,8 @@ class Archiver {
   void Upload();
   void Attach(const std::shared_ptr<Log>& log);
   void ProbeIfDue(std::uint64_t database_id);
+  // False if the store has lost what the writer counts on, which is then put back.
+  bool Confirm(Lsa lsa);
   void DoChores();
   bool SurveyIfDue(ArchiveWriter& writer);
   void WatchWindow(const ArchiveWriter& writer);
@@ -58,11 +65,10 @@ class Archiver {
   Duration Lag(const ArchiveWriter::Standing& standing) const;
   std::string Explain(Conflict conflict) const;
   std::string Failure() const;
-  // False if the store has lost what the writer counts on, which is then put back.
-  bool Confirm(Lsa lsa);
 
   const Workspace work_;
   const ArchiveOptions options_;
+  const Waker news_;
   const std::shared_ptr<Bucket> bucket_;
   const CommitAges commit_ages_{work_.store};
   Guarded<std::shared_ptr<ArchiveWriter>> writer_;
@@ -70,10 +76,14 @@ class Archiver {
   std::atomic<Instant> leading_since_ = Instant::max();
   std::atomic<std::size_t> uploads_ = 0, failures_ = 0;
   std::atomic<bool> hurried_ = false, finishing_ = false, doubted_ = false;
+  // The log may call its listener after this object has gone.
+  const std::shared_ptr<std::atomic<bool>> needed_ = std::make_shared<std::atomic<bool>>();
+  std::atomic<BootTime> survey_wanted_since_{};
 
   Attempts uploading_, tending_, drilling_;
   // The upload's own.
   Instant next_upload_;
+  Subscription settlings_;
   Instant next_probe_;
   std::string probe_failure_;
   // The chores'.

@@ -35,7 +35,7 @@ void Gatekeeper::Close() {
 
 void Gatekeeper::Enforce() {
   if (!acknowledger_) return;
-  acknowledger_->Await(claim_.wait_for);
+  acknowledger_->Await(claim_.wait_for, claim_.archived.value_or(Lsa::Max()));
   GuardHost& guard = acknowledger_->guard();
   if (closed_ || claim_.gate == Claim::Gate::kRefuse) {
     guard.Refuse();

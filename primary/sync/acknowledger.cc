@@ -15,10 +15,11 @@ Acknowledger::Acknowledger(const Path& database, Duration timeout, std::shared_p
       flushes_(log_->OnFlush(task_.Runner())),
       acknowledgements_(followers.OnAcknowledgement(Waker(task_.Runner()))) {}
 
-void Acknowledger::Await(std::optional<std::vector<Member>> standbys) {
+void Acknowledger::Await(std::optional<std::vector<Member>> standbys, Lsa limit) {
   {
     const std::lock_guard lock(mutex_);
     awaited_ = std::move(standbys);
+    limit_ = limit;
   }
   task_.RunHere();
 }
@@ -50,7 +51,7 @@ void Acknowledger::AfterCapture(Lsa last_commit, std::uint64_t commits) {
 void Acknowledger::Release() {
   const std::lock_guard lock(mutex_);
   if (waiting_.empty() || !awaited_) return;
-  Lsa safe = log_->flushed().end.lsa;
+  Lsa safe = std::min(log_->flushed().end.lsa, limit_);
   const std::vector<Follower> followers = followers_.List();
   for (const Member& member : *awaited_) {
     const auto follower = std::ranges::find(followers, member.name, &Follower::name);

@@ -17,8 +17,8 @@ class Acknowledger : public CaptureObserver {
 
   GuardHost& guard() { return guard_; }
   // Until the first call, and while given no list, nothing is acknowledged.
-  // A standby counts only in the incarnation given.
-  void Await(std::optional<std::vector<Member>> standbys);
+  // A standby counts only in the incarnation given. Nothing beyond `limit` is acknowledged.
+  void Await(std::optional<std::vector<Member>> standbys, Lsa limit);
   bool HasWaiters() const;
 
   std::uint64_t unguarded_commits() const { return unguarded_commits_; }
@@ -42,6 +42,7 @@ class Acknowledger : public CaptureObserver {
 
   mutable std::mutex mutex_;
   std::optional<std::vector<Member>> awaited_;
+  Lsa limit_;
   std::deque<std::pair<GuardHost::Ticket, Lsa>> waiting_;
 
   Task task_;

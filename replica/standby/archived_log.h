@@ -1,13 +1,33 @@
 #pragma once
 
-#include "shared/archive/archive_options.h"
-#include "shared/upkeep/workspace.h"
+#include "replica/standby/seed.h"
+#include "shared/archive/archive_reader.h"
 
 namespace redoubt {
 
-// Appends what the archive has after the end of a standby's log, as far as that is the history of `source`
-// too. `appended` runs after each flush. False if there was nothing.
-bool ExtendFromArchive(const Workspace& work, const ArchiveOptions& options, Log& log, const Lineage& source,
-                       const Callback& appended);
+// A database's archive as a source for a standby, as it was when it was listed.
+class ArchivedLog {
+ public:
+  // Null if there is no log of that database. Throws if the listing has not come within `patience`.
+  static std::unique_ptr<ArchivedLog> Find(const Workspace& work, const ArchiveOptions& options,
+                                           std::uint64_t database_id, Duration patience);
+
+  ArchivedLog(const Workspace& work, std::shared_ptr<Archive> archive, Subscription interrupt);
+
+  const Lineage& lineage() const { return reader_.lineage(); }
+  Lsa end() const { return reader_.stretches().back().to(); }
+
+  // Appends what it has after the end of `log`, up to `limit`. `appended` runs after each flush. False if it
+  // does not continue that log, or has no more.
+  bool Extend(Log& log, Lsa limit, const Callback& appended) const;
+  // Of its last commit. Throws Fault::kDamaged if that cannot be restored.
+  std::shared_ptr<Seed> MakeSeed() const;
+
+ private:
+  const Workspace& work_;
+  const std::shared_ptr<Archive> archive_;
+  const Subscription interrupt_;
+  const ArchiveReader reader_;
+};
 
 }  // namespace redoubt

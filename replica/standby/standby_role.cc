@@ -4,7 +4,6 @@
 
 #include "redoubt/v1/admin.pb.h"
 #include "redoubt/v1/replication.pb.h"
-#include "replica/standby/archived_log.h"
 #include "replica/standby/seed.h"
 #include "replica/standby/staged_database.h"
 #include "shared/base/crash_point.h"
@@ -94,6 +93,8 @@ std::optional<Ending> StandbyRole::Tend(const Orders& orders, Duration& again) {
   HandleRedoError();
   if (const auto error = upstream_.TakeError()) HandleStreamError(*error);
 
+  if (std::optional<Ending> ending = TakeArchiveIfOrdered(orders)) return ending;
+
   const LogState state = log_ ? log_->flushed() : LogState();
   if (!state.lineage->successor.empty() && state.lineage->successor == neighbours_.node().name)
     CrashPoint("step-down-answered");
@@ -139,6 +140,7 @@ void StandbyRole::Show(DatabaseView& view) const {
   view.working = applier_ != nullptr;
   view.stuck = stuck_;
   view.applied = Applied();
+  view.taking = taking_.Get();
   if (!upstream.connected) return;
   view.source = upstream.peer->name;
   view.copy.fed = redoubt::Leads(*upstream.peer, *view.lineage);
@@ -189,22 +191,6 @@ void StandbyRole::HandleStreamError(const Error& error) {
   } else {
     upstream_.Shun(upstream.address, error);
   }
-}
-
-bool StandbyRole::CatchUpFromArchive(const Peer& source) {
-  if (!options_.archive.in_use() || !applier_) return false;
-  try {
-    if (!ExtendFromArchive(work_, options_.archive, *log_, source.lineage(),
-                           [this] { applier_->ApplySoon(); }))
-      return false;
-  } catch (const Error& error) {
-    work_.cancellation->ThrowIfCancelled();
-    work_.journal.Note("archive", fmt::format("the archive gives no log to catch up with: {}", error.what()));
-    return false;
-  }
-  work_.journal.Note("archive",
-                     fmt::format("fetched from the archive the log that {} no longer has", source.name));
-  return true;
 }
 
 Ending StandbyRole::RewindTo(Lsa fork, std::string_view which) {

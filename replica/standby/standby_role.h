@@ -10,6 +10,8 @@
 
 namespace redoubt {
 
+class ArchivedLog;
+
 struct StandbyOptions {
   Duration delay{};
   bool may_cascade = true;
@@ -51,7 +53,6 @@ class StandbyRole : public Role {
   bool IsMakingRoom(const LogState& state);
   void HandleRedoError();
   void HandleStreamError(const Error& error);
-  bool CatchUpFromArchive(const Peer& source);
   std::optional<Ending> TakeOver(Duration& again);
   std::optional<Ending> TurnTo(const Sighting& upstream);
   std::optional<Ending> SeedFrom(const Sighting& upstream);
@@ -64,6 +65,11 @@ class StandbyRole : public Role {
   void LetMembersGo(const LogState& state);
   void WatchProgress(const LogState& state);
   Currency::Missing Unreceived(const Upstream::State& upstream) const;
+
+  // standby_archive.cc
+  bool CatchUpFromArchive(const Peer& source);
+  std::optional<Ending> TakeArchiveIfOrdered(const Orders& orders);
+  std::optional<Ending> TakeArchive(const ArchivedLog& archive);
 
   const RoleContext context_;
   const Workspace& work_ = context_.upkeep.work;
@@ -88,6 +94,9 @@ class StandbyRole : public Role {
   Duration reseed_pause_{};
   std::string reseed_failure_;
   std::atomic<bool> stuck_ = false;
+  Guarded<Taking> taking_;
+  Instant next_taking_;
+  Duration listing_patience_ = 5s;
   LongReaderWatch long_reader_;
   std::tuple<std::shared_ptr<const Lineage>, std::string, bool> last_shown_;  // To the group.
   Instant stream_damaged_since_ = Instant::max();

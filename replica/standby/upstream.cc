@@ -132,7 +132,7 @@ void Upstream::ExplainAbsence(const Peer& self, const std::vector<std::string>& 
 std::string Upstream::ExplainVacancy(const Peer& self) const {
   const Lineage& lineage = self.lineage();
   if (lineage.successor.empty() || lineage.successor == self.name) return {};
-  // Under etcd, a standby takes over by itself.
+  // With an arbiter, a standby takes over by itself.
   return fmt::format("the primary stepped down for {}, which has not taken over; start it{}",
                      Mention(lineage.successor),
                      lineage.membership.elects ? "" : OfferToForce(self, "it is down and stays down"));

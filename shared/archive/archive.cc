@@ -40,6 +40,15 @@ std::vector<ArchivePlace> ListPlaces(Bucket& bucket, const std::string& name) {
   return places;
 }
 
+std::optional<ArchivePlace> FindPlace(Bucket& bucket, const ArchivePlace& own) {
+  for (const std::string& name : {own.database, std::string()}) {
+    for (const ArchivePlace& place : ListPlaces(bucket, name)) {
+      if (place.database_id == own.database_id) return place;
+    }
+  }
+  return std::nullopt;
+}
+
 Archive::Archive(const ArchiveOptions& options, std::shared_ptr<Bucket> bucket, const ArchivePlace& place)
     : url_(options.bucket.url),
       folder_(place.Folder()),

@@ -19,6 +19,9 @@ struct ArchivePlace {
 // The databases under a URL. With `name`, only those that are called so.
 std::vector<ArchivePlace> ListPlaces(Bucket& bucket, const std::string& name = {});
 
+// The place of the database with that id, whatever the node that began it called it.
+std::optional<ArchivePlace> FindPlace(Bucket& bucket, const ArchivePlace& own);
+
 // One database's objects. Thread-safe.
 class Archive {
  public:

@@ -31,7 +31,11 @@ bool ArchiveWriter::HasNews(const LogState& settled) const {
 ArchiveWriter::Standing ArchiveWriter::standing() const {
   const LogState settled = log_->settled();
   const std::lock_guard lock(mutex_);
-  Standing standing{.conflict = conflict_, .objects = catalog_.sizes.size(), .bytes = stored_bytes_};
+  Standing standing{.conflict = conflict_,
+                    .objects = catalog_.sizes.size(),
+                    .bytes = stored_bytes_,
+                    .epoch_id = epoch_id_,
+                    .surveyed = surveyed_};
   if (conflict_ != Conflict::kNone || !last_snapshot_) return standing;
   standing.first = first_snapshot_;
   standing.skipped_from = skipped_from_;
@@ -66,6 +70,7 @@ void ArchiveWriter::Survey() {
   std::unique_lock lock(mutex_);
   const Catalog before = catalog_;
   lock.unlock();
+  const BootTime start = BootNow();
   Catalog listed = archive_->List();
   archive_->ReloadKeys(listed);
   for (const auto& [snapshot, parts] : before.snapshots) {
@@ -84,6 +89,7 @@ void ArchiveWriter::Survey() {
   const std::vector<Stretch> stretches = Trace(listed, *flushed.lineage);
   lock.lock();
   catalog_ = std::move(listed);
+  surveyed_ = start;
   uploaded_to_ = stretches.empty() ? Lsa() : stretches.back().to();
   // What an earlier epoch adds takes nothing from a later one, so its commits so far are still made safe.
   if (std::exchange(conflict_, conflict) != conflict) {

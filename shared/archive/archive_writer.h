@@ -18,6 +18,8 @@ class ArchiveWriter {
     bool is_current = false;                // Nothing that is settled waits to go up.
     Lsa skipped_from;  // If set, this writer had lost the log that should have followed it.
     std::uint64_t objects = 0, bytes = 0;
+    std::uint64_t epoch_id = 0;
+    BootTime surveyed{};  // When the last survey began.
   };
 
   // Surveys the archive.
@@ -75,6 +77,7 @@ class ArchiveWriter {
   Lsa uploaded_to_;
   std::shared_ptr<const Lineage> uploaded_lineage_;
   Conflict conflict_ = Conflict::kNone;
+  BootTime surveyed_{};
   Lsa upload_limit_ = Lsa::Max();
   // Of the last stretch that has a snapshot.
   std::optional<ArchivedSnapshot> first_snapshot_, last_snapshot_;

@@ -16,6 +16,11 @@ struct ListedObject {
   std::uint64_t bytes = 0;
 };
 
+struct TaggedObject {
+  std::string bytes;
+  std::string tag;  // Stands for this version in a swap.
+};
+
 // Objects lie in folders, one level deep. Calls wait, and throw Fault::kFailed for what may pass and
 // Fault::kRefused for what an operator must mend. Thread-safe.
 class Bucket {
@@ -34,6 +39,14 @@ class Bucket {
   // Whole and durable on return. After a failure it may be there or not.
   virtual void Put(const std::string& folder, const std::string& name, std::string_view bytes) = 0;
   virtual void Remove(const std::string& folder, std::span<const std::string> names) = 0;
+
+  // An object that changes only by compare-and-swap. These try once, and give up within moments. A listing
+  // may show it under a longer name.
+  virtual std::optional<TaggedObject> GetLatest(const std::string& folder, const std::string& name) = 0;
+  // An empty tag stands for a missing object. Returns the new tag, or nothing if another writer has come
+  // before or since.
+  virtual std::optional<std::string> Swap(const std::string& folder, const std::string& name,
+                                          const std::string& tag, std::string_view bytes) = 0;
 };
 
 // Neither makes a request. Calls end soon after `cancellation`.

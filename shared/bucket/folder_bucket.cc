@@ -1,5 +1,8 @@
+#include <unistd.h>
+
 #include <map>
 
+#include "shared/base/compression.h"
 #include "shared/base/random.h"
 #include "shared/base/units.h"
 #include "shared/bucket/bucket.h"
@@ -48,20 +51,8 @@ class FolderBucket final : public Bucket {
   }
 
   void Put(const std::string& folder, const std::string& name, std::string_view bytes) override {
-    RequireRoot();
     RequireRoom(bytes.size());
-    fs_.MakeFolder(root_ / folder);
-    const Path draft = root_ / folder / fmt::format("{:x}", RandomId());
-    try {
-      PendingFile file(fs_, draft);
-      file.Append(bytes);
-      file.CommitAs(root_ / folder / name);
-    } catch (const Error& error) {
-      // Each new wording of a problem is logged, so the draft's name is left out.
-      const std::string_view text = error.what();
-      throw Error(Fault::kFailed, fmt::format("cannot write to {}{}", root_.native(),
-                                              text.substr(std::min(text.rfind(": "), text.size()))));
-    }
+    WithDraft(folder, bytes, [&](PendingFile& draft) { draft.CommitAs(root_ / folder / name); });
   }
 
   void Remove(const std::string& folder, std::span<const std::string> names) override {
@@ -74,7 +65,74 @@ class FolderBucket final : public Bucket {
     }
   }
 
+  // Each version is a file "NAME.NUMBER", and a link to the next name succeeds for one writer. No lock is
+  // held, which a frozen process would keep.
+  std::optional<TaggedObject> GetLatest(const std::string& folder, const std::string& name) override {
+    for (;;) {
+      const std::uint64_t version = LatestVersion(folder, name);
+      std::optional<std::string> bytes =
+          version == 0 ? std::nullopt : Get(folder, VersionName(name, version));
+      // A listing may miss both a version and the one that replaces it.
+      if (LatestVersion(folder, name) != version) continue;
+      return bytes.transform(
+          [&](const std::string& found) { return TaggedObject{found, Tag(version, found)}; });
+    }
+  }
+
+  std::optional<std::string> Swap(const std::string& folder, const std::string& name, const std::string& tag,
+                                  std::string_view bytes) override {
+    const std::uint64_t version = std::strtoull(tag.c_str(), nullptr, 16) + 1;
+    bool linked = false;
+    WithDraft(folder, bytes, [&](PendingFile& draft) {
+      draft.file().Sync();
+      if (GetLatest(folder, name).value_or(TaggedObject()).tag != tag) return;
+      linked =
+          ::link(draft.partial_path().c_str(), (root_ / folder / VersionName(name, version)).c_str()) == 0;
+      if (!linked && errno != EEXIST) throw SystemError("link", root_.native());
+      fs_.SyncFolder(root_ / folder);
+    });
+    if (!linked) return std::nullopt;
+    // A writer that was held up may have taken the name of a version that is long gone.
+    const bool is_latest = LatestVersion(folder, name) == version;
+    fs_.Remove(root_ / folder / VersionName(name, version - 1));
+    return is_latest ? std::optional(Tag(version, bytes)) : std::nullopt;
+  }
+
  private:
+  static std::string VersionName(const std::string& name, std::uint64_t version) {
+    return fmt::format("{}.{:016x}", name, version);
+  }
+  static std::string Tag(std::uint64_t version, std::string_view bytes) {
+    return fmt::format("{:x} {:x}", version, Checksum(bytes));
+  }
+
+  // 0 if there is none.
+  std::uint64_t LatestVersion(const std::string& folder, const std::string& name) {
+    RequireRoot();
+    std::uint64_t latest = 0;
+    for (const std::string& file : fs_.List(root_ / folder)) {
+      const std::uint64_t version = std::strtoull(file.substr(file.rfind('.') + 1).c_str(), nullptr, 16);
+      if (file == VersionName(name, version)) latest = version;
+    }
+    return latest;
+  }
+
+  void WithDraft(const std::string& folder, std::string_view bytes,
+                 const std::function<void(PendingFile&)>& place) {
+    RequireRoot();
+    fs_.MakeFolder(root_ / folder);
+    try {
+      PendingFile draft(fs_, root_ / folder / fmt::format("{:x}", RandomId()));
+      draft.Append(bytes);
+      place(draft);
+    } catch (const Error& error) {
+      // Each new wording of a problem is logged, so the draft's name is left out.
+      const std::string_view text = error.what();
+      throw Error(Fault::kFailed, fmt::format("cannot write to {}{}", root_.native(),
+                                              text.substr(std::min(text.rfind(": "), text.size()))));
+    }
+  }
+
   // The application may be on this disk too.
   void RequireRoom(std::uint64_t bytes) const {
     std::error_code unknown;

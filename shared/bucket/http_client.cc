@@ -61,6 +61,7 @@ IncomingReply SendRequest(const OutgoingRequest& request, const Cancellation& ca
   set(CURLOPT_HTTPHEADER, headers);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_CONNECTTIMEOUT, seconds);
+  set(CURLOPT_TIMEOUT_MS, long{request.limit / 1ms});
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
   set(CURLOPT_LOW_SPEED_TIME, seconds);
   set(CURLOPT_BUFFERSIZE, 256L << 10);
@@ -85,6 +86,8 @@ IncomingReply SendRequest(const OutgoingRequest& request, const Cancellation& ca
   cancellation.ThrowIfCancelled();
   if (code != CURLE_OK) return {0, curl_easy_strerror(code)};
   curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &reply.status);
+  if (curl_header* tag = nullptr; curl_easy_header(handle, "ETag", 0, CURLH_HEADER, -1, &tag) == CURLHE_OK)
+    reply.tag = tag->value;
   return reply;
 }
 

@@ -17,11 +17,13 @@ struct OutgoingRequest {
   std::string region, access_key, secret_key;
   bool direct = false;      // It never goes through a proxy.
   Duration patience = 10s;  // For a connection that makes no progress.
+  Duration limit{};         // If set, for all of it.
 };
 
 struct IncomingReply {
   long status = 0;   // 0 if there was no whole reply,
   std::string body;  // and then this says why.
+  std::string tag;   // Its ETag.
 };
 
 // Waits for the reply. Connections are kept for the next request of any thread.

@@ -18,6 +18,7 @@ namespace {
 
 constexpr int kAttemptsMax = 5, kSilentAttemptsMax = 3;
 constexpr std::size_t kRemovalsAtOnce = 1000;
+constexpr Duration kSwapLimit = 2s;
 
 std::string Digest(const EVP_MD* kind, std::string_view bytes) {
   std::string digest(EVP_MD_get_size(kind), '\0');
@@ -146,6 +147,29 @@ class S3Bucket final : public Bucket {
     }
   }
 
+  std::optional<TaggedObject> GetLatest(const std::string& folder, const std::string& name) override {
+    IncomingReply reply = Send({.url = UrlOf(folder, name), .limit = kSwapLimit});
+    if (reply.status == 200) return TaggedObject{std::move(reply.body), std::move(reply.tag)};
+    if (const Complaint complaint(reply); complaint.code != "NoSuchKey") throw Failure("read", complaint);
+    return std::nullopt;
+  }
+
+  std::optional<std::string> Swap(const std::string& folder, const std::string& name, const std::string& tag,
+                                  std::string_view bytes) override {
+    const std::string condition = tag.empty() ? "If-None-Match: *" : "If-Match: " + tag;
+    IncomingReply reply = Send({.method = "PUT",
+                                .url = UrlOf(folder, name),
+                                .headers = {"Content-Type: application/octet-stream", condition},
+                                .body = bytes,
+                                .limit = kSwapLimit});
+    if (reply.status == 200) return std::move(reply.tag);
+    // 409 means that another write was under way, and 501 that the store has no conditions.
+    const Complaint complaint(reply);
+    if (reply.status == 412 || reply.status == 409 || reply.status == 501 || complaint.code == "NoSuchKey")
+      return std::nullopt;
+    throw Failure("write to", complaint);
+  }
+
  private:
   std::string UrlOf(const std::string& folder, const std::string& name) const {
     return base_ + '/' + absl::StrReplaceAll(EscapeForUrl(prefix_ + folder + '/' + name), {{"%2F", "/"}});
@@ -174,23 +198,26 @@ class S3Bucket final : public Bucket {
     }
   }
 
-  // Gives a success, or the news that an object which is to be read is missing.
-  IncomingReply Ask(OutgoingRequest request, std::string_view action) {
+  IncomingReply Send(OutgoingRequest request) {
     request.region = region_;
     request.headers.push_back("x-amz-content-sha256: " +
                               absl::BytesToHexString(Digest(EVP_sha256(), request.body)));
+    const S3Credentials credentials = credentials_.Get(*cancellation_);
+    request.access_key = credentials.access_key;
+    request.secret_key = credentials.secret_key;
+    if (!credentials.token.empty()) request.headers.push_back("x-amz-security-token: " + credentials.token);
+    IncomingReply reply = SendRequest(request, *cancellation_);
+    if (reply.status == 400 || reply.status == 403) credentials_.Discard();
+    return reply;
+  }
+
+  // Gives a success, or the news that an object which is to be read is missing.
+  IncomingReply Ask(OutgoingRequest request, std::string_view action) {
     for (int attempt = 1;; ++attempt) {
-      OutgoingRequest signed_request = request;
-      const S3Credentials credentials = credentials_.Get(*cancellation_);
-      signed_request.access_key = credentials.access_key;
-      signed_request.secret_key = credentials.secret_key;
-      if (!credentials.token.empty())
-        signed_request.headers.push_back("x-amz-security-token: " + credentials.token);
-      IncomingReply reply = SendRequest(signed_request, *cancellation_);
+      IncomingReply reply = Send(request);
       if (reply.status == 200) return reply;
       const Complaint complaint(reply);
       if (action == "read" && complaint.code == "NoSuchKey") return reply;
-      if (complaint.status == 400 || complaint.status == 403) credentials_.Discard();
       if (!complaint.may_pass() || attempt >= (reply.status == 0 ? kSilentAttemptsMax : kAttemptsMax))
         throw Failure(action, complaint);
       // On a slow link, what the kernel has yet to send looks like a stall.

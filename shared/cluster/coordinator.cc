@@ -61,11 +61,12 @@ void Coordinator::Regroup() {
   std::ranges::sort(seen, {}, [](const auto& each) { return each.second.id(); });
 
   std::vector<GroupCandidate> candidates;
-  std::vector<const EtcdOptions*> arbiters;
+  std::vector<const FailoverOptions*> arbiters;
   for (const auto& [entry, view] : seen) {
     const ClusterOptions& options = entry->options;
-    auto arbiter = std::ranges::find(arbiters, options.etcd, [](const EtcdOptions* each) { return *each; });
-    if (arbiter == arbiters.end()) arbiter = arbiters.insert(arbiter, &options.etcd);
+    auto arbiter =
+        std::ranges::find(arbiters, options.failover, [](const FailoverOptions* each) { return *each; });
+    if (arbiter == arbiters.end()) arbiter = arbiters.insert(arbiter, &options.failover);
     const Group::Readiness readiness = entry->group ? entry->group->readiness() : Group::Readiness();
     candidates.push_back({view.copy.name, view.id(), &view.membership().group, options.group,
                           static_cast<std::size_t>(arbiter - arbiters.begin()), view.copy.primary,
@@ -164,13 +165,13 @@ void Coordinator::ExplainSplits(const Seen& seen, std::span<const Absentee> abse
 void Coordinator::Place(std::uint64_t id, const std::vector<Entry*>& entries, Group::Makeup makeup,
                         std::map<std::uint64_t, std::shared_ptr<Group>>& earlier) {
   const auto elects =
-      std::ranges::find_if(entries, [](const Entry* entry) { return entry->options.etcd.in_use(); });
-  const EtcdOptions& etcd = (elects != entries.end() ? *elects : entries.front())->options.etcd;
+      std::ranges::find_if(entries, [](const Entry* entry) { return entry->options.failover.in_use(); });
+  const FailoverOptions& failover = (elects != entries.end() ? *elects : entries.front())->options.failover;
   const auto kept = earlier.find(id);
   const std::shared_ptr<Group> group = groups_[id] =
-      kept != earlier.end() && kept->second->etcd() == etcd
+      kept != earlier.end() && kept->second->failover() == failover
           ? earlier.extract(kept).mapped()
-          : std::make_shared<Group>(node_, id, etcd, task_.Waker());
+          : std::make_shared<Group>(node_, id, failover, task_.Waker());
   for (Entry* entry : entries) {
     // Two groups never steer one database.
     if (entry->group && entry->group != group) entry->group->Release(*entry->database, true);

@@ -17,7 +17,7 @@ struct ClusterOptions {
   std::string group;            // Empty to leave it as its log has it.
   bool group_is_needed = true;  // Else the node is healthy though the group is led from several nodes.
   bool exec_needs_all = false;  // --exec runs only on a node that leads every database.
-  EtcdOptions etcd;
+  FailoverOptions failover;
 };
 
 // Sorts a node's primaries and standbys into groups, and keeps a Group running for each. Thread-safe.

@@ -86,16 +86,13 @@ struct EtcdClient::Failure {
 };
 
 std::shared_ptr<EtcdClient> EtcdClient::For(const EtcdOptions& options, Duration timeout) {
-  EtcdOptions shared = options;
-  shared.lease_ttl = {};
-  shared.priority = 0;
   return AllClients().Update([&](std::vector<std::weak_ptr<EtcdClient>>& clients) {
     std::erase_if(clients, [](const auto& client) { return client.expired(); });
     for (const auto& weak : clients) {
       std::shared_ptr<EtcdClient> client = weak.lock();
-      if (client && client->options_ == shared && client->timeout_ == timeout) return client;
+      if (client && client->options_ == options && client->timeout_ == timeout) return client;
     }
-    auto client = std::make_shared<EtcdClient>(shared, timeout);
+    auto client = std::make_shared<EtcdClient>(options, timeout);
     clients.push_back(client);
     return client;
   });

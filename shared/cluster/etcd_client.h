@@ -3,7 +3,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "shared/cluster/etcd_options.h"
+#include "shared/cluster/failover_options.h"
 #include "shared/rpc/rpc.h"
 
 namespace redoubt {

@@ -26,8 +26,8 @@ void PutValue(etcd::Transaction& transaction, const std::string& key, const std:
 
 }  // namespace
 
-EtcdKeys::EtcdKeys(const EtcdOptions& options, std::uint64_t group_id, Duration timeout)
-    : options_(options), group_id_(group_id), client_(EtcdClient::For(options, timeout)) {}
+EtcdKeys::EtcdKeys(const FailoverOptions& options, std::uint64_t group_id, Duration timeout)
+    : options_(options), group_id_(group_id), client_(EtcdClient::For(options.etcd, timeout)) {}
 
 ArbiterReply EtcdKeys::Exchange(const ArbiterRequest& request, const Copy& first) {
   etcd::Lease lease;
@@ -79,19 +79,27 @@ ArbiterReply EtcdKeys::Transact(const ArbiterRequest& request, const Copy& first
   return {.swapped = swap && outcome.held(), .state = state};
 }
 
-void EtcdKeys::SetPaused(bool paused) {
+std::optional<std::uint64_t> EtcdKeys::SetPaused(bool paused) {
   etcd::Transaction transaction;
   if (paused) PutValue(transaction, KeyOf("paused"), FormatTime(WallNow()));
   if (!paused) transaction.add_then()->mutable_remove()->set_key(KeyOf("paused"));
   client_->OnAnyEndpoint([&] { client_->Transact(transaction); });
+  return std::nullopt;
+}
+
+std::string EtcdKeys::AdviceOnNamesake(const std::string& database) const {
+  return fmt::format(
+      "in etcd, another database has this name; if this node lost its data, start it empty with --follow; if "
+      "both are wanted, choose another --etcd-prefix; if the other is gone for good, delete the key {}",
+      NameKey(database));
 }
 
 std::string EtcdKeys::NameKey(const std::string& database) const {
-  return fmt::format("{}/names/{}", options_.prefix, database);
+  return fmt::format("{}/names/{}", options_.etcd.prefix, database);
 }
 
 std::string EtcdKeys::KeyOf(std::string_view leaf) const {
-  return fmt::format("{}/{}/{}", options_.prefix, IdText(group_id_), leaf);
+  return fmt::format("{}/{}/{}", options_.etcd.prefix, IdText(group_id_), leaf);
 }
 
 }  // namespace redoubt

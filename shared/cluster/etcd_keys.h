@@ -6,31 +6,29 @@
 //   PREFIX/names/NAME   the database that has this name, which keeps out an unrelated one that took its place
 #pragma once
 
+#include "shared/cluster/arbiter.h"
 #include "shared/cluster/etcd_client.h"
-#include "shared/decision/record.h"
-#include "shared/decision/report.h"
 
 namespace redoubt {
 
-// Calls wait, and throw on failure, after which the next call tries the next endpoint.
-class EtcdKeys {
+// After a failure, the next call tries the next endpoint.
+class EtcdKeys final : public Arbiter {
  public:
   // Throws if a certificate or the password cannot be read.
-  EtcdKeys(const EtcdOptions& options, std::uint64_t group_id, Duration timeout);
+  EtcdKeys(const FailoverOptions& options, std::uint64_t group_id, Duration timeout);
 
-  // One at a time. `first` is the group's first database, whose name stands for the rest.
-  ArbiterReply Exchange(const ArbiterRequest& request, const Copy& first);
-  // It tries every endpoint, and is thread-safe.
-  void SetPaused(bool paused);
-
-  std::string NameKey(const std::string& database) const;
-  const EtcdClient& client() const { return *client_; }
+  ArbiterReply Exchange(const ArbiterRequest& request, const Copy& first) override;
+  std::optional<std::uint64_t> SetPaused(bool paused) override;
+  std::string AdviceOnNamesake(const std::string& database) const override;
+  std::string WriteObstacle() const override { return client_->WriteObstacle(); }
+  std::string CertificateExpiry() const override { return client_->CertificateExpiry(); }
 
  private:
+  std::string NameKey(const std::string& database) const;
   ArbiterReply Transact(const ArbiterRequest& request, const Copy& first);
   std::string KeyOf(std::string_view leaf) const;
 
-  const EtcdOptions options_;
+  const FailoverOptions options_;
   const std::uint64_t group_id_;
   const std::shared_ptr<EtcdClient> client_;
   std::string taken_name_;  // As last read.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shared/base/callback.h"
 #include "shared/decision/view.h"
 
 namespace redoubt {

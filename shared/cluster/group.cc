@@ -12,23 +12,23 @@ struct Group::OpenPoll {
   Instant deadline;
 };
 
-Group::Group(const NodeContext& node, std::uint64_t id, const EtcdOptions& etcd, Waker regroup)
+Group::Group(const NodeContext& node, std::uint64_t id, const FailoverOptions& failover, Waker regroup)
     : node_(node),
       id_(id),
-      etcd_(etcd),
+      failover_(failover),
       regroup_(std::move(regroup)),
-      keys_(etcd.in_use() ? std::make_unique<EtcdKeys>(etcd, id, Core::kCallTimeout) : nullptr),
-      core_({node.name, node.address, ThisRun(), id, etcd.in_use(), etcd.lease_ttl, etcd.priority,
-             ChosenSabotage()},
+      arbiter_(OpenArbiter(failover, id, node.name)),
+      core_({node.name, node.address, ThisRun(), id, failover.in_use(), failover.lease_ttl, failover.priority,
+             ChosenSabotage(), failover.by_bucket},
             BootNow()),
       // A lease must be renewed however many databases are recovering.
       task_(
           Lane::kCalls, [this] { Step(); }, [this](const Error& error) { Fail(error); }),
-      etcd_task_([this] { AskEtcd(); }, [this](const Error& error) { Fail(error); }) {}
+      arbiter_task_([this] { AskArbiter(); }, [this](const Error& error) { Fail(error); }) {}
 
 Group::~Group() {
   task_.Stop();
-  etcd_task_.Stop();
+  arbiter_task_.Stop();
 }
 
 void Group::Assign(Makeup makeup) {
@@ -81,7 +81,7 @@ GroupView Group::Look() {
                  .complete = makeup_.complete,
                  .lost = makeup_.lost,
                  .contacts = makeup_.contacts,
-                 .arbiter_is_full = keys_ && !keys_->client().WriteObstacle().empty()};
+                 .arbiter_is_full = arbiter_ && !arbiter_->WriteObstacle().empty()};
   bool moved = false;
   for (const Place& place : makeup_.places) {
     DatabaseView& database = view.databases.emplace_back(place.database->View());
@@ -108,7 +108,7 @@ void Group::StepLocked() {
   }
   if (decision.request) {
     request_ = std::move(decision.request);
-    etcd_task_.Wake();
+    arbiter_task_.Wake();
   }
   SendPolls(decision.polls);
   task_.WakeAfter(decision.wake_after);
@@ -183,7 +183,7 @@ std::optional<PeerReport> Group::Answer(PeerReport poll) {
   return core_.AnswerTo(*examined);
 }
 
-void Group::AskEtcd() {
+void Group::AskArbiter() {
   std::unique_lock lock(mutex_);
   const std::optional<ArbiterRequest> request = std::exchange(request_, std::nullopt);
   const Copy first = first_;
@@ -192,15 +192,16 @@ void Group::AskEtcd() {
   std::optional<ArbiterReply> reply;
   std::string failure;
   try {
-    reply = keys_->Exchange(*request, first);
+    reply = arbiter_->Exchange(*request, first);
   } catch (const Error& error) {
     failure = error.what();
   }
   lock.lock();
   // While etcd refuses writes alone, requests fail and succeed by turns.
-  if (failure.empty() != etcd_failure_.empty() && keys_->client().WriteObstacle().empty())
-    Say(reply ? Level::kInfo : Level::kWarning, first.name, reply ? "etcd answers again" : failure);
-  etcd_failure_ = failure;
+  if (failure.empty() != arbiter_failure_.empty() && arbiter_->WriteObstacle().empty())
+    Say(reply ? Level::kInfo : Level::kWarning, first.name,
+        reply ? fmt::format("{} answers again", core_.ArbiterName()) : failure);
+  arbiter_failure_ = failure;
   core_.OnArbiterReply(BootNow(), reply);
   StepLocked();
 }

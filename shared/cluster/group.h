@@ -3,7 +3,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "shared/cluster/etcd_keys.h"
+#include "shared/cluster/arbiter.h"
 #include "shared/cluster/governed.h"
 #include "shared/decision/core.h"
 #include "shared/shipping/node_context.h"
@@ -14,7 +14,7 @@ namespace v1 {
 class DatabaseStatus;
 }
 
-// Connects one group's Core to the clock, etcd, its peers and its databases. Thread-safe.
+// Connects one group's Core to the clock, its arbiter, its peers and its databases. Thread-safe.
 class Group {
  public:
   struct Place {
@@ -42,10 +42,10 @@ class Group {
   using Listener = std::function<void(const std::string& line)>;
 
   // `regroup` runs when its makeup may have to change. Throws if a certificate cannot be read.
-  Group(const NodeContext& node, std::uint64_t id, const EtcdOptions& etcd, Waker regroup);
+  Group(const NodeContext& node, std::uint64_t id, const FailoverOptions& failover, Waker regroup);
   ~Group();
 
-  const EtcdOptions& etcd() const { return etcd_; }
+  const FailoverOptions& failover() const { return failover_; }
   // On return, it no longer calls any database that has left. With none, it does nothing more.
   void Assign(Makeup makeup);
   void Release(const Governed& database, bool complete);
@@ -73,7 +73,7 @@ class Group {
   void CollectAnswers();
   // Sets Copy::strays.
   SharedReport Examine(PeerReport report) const;
-  void AskEtcd();
+  void AskArbiter();
   void Fail(const Error& error);
   std::vector<std::shared_ptr<Governed>> Databases() const;
   void Explain(PromotionOutcome& outcome, const std::vector<int>& readers) const;
@@ -82,9 +82,9 @@ class Group {
 
   const NodeContext& node_;
   const std::uint64_t id_;
-  const EtcdOptions etcd_;
+  const FailoverOptions failover_;
   const Waker regroup_;
-  const std::unique_ptr<EtcdKeys> keys_;  // Null without etcd.
+  const std::unique_ptr<Arbiter> arbiter_;  // Null unless failover is automatic.
   std::mutex promotion_turn_;
 
   mutable std::mutex mutex_;
@@ -95,12 +95,12 @@ class Group {
   Readiness readiness_;
   std::map<std::string, std::shared_ptr<OpenPoll>> polls_;
   std::optional<ArbiterRequest> request_;
-  std::string etcd_failure_, own_failure_;
+  std::string arbiter_failure_, own_failure_;
   std::condition_variable stepped_;
   std::vector<std::string> progress_;
   std::optional<PromotionOutcome> outcome_;
 
-  Task task_, etcd_task_;
+  Task task_, arbiter_task_;
 };
 
 }  // namespace redoubt

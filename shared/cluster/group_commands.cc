@@ -91,31 +91,32 @@ bool Group::Forget(const std::string& name) {
 
 void Group::SetPaused(bool paused) {
   if (id_ == 0) throw Error(Fault::kFailed, fmt::format("{} has no log yet", node_.name), "ask another node");
-  if (!keys_)
-    throw Error(Fault::kUsage, fmt::format("{} runs without --etcd", node_.name),
-                "give every member the same --etcd");
-  keys_->SetPaused(paused);
+  if (!arbiter_)
+    throw Error(Fault::kUsage, fmt::format("{} runs without --etcd or --failover archive", node_.name),
+                "give every member one of those");
+  const std::optional<std::uint64_t> version = arbiter_->SetPaused(paused);
+  const std::lock_guard lock(mutex_);
+  if (version) core_.HearOfVersion(*version);
+  task_.Wake();
 }
 
 std::string Group::ObstacleText(const ElectionStanding& election) const {
   if (!own_failure_.empty()) return own_failure_;
-  if (std::string refusal = keys_->client().WriteObstacle(); !refusal.empty()) return refusal;
-  if (election.obstacle == Obstacle::kNoEtcd || election.obstacle == Obstacle::kEtcdFull)
-    return etcd_failure_.empty() ? "etcd has not answered yet" : etcd_failure_;
-  if (election.obstacle != Obstacle::kUnrelated) return election.explanation;
-  return fmt::format(
-      "in etcd, another database has this name; if this node lost its data, start it empty with --follow; if "
-      "both are wanted, choose another --etcd-prefix; if the other is gone for good, delete the key {}",
-      keys_->NameKey(first_.name));
+  if (std::string refusal = arbiter_->WriteObstacle(); !refusal.empty()) return refusal;
+  if (election.obstacle == Obstacle::kNoArbiter || election.obstacle == Obstacle::kArbiterFull)
+    return arbiter_failure_.empty() ? fmt::format("{} has not answered yet", core_.ArbiterName())
+                                    : arbiter_failure_;
+  return election.obstacle == Obstacle::kUnrelated ? arbiter_->AdviceOnNamesake(first_.name)
+                                                   : election.explanation;
 }
 
 std::pair<std::string, std::string> Group::Problems(std::uint64_t database_id) const {
   const std::lock_guard lock(mutex_);
   if (!own_failure_.empty()) return {own_failure_, ""};
   if (!has_stepped_) return {"the node is starting", ""};
-  if (keys_) {
+  if (arbiter_) {
     const ElectionStanding election = core_.Election();
-    if (election.unhealthy || !keys_->client().WriteObstacle().empty()) return {ObstacleText(election), ""};
+    if (election.unhealthy || !arbiter_->WriteObstacle().empty()) return {ObstacleText(election), ""};
   }
   Standing standing = core_.StandingOf(database_id);
   return {std::move(standing.problem), std::move(standing.lesser_problem)};
@@ -139,10 +140,13 @@ void Group::Describe(std::uint64_t database_id, v1::DatabaseStatus& status) cons
     follower.set_problem(fmt::format(
         "it cannot be dialled at {}, so it cannot be promoted; correct its --advertise", follower.address()));
   }
-  if (!keys_) return;
+  if (!arbiter_) return;
   const ElectionStanding election = core_.Election();
   v1::ElectionStatus& described = *status.mutable_election();
-  described.set_etcd_reachable(election.reachable);
+  described.set_arbiter(failover_.by_bucket ? "bucket" : "etcd");
+  described.set_reachable(election.reachable);
+  described.set_etcd_reachable(election.reachable && !failover_.by_bucket);
+  described.set_archive_in_sync(election.archived);
   described.set_leader(election.leader);
   described.set_epoch(election.epoch);
   for (const std::string& name : election.in_sync) described.add_in_sync(name);
@@ -150,7 +154,7 @@ void Group::Describe(std::uint64_t database_id, v1::DatabaseStatus& status) cons
   described.set_lease_seconds(Seconds(election.lease_left));
   described.set_obstacle(ObstacleText(election));
   described.set_may_lead(described.obstacle().empty());
-  described.set_certificate_expires(keys_->client().CertificateExpiry());
+  described.set_certificate_expires(arbiter_->CertificateExpiry());
 }
 
 }  // namespace redoubt

@@ -33,6 +33,12 @@ Members MembersFrom(const json& list) {
   return members;
 }
 
+void PutArchived(const Seat& seat, json& text) {
+  if (seat.archived != Lsa()) text["archived"] = IdText(seat.archived.byte);
+}
+
+Lsa ArchivedFrom(const json& text) { return {IdValue(text.value("archived", ""))}; }
+
 }  // namespace
 
 std::string IdText(std::uint64_t id) { return fmt::format("{:016x}", id); }
@@ -43,12 +49,16 @@ std::string EncodeLeaderRecord(std::uint64_t group_id, const LeaderRecord& recor
             {"epoch", record.epoch()},
             {"leader", MemberJson({record.leader, record.address, first.leader_incarnation})},
             {"in_sync", MembersJson(record.InSync())}};
-  if (record.seats.size() == 1 && first.database_id == group_id) return text.dump();
+  if (record.seats.size() == 1 && first.database_id == group_id) {
+    PutArchived(first, text);
+    return text.dump();
+  }
   for (const Seat& seat : record.seats) {
     text["databases"].push_back({{"id", IdText(seat.database_id)},
                                  {"epoch", seat.epoch},
                                  {"incarnation", IdText(seat.leader_incarnation)},
                                  {"in_sync", MembersJson(seat.in_sync)}});
+    PutArchived(seat, text["databases"].back());
   }
   return text.dump();
 }
@@ -60,10 +70,11 @@ std::optional<LeaderRecord> DecodeLeaderRecord(std::uint64_t group_id, const std
     LeaderRecord record{stored.at("version"), leader.name, leader.address};
     for (const json& seat : stored.value("databases", json::array())) {
       record.seats.push_back({IdValue(seat.at("id")), seat.at("epoch"), IdValue(seat.at("incarnation")),
-                              MembersFrom(seat.at("in_sync"))});
+                              MembersFrom(seat.at("in_sync")), ArchivedFrom(seat)});
     }
     if (record.seats.empty())
-      record.seats = {{group_id, stored.at("epoch"), leader.incarnation, MembersFrom(stored.at("in_sync"))}};
+      record.seats = {{group_id, stored.at("epoch"), leader.incarnation, MembersFrom(stored.at("in_sync")),
+                       ArchivedFrom(stored)}};
     std::ranges::sort(record.seats, {}, &Seat::database_id);
     return record;
   } catch (const json::exception&) {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "redoubt/v1/election.pb.h"
-#include "shared/cluster/etcd_options.h"
+#include "shared/cluster/failover_options.h"
 #include "shared/shipping/peer.h"
 
 namespace redoubt {

@@ -9,9 +9,10 @@ Core::Core(CoreOptions options, BootTime now)
     : options_(std::move(options)),
       started_(now),
       now_(now),
-      arbiter_(options_.ttl),
+      arbiter_(options_.ttl, options_.by_bucket, options_.sabotage),
       doubt_since_(now),
-      promised_until_(now + options_.ttl) {}
+      promised_until_(now + options_.ttl),
+      served_at_(now) {}
 
 Decision Core::Step(BootTime now, GroupView view) {
   const Duration pause = now - std::exchange(now_, now);
@@ -27,7 +28,7 @@ Decision Core::Step(BootTime now, GroupView view) {
   Decision decision;
   decision.databases.resize(view_.databases.size());
   Summarize();
-  serving_ = fetching_ = false;
+  serving_ = fetching_ = taking_.renewed = false;
   if (view_.databases.front().id() == 0) {
     if (promotion_) Promote(decision);
     return decision;
@@ -39,16 +40,34 @@ Decision Core::Step(BootTime now, GroupView view) {
   if (promotion_) Promote(decision);
   Lead(decision);
   if (original_.empty() && (!leads_ || resuming_ || Forced() || opening_ != 0)) Succeed(decision);
-  if (options_.elects) {
-    const bool leader_is_silent = !leads_ && now + Round() >= promised_until_;
-    const bool hurry = Forced() || (leader_is_silent && FindObstacle() == Obstacle::kNone);
-    arbiter_.Send(now, view_, hurry ? kHurry : Round(), decision);
-  }
+  if (!taking_.renewed) taking_ = {.order = taking_.order};
+  if (options_.elects) AskArbiter(decision);
   MakeClaims(decision);
   HandOver(decision);
   OrderOpening(decision);
   FinishOrders(decision);
   return decision;
+}
+
+void Core::AskArbiter(Decision& decision) {
+  Duration read_every = Round();
+  if (options_.by_bucket) {
+    ChallengeSilentLeader(decision);
+    // A bucket's requests cost money. One that is not needed is read only to learn that it still answers.
+    if (const BootTime until = QuietUntil(); now_ < until) {
+      read_every = std::max<Duration>(1min, Round());
+      decision.WakeWithin(until - now_);
+    }
+  } else if (Forced() ||
+             (!leads_ && now_ + Round() >= promised_until_ && FindObstacle() == Obstacle::kNone)) {
+    read_every = kHurry;
+  }
+  const auto awaits_read = [](const auto& entry) { return entry.second.archive.AwaitsRead(); };
+  if (!decision.request && std::ranges::any_of(tenures_, awaits_read) && RecordNamesThisNode() && Certain())
+    decision.request = ArbiterRequest{};
+  arbiter_.Send(now_, view_, read_every, decision);
+  if (!decision.request) return;
+  for (auto& [id, tenure] : tenures_) tenure.archive.ReadSent();
 }
 
 void Core::Summarize() {
@@ -104,6 +123,8 @@ void Core::FinishOrders(Decision& decision) const {
     orders.pledge = pledge_;
     orders.source = source;
     orders.undelayed = promotion_ && promotion_->undelayed;
+    if (taking_.occasion && database.wishes.archives && !database.copy.primary)
+      orders.take_archive = taking_.order;
     orders.leader_address = later.address;
     orders.epoch_id = database.copy.primary ? database.copy.epoch_id : 0;
     if (database.copy.primary &&
@@ -119,17 +140,19 @@ void Core::FinishOrders(Decision& decision) const {
 }
 
 void Core::OnArbiterReply(BootTime now, const std::optional<ArbiterReply>& reply) {
-  const bool was_certain = now < certain_until_;
+  const bool was_certain = now < certain_until_, was_read = arbiter_.reading();
   const bool swapped = arbiter_.OnReply(now, reply);
   const LeaderRecord* const record = arbiter_.record();
   if (record != nullptr && (was_certain || swapped) && arbiter_.read_at() >= doubt_since_)
     certain_until_ = std::max(certain_until_, arbiter_.read_at() + CertaintyFor(options_.ttl));
+  if (reply && was_read && now < std::max(certain_until_, vouched_until_)) ConfirmUploads();
   if (!swapped) return;
   swapped_at_ = now;
   for (auto& [id, tenure] : tenures_) {
     const Seat* const seat = record->Find(id);
     if (seat == nullptr || seat->epoch != FindDatabase(id)->copy.epoch) continue;
     tenure.tracker.Recorded(now, seat->in_sync);
+    tenure.archive.Recorded(now, seat->archived != Lsa());
     tenure.confirmed = true;
   }
 }
@@ -174,6 +197,7 @@ PeerReport Core::AnswerTo(const PeerReport& poll) {
   if (record != nullptr && !poll.serving && arbiter_.state()->leader_lease == 0 && answer.candidate)
     return answer;
   promised_until_ = std::max(promised_until_, now_ + poll.promise);
+  if (poll.serving) served_at_ = now_;
   answer.promise = poll.promise;
   return answer;
 }

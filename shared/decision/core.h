@@ -2,12 +2,14 @@
 // promotion, yielding and election. It does no I/O and reads no clock. docs/failover.md explains the
 // protocol.
 //
-// Under etcd, no acknowledged commit is lost, because only a node that the record names may stand, each of
-// those has flushed every acknowledged commit, and the winner takes its logs as the start of the next epoch.
-// No two nodes acknowledge at once, because a primary needs either its lease or a promise from every named
-// standby, while a candidate needs both that lease and its own promise to have run out.
+// With an arbiter, no acknowledged commit is lost, because only a node that the record names may stand, each
+// of those has flushed every acknowledged commit, and the winner takes its logs as the start of the next
+// epoch. No two nodes acknowledge at once, because a primary needs either its lease or a promise from every
+// named standby, while a candidate needs both that lease and its own promise to have run out. While the
+// record names the archive, any node may stand, so the primary needs its lease, and the winner takes the
+// archive's log first.
 //
-// Without etcd only an operator starts an epoch, and a primary that restarts claims nothing until every
+// Without one only an operator starts an epoch, and a primary that restarts claims nothing until every
 // member has shown that it knows of no later one.
 #pragma once
 
@@ -16,6 +18,7 @@
 #include <utility>
 
 #include "shared/decision/arbiter_session.h"
+#include "shared/decision/archive_tracker.h"
 #include "shared/decision/contacts.h"
 #include "shared/decision/in_sync_tracker.h"
 #include "shared/decision/promotion.h"
@@ -32,14 +35,15 @@ struct CoreOptions {
   Duration ttl = 4s;
   unsigned priority = 0;
   Sabotage sabotage = Sabotage::kNone;
+  bool by_bucket = false;  // The arbiter is the archive's bucket, and not etcd.
 };
 
 class Core {
  public:
-  // How long the caller waits for etcd or a peer before it reports a failure.
+  // How long the caller waits for the arbiter or a peer before it reports a failure.
   static constexpr Duration kCallTimeout = 1s;
-  // A node that has heard from neither etcd nor the leader for this long may have missed a change of the
-  // record that a restore of etcd has since undone.
+  // A node that has heard from neither the arbiter nor the leader for this long may have missed a change of
+  // the record that a restore of the arbiter has since undone.
   static constexpr Duration CertaintyFor(Duration ttl) { return ttl + 3s; }
 
   Core(CoreOptions options, BootTime now);
@@ -60,7 +64,10 @@ class Core {
   void CancelPromotion() { promotion_.reset(); }
   // False if nothing is known of it.
   bool Forget(const std::string& name);
+  void HearOfVersion(std::uint64_t version) { arbiter_.Hear(version); }
   bool forgetting() const { return !forgotten_.empty() && !resuming_; }
+
+  const char* ArbiterName() const { return options_.by_bucket ? "the bucket" : "etcd"; }
 
   // The rest is as of the last step.
   PeerReport MakeReport() const;
@@ -76,7 +83,8 @@ class Core {
     std::uint64_t epoch_id = 0;
     BootTime since{};
     InSyncTracker tracker;
-    bool confirmed = false;  // Without etcd, by the members. With it, by a swap of this core's.
+    ArchiveTracker archive;
+    bool confirmed = false;  // Without an arbiter, by the members. With one, by a swap of this core's.
     bool has_led = false;
     std::string alarm;  // Why the operator must choose between this node and another.
     Members standbys;   // As the log should have them.
@@ -95,6 +103,7 @@ class Core {
   const DatabaseView* FindDatabase(std::uint64_t id) const;
   bool IsSelf(const Member& member, const DatabaseView& database) const;
   Member SelfIn(const DatabaseView& database) const;
+  void AskArbiter(Decision& decision);
   Duration Round() const { return options_.ttl / 4; }
   bool Broken(Sabotage rule) const { return options_.sabotage == rule; }
 
@@ -114,7 +123,7 @@ class Core {
   void PollMembers(Duration every, Decision& decision);
   void UpdateCertainty(Decision& decision);
   bool Certain() const {
-    return now_ < std::max(certain_until_, vouched_until_) || Broken(Sabotage::kNoDoubtOfEtcd);
+    return now_ < std::max(certain_until_, vouched_until_) || Broken(Sabotage::kNoDoubtOfArbiter);
   }
 
   // leading.cc: the databases of which this node is the primary.
@@ -137,6 +146,24 @@ class Core {
   bool HaveAllBeenCalled(const Members& members) const;
   bool Writable() const;
 
+  // watching_bucket.cc: when a bucket is read and challenged.
+  BootTime QuietUntil() const;
+  BootTime LeaderOverdueAt() const { return served_at_ + Round() * 5 / 4; }
+  void ChallengeSilentLeader(Decision& decision);
+
+  // second_copy.cc: the archive in the in-sync set.
+  void TrackArchive(const DatabaseView& database, Tenure& tenure, bool may_join);
+  void ConfirmUploads();
+  bool ArchiveShowsNoSuccessor(const DatabaseView& database, BootTime since);
+  // Whether the archive may have acknowledged commits that this node lacks, by the record.
+  bool DependsOnArchive(const DatabaseView& database) const;
+  // Has the standbys among the databases list the archive anew for each `occasion`, while it is called at
+  // every step.
+  void OrderTaking(std::uint64_t occasion);
+  // Orders that, if need be. True once none lacks what the record says that the archive has.
+  bool HasTakenArchive();
+  bool IsHeirOfLoneNode(const DatabaseView& database, BootTime since) const;
+
   // handover.cc: a primary's part in a switchover.
   void HandOver(Decision& decision);
   void ChooseSuccessor(Decision& decision);
@@ -153,7 +180,9 @@ class Core {
   // The record with which to claim the next epoch now, if this node should.
   std::optional<LeaderRecord> Candidacy(Decision& decision);
   bool MayRebuild(Decision& decision);
-  LeaderRecord NextRecord(const std::function<bool(const DatabaseView&, const Member&)>& stays_in_sync) const;
+  // `has_whole_logs`: they have all of their epochs, as after a step-down.
+  LeaderRecord NextRecord(const std::function<bool(const DatabaseView&, const Member&)>& stays_in_sync,
+                          bool has_whole_logs = false) const;
   void BeginOpening(std::uint32_t epoch, std::string_view cause);
   void OrderOpening(Decision& decision) const;
   bool HasOpened(const DatabaseView& database) const;
@@ -174,6 +203,7 @@ class Core {
   void AwaitTakeover(Decision& decision);
   void WatchRival(Decision& decision);
   void Fetch(Decision& decision);
+  bool HasTriedArchive(Decision& decision);
   void Force(Decision& decision);
   void Conclude(Decision& decision);
   Duration Pace() const;
@@ -187,7 +217,7 @@ class Core {
   Obstacle FindObstacle() const;
   std::string Explain(Obstacle obstacle) const;
   std::string ClaimProblem(const DatabaseView& database, const Tenure& tenure) const;
-  std::string MissingEtcd() const;
+  std::string MissingArbiter() const;
   std::string MissingDatabases() const;
   std::string Silent(BootTime since) const;
   // The commands that make this primary forget the members that have not answered since then.
@@ -228,6 +258,7 @@ class Core {
   std::set<std::string> forgotten_;
   BootTime swapped_at_ = BootTime::min();
   bool serving_ = false, lapsed_ = false;
+  BootTime survey_since_{};
   struct Handing {
     std::string successor;  // Empty unless it is handing over.
     BootTime since{};
@@ -238,8 +269,15 @@ class Core {
 
   // As a standby.
   BootTime promised_until_, polled_at_ = BootTime::min();
+  BootTime served_at_;  // When it last knew of a leader that could acknowledge.
   std::optional<BootTime> vacant_since_, named_since_, resuming_since_;
   bool fetching_ = false;
+  struct {
+    std::optional<std::uint64_t> occasion;
+    BootTime order{};
+    bool renewed = false;  // In this step.
+    std::string problem;
+  } taking_;
   Pledge pledge_;
   bool pledge_in_force_ = false;
   std::set<std::uint64_t> pledges_read_;  // The databases whose stored pledge has been taken over.

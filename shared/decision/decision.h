@@ -18,8 +18,16 @@ struct Claim {
   // A commit is acknowledged once all of these have flushed it. With no list, none is.
   std::optional<Members> wait_for;
   Members in_sync;
+  // If set, the archive is waited for too, and only commits up to here are acknowledged.
+  std::optional<Lsa> archived;
+  bool archive_in_sync = false;
+  bool needs_archive = false;     // Each commit is to go up at once.
+  BootTime survey_since{};        // The archive is to be looked at, unless that was done since then.
   bool has_asked_around = false;  // Every member has been called once.
   bool contested = false;  // Another node's data may be the right one, so this log's end means nothing.
+
+  // How many places besides the primary are known to have each acknowledged commit.
+  std::size_t copies() const { return in_sync.empty() && archive_in_sync ? 1 : in_sync.size(); }
 };
 
 // The state that a database should get into. Carrying them out may take long, and newer orders replace them.
@@ -47,6 +55,8 @@ struct Orders {
   Pledge pledge;
   Source source = Source::kUsual;
   bool undelayed = false;
+  // If set, a standby lists the archive and takes what that has beyond its own log. Each value asks anew.
+  BootTime take_archive{};
   std::string leader_address;  // Of a primary that this node has heard of, and does not follow yet.
 
   friend bool operator==(const Orders&, const Orders&) = default;

@@ -9,8 +9,8 @@
 namespace redoubt {
 namespace {
 
-// A database that leaves a group never goes back to an old id, whose record in etcd would be out of date.
-// Every node derives the same new one.
+// A database that leaves a group never goes back to an old id, whose record with the arbiter would be out of
+// date. Every node derives the same new one.
 std::uint64_t IdAfterLeaving(const GroupCandidate& candidate) {
   std::string bytes;
   for (const std::uint64_t word : {candidate.database_id, candidate.logged->id, candidate.logged->generation})

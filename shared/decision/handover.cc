@@ -82,7 +82,7 @@ std::string Core::ObjectionTo(const PeerReport& asker) const {
   if (!leads_ || promised_to_another || Deposed())
     return fmt::format("{} has just handed over to another node", Mention(name));
   if (!handing_.failure.empty()) return handing_.failure;
-  if (const std::string missing = MissingEtcd(); !missing.empty())
+  if (const std::string missing = MissingArbiter(); !missing.empty())
     return fmt::format("{} says: {}", name, missing);
   if (!view_.whole || asker.group_id != options_.group_id || asker.copies.size() != view_.databases.size()) {
     return fmt::format("{} and {} differ on which databases go together", Mention(name), Mention(asker.name));

@@ -121,10 +121,10 @@ bool InSyncTracker::AnyLost(BootTime now) const {
       standbys_, [&](const Standby& each) { return each.stage != Stage::kOutside && Lost(now, each); });
 }
 
-BootTime InSyncTracker::PromisedUntil() const {
+BootTime InSyncTracker::PromisedFrom(Stage least) const {
   BootTime until = BootTime::max();
   for (const Standby& standby : standbys_) {
-    if (standby.stage >= Stage::kProposed) until = std::min(until, standby.promised_until);
+    if (standby.stage >= least) until = std::min(until, standby.promised_until);
   }
   return until;
 }

@@ -6,7 +6,7 @@
 
 namespace redoubt {
 
-// The in-sync protocol for one database, whether its record is in the log or in etcd.
+// The in-sync protocol for one database, whether its record is in the log or with an arbiter.
 //
 // A primary waits for every standby that the record names, or that a change still under way could make it
 // name. So a standby is waited for before it is proposed, and let go only after a record without it is
@@ -44,7 +44,9 @@ class InSyncTracker {
   bool Joining() const;
   bool AnyLost(BootTime now) const;
   // Until when all that it may name have promised not to stand; the maximum if there are none.
-  BootTime PromisedUntil() const;
+  BootTime PromisedUntil() const { return PromisedFrom(Stage::kProposed); }
+  // The same, of every standby.
+  BootTime PromisedByAllUntil() const { return PromisedFrom(Stage::kOutside); }
 
  private:
   enum class Stage { kOutside, kWaitedFor, kCatchingUp, kCaughtUp, kProposed, kRecorded };
@@ -62,6 +64,7 @@ class InSyncTracker {
   bool Lost(BootTime now, const Standby& standby) const;
   void Advance(BootTime now, Standby& standby, Lsa flushed, bool may_join);
   Members From(Stage least) const;
+  BootTime PromisedFrom(Stage least) const;
 
   std::optional<Duration> patience_;
   std::vector<Standby> standbys_;

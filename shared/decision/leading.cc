@@ -45,6 +45,7 @@ void Core::Lead(Decision& decision) {
              !Includes(tenure->tracker.InSync(), follower.node);
     });
     if (approaching) decision.WakeWithin(tenure->tracker.Joining() ? kJoinStep : 10 * kJoinStep);
+    if (tenure->archive.Joining()) decision.WakeWithin(kJoinStep);
   }
   std::erase_if(forgotten_, [&](const std::string& name) {
     return !(leads_ || resumes_) || !std::ranges::contains(others_, name, &Member::name);
@@ -66,12 +67,15 @@ Core::Tenure* Core::TenureOf(const DatabaseView& database) {
   for (const Member& member : logged.members) {
     IsSelf(member, database) ? void(keeps_flags = member.in_sync) : tenure.standbys.push_back(member);
   }
-  // Under etcd the log's flags cover all that the record names, once this node has kept them in this epoch.
-  // Without it they are the record.
+  // With an arbiter the log's flags cover all that the record names, once this node has kept them in this
+  // epoch. Without one they are the record.
   const bool flags_hold = logged.elects == options_.elects && keeps_flags && database.pledge.version == 0;
   tenure.tracker.Reset(now_, flags_hold        ? Flagged(tenure.standbys)
                              : options_.elects ? tenure.standbys
                                                : Members());
+  // An earlier run may have opened the epoch, and not logged its members.
+  const bool unlogged = database.pledge.version != 0 && database.copy.epoch != last_opening_;
+  tenure.archive.Reset(now_, options_.elects && (logged.archived || (unlogged && database.wishes.archives)));
   tenure.confirmed = tenure.has_led = !options_.elects && database.confirmed_epoch == tenure.epoch_id;
   // Whatever decided on this epoch had heard from all who could object.
   if (!options_.elects && opening_cause_ != kByEarlierRun && database.copy.epoch == last_opening_)
@@ -88,7 +92,8 @@ Membership Core::MembersAndSettings(const DatabaseView& database, const Tenure& 
   const Membership& logged = database.membership();
   Membership wanted = logged;
   wanted.sync = RunsSync(database.wishes, options_.elects, logged);
-  wanted.elects = options_.elects || MissesEtcd(database.wishes, options_.elects, logged);
+  wanted.elects = options_.elects || MissesArbiter(database.wishes, options_.elects, logged);
+  wanted.by_bucket = options_.elects ? options_.by_bucket : wanted.elects && logged.by_bucket;
   if (database.wishes.min_in_sync) wanted.min_in_sync = database.wishes.min_in_sync;
   if (database.regroup) wanted.group = *database.regroup;
 
@@ -125,13 +130,16 @@ void Core::KeepMembership(const DatabaseView& database, Tenure& tenure, Orders& 
   tracker.Update(now_, tenure.standbys, database.followers, database.copy.end.lsa, may_join);
   if (Broken(Sabotage::kNoFencing) && !may_join) tracker.AbandonLost(now_);
 
+  if (options_.elects) TrackArchive(database, tenure, may_join);
+  wanted.archived = options_.elects ? tenure.archive.MayBeNamed() : !in_log && logged.archived;
+
   Members flagged = tracker.MayBeNamed();
   if (in_log) {
     flagged = wanted.sync ? tracker.Wanted(now_, tracker.InSync()) : Members();
     tracker.Proposed(flagged);
     if (database.obeyed && !logged.elects && SameMembers(recorded, flagged)) tracker.Recorded(now_, recorded);
   }
-  if (!in_log && !options_.elects) flagged = recorded;  // A node without etcd leaves them to one that has it.
+  if (!in_log && !options_.elects) flagged = recorded;  // They are left to a run that has the arbiter.
   for (Member& member : wanted.members)
     member.in_sync = IsSelf(member, database) ? wanted.sync : Includes(flagged, member);
   if (wanted != logged) orders.membership = std::move(wanted);
@@ -189,7 +197,8 @@ void Core::KeepRecord(Decision& decision) {
   if (!rebuilds && !RecordNamesThisNode()) return;
 
   LeaderRecord wanted{.leader = options_.name, .address = options_.address};
-  // A member that knows of a later version shows that etcd may have been restored, which the next read tells.
+  // A member that knows of a later version shows that the arbiter may have been restored, which the next read
+  // tells.
   bool ready = rebuilds || (Certain() && record->version >= arbiter_.version()),
        differs = rebuilds || !arbiter_.holds_key() || record->address != options_.address;
   for (const DatabaseView& database : view_.databases) {
@@ -210,8 +219,15 @@ void Core::KeepRecord(Decision& decision) {
     });
     differs = differs || seat == nullptr || !tenure->confirmed || tenure->tracker.Unsettled() ||
               !SameMembers(in_sync, seat->in_sync) || !SameMembers(in_sync, tenure->tracker.InSync());
+    const bool was_archived = seat != nullptr && seat->archived != Lsa();
+    const bool archived = seat != nullptr && tenure->archive.Wanted(now_, was_archived) &&
+                          database.membership().archived && (database.obeyed || was_archived);
+    const Lsa archived_from = !archived ? Lsa() : was_archived ? seat->archived : database.archived;
+    // A swap ends a doubt for good, and with it the looks at the archive.
+    differs = differs || (archived && now_ >= certain_until_) || tenure->archive.Unsettled() ||
+              archived != was_archived || archived != tenure->archive.InSync();
     wanted.seats.push_back(
-        {database.id(), database.copy.epoch, database.copy.incarnation, std::move(in_sync)});
+        {database.id(), database.copy.epoch, database.copy.incarnation, std::move(in_sync), archived_from});
   }
   differs = differs || wanted.seats.size() != record->seats.size();
   // A member that stood and lost follows again only once the record has changed.
@@ -243,18 +259,19 @@ BootTime Core::LeadUntil(const DatabaseView& database, const Tenure& tenure) con
   if (options_.elects && Broken(Sabotage::kNoFencing) && tenure.confirmed) return furthest;
   if (!leads_ || resuming_ || opening_ != 0 || !tenure.alarm.empty() || !original_.empty() ||
       !database.working || !view_.lost.empty() ||
-      MissesEtcd(database.wishes, options_.elects, database.membership()))
+      MissesArbiter(database.wishes, options_.elects, database.membership()))
     return {};
   if (!options_.elects) return tenure.confirmed ? BootTime::max() : BootTime();
-  // With no word from etcd and no standby to vouch for it, it may be a stranger to the cluster.
+  // With no word from the arbiter and no standby to vouch for it, it may be a stranger to the cluster.
   const bool unrelated = arbiter_.state() && arbiter_.state()->unrelated;
-  // It asks etcd first, since a standby may promise before it has heard of a forced promotion.
+  // It asks the arbiter first, since a standby may promise before it has heard of a forced promotion.
   if (!tenure.confirmed && (!arbiter_.has_tried() || tenure.tracker.InSync().empty() || unrelated ||
                             !original_known_ || SomeMemberIsFedByAnother(tenure.since)))
     return {};
   const bool leased = tenure.confirmed && arbiter_.holds_key();
-  return std::min(furthest, std::max(leased ? arbiter_.renewed() + SafePartOf(options_.ttl) : BootTime(),
-                                     tenure.tracker.PromisedUntil()));
+  return std::min(furthest,
+                  std::max(leased ? arbiter_.renewed() + SafePartOf(options_.ttl) : BootTime(),
+                           std::min(tenure.tracker.PromisedUntil(), tenure.archive.PromisedUntil())));
 }
 
 unsigned Core::MinInSync(const DatabaseView& database) const {
@@ -273,13 +290,15 @@ Claim::Gate Core::GateFor(const DatabaseView& database, const Tenure& tenure) co
         options_.elects && !tenure.has_led && !unrelated && now_ < tenure.since + options_.ttl;
     return settling || handing_.final ? kPause : kRefuse;
   }
-  if (claim.in_sync.size() < MinInSync(database)) {
+  if (claim.copies() < MinInSync(database)) {
+    if (tenure.archive.needed() && !database.archive_fails) return kPause;
     const auto may_join = [](const FollowerProgress& each) {
       return each.connected && each.seeded && !each.leaving;
     };
     return std::cmp_less(std::ranges::count_if(database.followers, may_join), MinInSync(database)) ? kRefuse
                                                                                                    : kPause;
   }
+  if (claim.archived && database.archive_fails) return kPause;
   const auto is_there = [&](const Member& member) { return IsConnected(database, member); };
   return now_ < claim.until && std::ranges::all_of(tenure.tracker.WaitedFor(), is_there) ? kAllow : kPause;
 }
@@ -295,19 +314,28 @@ void Core::MakeClaims(Decision& decision) {
     Tenure& tenure = found->second;
     const LeaderRecord* const proposed = arbiter_.proposed();
     const Seat* const seat = proposed != nullptr ? proposed->Find(database.id()) : nullptr;
-    if (seat != nullptr) tenure.tracker.Proposed(seat->in_sync);
+    if (seat != nullptr) {
+      tenure.tracker.Proposed(seat->in_sync);
+      tenure.archive.Proposed(seat->archived != Lsa());
+    }
+    const Lsa archived =
+        Broken(Sabotage::kNoReadAfterUpload) ? database.archived : tenure.archive.confirmed();
 
     Claim& claim = tenure.claim;
     claim = {.epoch_id = tenure.epoch_id,
              .until = deposed ? BootTime() : LeadUntil(database, tenure),
              .in_sync = tenure.tracker.InSync(),
+             .archived = tenure.archive.WaitedFor() ? std::optional(archived) : std::nullopt,
+             .archive_in_sync = tenure.archive.InSync(),
+             .needs_archive = tenure.archive.needed() || tenure.archive.WaitedFor(),
+             .survey_since = survey_since_,
              .has_asked_around = tenure.confirmed || HaveAllBeenCalled(tenure.standbys),
              .contested = (deposed && opening_ == 0) || !tenure.alarm.empty() || !original_.empty()};
     const bool valid = now_ < claim.until;
     // Until it has led, it is not known whether the commits that an earlier run left waiting are still this
     // node's to acknowledge.
     tenure.has_led = tenure.has_led || valid;
-    if (tenure.has_led && !claim.contested && claim.in_sync.size() >= MinInSync(database))
+    if (tenure.has_led && !claim.contested && claim.copies() >= MinInSync(database))
       claim.wait_for = tenure.tracker.WaitedFor();
     claim.gate = GateFor(database, tenure);
     decision.databases[i].claim = claim;
@@ -352,7 +380,7 @@ bool Core::Settled() const {
     const Tenure* const tenure = FindTenure(database);
     if (tenure == nullptr || tenure->claim.contested) return false;
     if (!options_.elects) return now_ < tenure->claim.until;
-    // A new database first puts its name in etcd, by a record of its own.
+    // A new database first gives its name to the arbiter, by a record of its own.
     return Certain() && (tenure->confirmed || view_.grouping.id != 0);
   });
 }

@@ -60,8 +60,11 @@ void Core::ReviewPeers(Decision& decision) {
     lost = lost || (!database.copy.primary && database.source.empty());
     const Seat* const seat = record != nullptr ? record->Find(database.id()) : nullptr;
     if (seat == nullptr || seat->epoch <= std::max(database.copy.epoch, later_[i].epoch) ||
-        record->leader == options_.name)
+        seat->leader_incarnation == database.copy.incarnation)
       continue;
+    // The archive has all that was acknowledged, so this node can follow that, though the leader is lost.
+    if (database.copy.primary && seat->archived != Lsa()) later_[i] = {seat->epoch, record->leader};
+    if (record->leader == options_.name) continue;
     later_[i].address = record->address;
     if (database.copy.primary) contacts_.Poll(now_, record->address, kHurry, decision);
   }
@@ -202,9 +205,9 @@ void Core::PollMembers(Duration every, Decision& decision) {
   for (const std::string& address : view_.contacts) contacts_.Poll(now_, address, every, decision);
 }
 
-// etcd may have been restored from a backup, and name a node that has missed commits since. A node is
-// certain of the record while it stays in touch with etcd, or with a node that is. Otherwise every member
-// that could have gone on without it must answer.
+// The arbiter may have been restored from a backup, and name a node that has missed commits since. A node is
+// certain of the record while it stays in touch with the arbiter, or with a node that is. Otherwise every
+// member that could have gone on without it must answer.
 void Core::UpdateCertainty(Decision& decision) {
   const Duration window = CertaintyFor(options_.ttl);
   if (!original_known_) return;
@@ -220,8 +223,15 @@ void Core::UpdateCertainty(Decision& decision) {
 
   const auto vouched_for = [&](const DatabaseView& database) {
     const Tenure* const tenure = FindTenure(database);
-    if (tenure == nullptr) return AllVouch(database, since) && (won_ || WouldBeAwaited(database));
-    // Its own log says who may have been in sync, and no one else can have been elected.
+    if (tenure == nullptr) {
+      return (AllVouch(database, since) && (won_ || WouldBeAwaited(database))) ||
+             IsHeirOfLoneNode(database, since);
+    }
+    // Its own log says who may have been in sync, and no one else can have been elected but through the
+    // archive.
+    if (tenure->archive.MayBeNamed() && !AllVouch(database, since) &&
+        !ArchiveShowsNoSuccessor(database, since))
+      return false;
     return std::ranges::all_of(tenure->tracker.MayBeNamed(), [&](const Member& member) {
       return database.membership().Find(member.name) == nullptr || Vouches(member, database, since);
     });

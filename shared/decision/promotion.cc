@@ -87,7 +87,7 @@ void Core::GetReady(Decision& decision) {
     if (waited < (idle->failing && !idle->busy ? kStepPatience : kLongPatience)) return;
     return refuse(Heading(view_, *idle) + "this node is not running in any role", {}, idle->id());
   }
-  if (const std::string missing = MissingEtcd(); !missing.empty()) return refuse(missing);
+  if (const std::string missing = MissingArbiter(); !missing.empty()) return refuse(missing);
   if (const DatabaseView* empty = FirstThat(view_, [](const DatabaseView& each) { return !each.working; })) {
     if (waited < kStepPatience) return;
     return refuse(
@@ -149,8 +149,9 @@ void Core::AskAround(Decision& decision) {
   if (!settled) return;
   if (options_.elects && (!arbiter_.reachable() || view_.arbiter_is_full)) {
     if (now_ < promotion.since + 3 * kCallTimeout && !view_.arbiter_is_full) return;
-    return EndPromotion(decision, {.error = Error(Fault::kUnreachable, "a promotion needs etcd"),
-                                   .culprit = view_.databases.front().id()});
+    return EndPromotion(
+        decision, {.error = Error(Fault::kUnreachable, fmt::format("a promotion needs {}", ArbiterName())),
+                   .culprit = view_.databases.front().id()});
   }
 
   promotion.primary = nullptr;
@@ -189,10 +190,10 @@ void Core::AskAround(Decision& decision) {
   if (named) return Enter(Stage::kTakingOver);
   const bool holds_lease = arbiter_.state() && arbiter_.state()->leader_lease != 0;
   const bool is_automatic = options_.elects && FindObstacle() == Obstacle::kNone;
-  const std::string remedy = is_automatic ? "; if it is lost, a standby takes over by itself"
-                             : holds_lease
-                                 ? "; it still has its lease in etcd, so check the network to it"
-                                 : "; start it" + OfferToForce("it is lost, and cannot be taking writes");
+  const std::string remedy =
+      is_automatic  ? "; if it is lost, a standby takes over by itself"
+      : holds_lease ? fmt::format("; it still has its lease in {}, so check the network to it", ArbiterName())
+                    : "; start it" + OfferToForce("it is lost, and cannot be taking writes");
   SwitchoverFailed(decision,
                    {Fault::kUnreachable, fmt::format("the primary, {}, cannot be reached{}",
                                                      Mention(view_.databases.front().copy.leader), remedy)});
@@ -325,8 +326,29 @@ void Core::WatchRival(Decision& decision) {
   if (now_ >= promotion_->since + patience) Enter(Stage::kFetching);
 }
 
+// Force goes on without an archive that fails. Where the record counts on that, it is asked again.
+bool Core::HasTriedArchive(Decision& decision) {
+  if (promotion_->has_tried_archive) return true;
+  OrderTaking(0);
+  const auto is_waiting = [&](const DatabaseView& each) {
+    return each.wishes.archives && !each.copy.primary && each.taking.order != taking_.order;
+  };
+  if (std::ranges::any_of(view_.databases, is_waiting) && now_ < promotion_->moved + kLongPatience)
+    return false;
+  for (const DatabaseView& database : view_.databases) {
+    if (!is_waiting(database) && (database.taking.order != taking_.order || database.taking.failure.empty()))
+      continue;
+    decision.promotion_progress.push_back(fmt::format(
+        "{}the archive may have later commits, which could not be fetched{}{}", Heading(view_, database),
+        database.taking.failure.empty() ? "" : ": ", database.taking.failure));
+  }
+  promotion_->since = promotion_->moved = now_;
+  return promotion_->has_tried_archive = true;
+}
+
 // The roles turn to whoever is further on by themselves.
 void Core::Fetch(Decision& decision) {
+  if (!HasTriedArchive(decision)) return;
   const bool stalled = now_ >= promotion_->moved + kStepPatience || now_ >= promotion_->since + 10min;
   bool further = false;
   for (const PeerReport* answer : Answers()) {
@@ -374,8 +396,8 @@ void Core::Force(Decision& decision) {
       record != nullptr && record->leader != options_.name && record->epoch() > promotion_->epoch_before) {
     return EndPromotion(
         decision, {.error = Error(Fault::kRefused,
-                                  fmt::format("etcd has given epoch {} to {} meanwhile", record->epoch(),
-                                              record->leader),
+                                  fmt::format("{} has given epoch {} to {} meanwhile", ArbiterName(),
+                                              record->epoch(), record->leader),
                                   "if that node is lost too, and cannot be taking writes, run this again")});
   }
   if (!options_.elects && opening_ == 0 && now_ == promotion_->since) {
@@ -397,17 +419,21 @@ void Core::Force(Decision& decision) {
     for (const Later& later : later_) consider({.epoch = later.epoch});
     BeginOpening(latest + (handed_elsewhere ? 2 : 1), kByForce);
   }
-  const bool waits = opening_ != 0
+  if (!taking_.problem.empty())
+    return EndPromotion(decision, {.error = Error(Fault::kRefused, taking_.problem)});
+  const bool waits = opening_ != 0 || taking_.occasion.value_or(0) != 0
                          ? now_ < promotion_->moved + kLongPatience
                          : options_.elects && now_ < promotion_->since + 3 * options_.ttl + kStepPatience;
   if (waits) return;
   const bool lease_is_held = options_.elects && opening_ == 0;
   EndPromotion(
       decision,
-      {.error =
-           Error(Fault::kFailed, "this node could not open an epoch",
-                 lease_is_held ? "etcd must answer, and the primary's lease must have run out: stop that node"
-                               : ""),
+      {.error = Error(
+           Fault::kFailed, "this node could not open an epoch",
+           lease_is_held
+               ? fmt::format("{} must answer, and the primary's lease must have run out: stop that node",
+                             ArbiterName())
+               : ""),
        .culprit = lease_is_held ? 0 : view_.databases.front().id()});
 }
 
@@ -440,10 +466,12 @@ void Core::Conclude(Decision& decision) {
   }
   const DatabaseView* const alone = FirstThat(view_, [&](const DatabaseView& each) {
     const Tenure* const tenure = FindTenure(each);
-    return tenure != nullptr && each.membership().sync && tenure->claim.in_sync.size() < MinInSync(each);
+    return tenure != nullptr && each.membership().sync && tenure->claim.copies() < MinInSync(each);
   });
-  // Those that answered are about to join.
-  if (alone != nullptr && !Answers().empty() && now_ < promotion.since + 3s) return;
+  // Those that answered are about to join, or the archive is.
+  if (alone != nullptr && (!Answers().empty() || FindTenure(*alone)->archive.needed()) &&
+      now_ < promotion.since + 3s)
+    return;
   promotion.lines.push_back(fmt::format("{} is the primary, in epoch {}", options_.name, last_opening_));
   if (alone != nullptr) promotion.lines.push_back(ClaimProblem(*alone, *FindTenure(*alone)));
   EndPromotion(decision, {.lines = promotion.lines, .took_over = promotion.was_standby});

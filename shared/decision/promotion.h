@@ -7,7 +7,8 @@ namespace redoubt {
 
 struct PromotionRequest {
   bool force = false;
-  bool partial = false;  // Force goes ahead though this node lacks some of the group's databases.
+  bool partial = false;  // Force goes ahead though this node lacks some of the group's databases, or the
+                         // archive's commits.
 };
 
 struct Promotion {
@@ -38,7 +39,7 @@ struct Promotion {
   BootTime moved{};
   std::uint64_t position = 0;
 
-  bool was_standby = false, undelayed = false;
+  bool was_standby = false, undelayed = false, has_tried_archive = false;
   Handover asks = Handover::kNone;
   SharedReport primary;  // Its last answer.
   std::string primary_address;

@@ -15,6 +15,9 @@ struct Seat {
   // The standbys that hold all of its acknowledged commits. One that is still seeding this database is left
   // out here, and may be in the other seats.
   Members in_sync;
+  // If set, the archive holds all of them too, and had come this far when it began to. Any node may then win,
+  // and takes the archive's log before it opens its epoch.
+  Lsa archived;
   friend bool operator==(const Seat&, const Seat&) = default;
 };
 
@@ -36,14 +39,16 @@ struct ArbiterState {
   std::optional<LeaderRecord> record;  // Nothing if they are missing or malformed.
   bool unrelated = false;              // There is none, and another database has this one's name.
   std::int64_t leader_lease = 0;       // The lease that keeps the leader's key; 0 if the key is gone.
+  bool challenged = false;             // A bucket has this in its place. ArbiterSession explains it.
   bool paused = false;
 };
 
 struct ArbiterRequest {
-  enum class Kind { kRead, kGrant, kRenew, kSwap };
+  enum class Kind { kRead, kGrant, kRenew, kSwap, kChallenge };
   Kind kind = Kind::kRead;
   std::int64_t lease = 0;
-  // A swap stores `record` and puts the leader's key under `lease`, if the stored bytes are `expected`.
+  // A swap stores `record` and puts the leader's key under `lease`, if the stored bytes are `expected`. In a
+  // bucket, a renewal and a challenge store it likewise, and only a challenge marks it.
   std::string expected;
   bool only_if_vacant = false;
   LeaderRecord record;
@@ -52,7 +57,7 @@ struct ArbiterRequest {
 struct ArbiterReply {
   std::int64_t lease = 0;  // After a grant or a renewal; 0 if it has expired.
   bool swapped = false;
-  ArbiterState state;  // After a read or a swap.
+  ArbiterState state;  // After all but etcd's grants and renewals.
 };
 
 }  // namespace redoubt

@@ -11,8 +11,11 @@ enum class Sabotage {
   kLocalMinInSync,
   kAnyMemberConfirms,
   kCopiesTakePart,
-  kNoDoubtOfEtcd,
+  kNoDoubtOfArbiter,
   kNoGroups,
+  kNoLastTaking,
+  kNoReadAfterUpload,
+  kNoWaitAfterChallenge,
   kNoResumption,  // Only the simulation has this one.
 };
 

@@ -8,6 +8,8 @@
 namespace redoubt {
 namespace {
 
+const char* ArbiterOption(bool by_bucket) { return by_bucket ? "--failover archive" : "--etcd"; }
+
 std::string Forgetting(const std::vector<std::string>& names, const std::string& address,
                        const std::string& database) {
   constexpr std::size_t kCommandsMax = 3;
@@ -28,16 +30,20 @@ Obstacle Core::FindObstacle() const {
   const std::optional<ArbiterState>& state = arbiter_.state();
   const LeaderRecord* const record = arbiter_.record();
   const auto is_delayed = [](const DatabaseView& database) { return database.wishes.delayed; };
+  const auto lacks_archive = [&](const DatabaseView& database) {
+    return !database.wishes.archives && DependsOnArchive(database);
+  };
   if (leads_ && record != nullptr && !RecordNamesThisNode()) return Obstacle::kDeposed;
   if (state && state->unrelated) return Obstacle::kUnrelated;
   if (!leads_ && std::ranges::any_of(view_.databases, is_delayed)) return Obstacle::kDelayed;
-  if (view_.arbiter_is_full) return Obstacle::kEtcdFull;
-  if (!arbiter_.reachable()) return Obstacle::kNoEtcd;
+  if (view_.arbiter_is_full) return Obstacle::kArbiterFull;
+  if (!arbiter_.reachable()) return Obstacle::kNoArbiter;
   if (record == nullptr) return Obstacle::kRecordLost;
   if (!view_.whole) return Obstacle::kNotWhole;
   if (!working_ || !TakesPart()) return Obstacle::kNotWorking;
   if (!leads_ && !Eligible()) return Obstacle::kNotInSync;
   if (!Certain()) return Obstacle::kOutOfTouch;
+  if (std::ranges::any_of(view_.databases, lacks_archive)) return Obstacle::kNoArchive;
   return state->paused && !leads_ ? Obstacle::kPaused : Obstacle::kNone;
 }
 
@@ -94,17 +100,17 @@ std::string Core::Explain(Obstacle obstacle) const {
       return "it has no log yet";
     case Obstacle::kRecordLost:
       return fmt::format(
-          "etcd has no current record of this database, and a new one is waiting for {}; start every member "
-          "with --etcd{}",
-          Silent(arbiter_.lost_since().value_or(now_)),
+          "{} has no current record of this database, and a new one is waiting for {}; start every member "
+          "with {}{}",
+          ArbiterName(), Silent(arbiter_.lost_since().value_or(now_)), ArbiterOption(options_.by_bucket),
           RemedyForLostRecord(arbiter_.lost_since().value_or(now_)));
     case Obstacle::kNotWorking:
       return "it is starting, seeding, rewinding or has failed";
     case Obstacle::kNotWhole:
       return MissingDatabases();
     case Obstacle::kDeposed:
-      return fmt::format("etcd gives epoch {} to {}; start that node{}", arbiter_.record()->epoch(),
-                         Mention(arbiter_.record()->leader),
+      return fmt::format("{} gives epoch {} to {}; start that node{}", ArbiterName(),
+                         arbiter_.record()->epoch(), Mention(arbiter_.record()->leader),
                          is_led ? "" : OfferToForce("it and its standbys in sync are down and stay down"));
     case Obstacle::kDelayed:
       return "it is a delayed standby";
@@ -113,14 +119,21 @@ std::string Core::Explain(Obstacle obstacle) const {
              "up with a primary";
     case Obstacle::kOutOfTouch: {
       std::string offer =
-          is_led ? "" : OfferToForce("it is down and stays down, and etcd was not restored from a backup");
-      if (!offer.empty() && others_.size() <= MinInSync(view_.databases.front()))
+          is_led ? ""
+                 : OfferToForce(fmt::format(
+                       "it is down and stays down, and {} was not restored from a backup", ArbiterName()));
+      if (const DatabaseView& first = view_.databases.front();
+          !offer.empty() && others_.size() <= MinInSync(first) &&
+          !(first.wishes.archives && MinInSync(first) == 1))
         offer += ", though --min-in-sync will then still refuse writes";
       return fmt::format(
-          "this node has been out of touch, so it cannot tell that etcd's record is the latest, and waits "
+          "this node has been out of touch, so it cannot tell that {}'s record is the latest, and waits "
           "for {}; start that{}",
-          Silent(now_ - options_.ttl), offer);
+          ArbiterName(), Silent(now_ - options_.ttl), offer);
     }
+    case Obstacle::kNoArchive:
+      return "the archive is the second copy of the last commits, and this node has no --archive; restart it "
+             "with the primary's";
     case Obstacle::kPaused:
       return "automatic failover is paused; run " + OwnCommand("failover resume");
     default:
@@ -136,24 +149,33 @@ ElectionStanding Core::Election() const {
   standing.paused = state && state->paused;
   if (arbiter_.holds_key() && leads_)
     standing.lease_left = std::max(arbiter_.renewed() + options_.ttl - now_, Duration());
+  // A bucket's is renewed only when the promises run low.
+  if (options_.by_bucket && !tenures_.empty())
+    standing.lease_left = std::max(tenures_.begin()->second.claim.until - now_, Duration());
   if (state && state->record) {
+    standing.archived = !std::ranges::contains(state->record->seats, Lsa(), &Seat::archived);
     if (state->leader_lease != 0) standing.leader = state->record->leader;
     standing.epoch = state->record->epoch();
     standing.in_sync = {state->record->leader};
     for (const Member& member : state->record->InSync()) standing.in_sync.push_back(member.name);
   }
-  constexpr std::array kFaults = {kNoEtcd, kEtcdFull, kUnrelated, kRecordLost, kDeposed, kOutOfTouch};
+  constexpr std::array kFaults = {kNoArbiter, kArbiterFull, kUnrelated, kRecordLost, kDeposed, kOutOfTouch};
   standing.unhealthy = std::ranges::contains(kFaults, standing.obstacle);
   return standing;
 }
 
-std::string Core::MissingEtcd() const {
+std::string Core::MissingArbiter() const {
   const auto misses = [&](const DatabaseView& each) {
-    return MissesEtcd(each.wishes, options_.elects, each.membership());
+    return MissesArbiter(each.wishes, options_.elects, each.membership());
   };
-  if (std::ranges::none_of(view_.databases, misses)) return {};
-  return "this cluster uses etcd, so this node cannot lead without it; restart it with --etcd or, to end "
-         "automatic failover, restart every member with --no-etcd, standbys first";
+  const auto found = std::ranges::find_if(view_.databases, misses);
+  if (found == view_.databases.end()) return {};
+  const bool by_bucket = found->membership().by_bucket;
+  return fmt::format(
+      "this cluster uses {}, so this node cannot lead without it; restart it with {} or, to end "
+      "automatic failover, restart every member with {}, standbys first",
+      by_bucket ? "its archive's bucket for failover" : "etcd", ArbiterOption(by_bucket),
+      by_bucket ? "--failover off" : "--no-etcd");
 }
 
 std::string Core::MissingDatabases() const {
@@ -187,8 +209,9 @@ std::string Core::ClaimProblem(const DatabaseView& database, const Tenure& tenur
            OfferToForce("that node is down and stays down");
   }
   if (now_ >= tenure.claim.until && options_.elects && !resuming_) {
-    return "this primary has neither its lease in etcd nor word from every standby in sync, so it takes no "
-           "writes";
+    return fmt::format(
+        "this primary has neither its lease in {} nor word from every standby in sync, so it takes no writes",
+        ArbiterName());
   }
   if (now_ >= tenure.claim.until) {
     return fmt::format("{}: it waits to hear from {}; start every member{}{}",
@@ -211,7 +234,9 @@ std::string Core::ClaimProblem(const DatabaseView& database, const Tenure& tenur
         "writes are waiting for {}, a standby in sync that does not answer; start it, or run {}",
         Mention(member.name), DaemonCommand("forget", options_.address, database.copy.name, member.name));
   }
-  if (tenure.claim.in_sync.size() >= MinInSync(database)) return {};
+  if (tenure.claim.needs_archive && (database.archive_fails || tenure.claim.copies() < MinInSync(database)))
+    return "writes are waiting for the archive, which is their second copy while no standby is in sync";
+  if (tenure.claim.copies() >= MinInSync(database)) return {};
   std::vector<std::string> absent;
   for (const Member& member : others_) {
     if (!is_connected(member)) absent.push_back(member.name);
@@ -234,8 +259,9 @@ Standing Core::StandingOf(std::uint64_t database_id) const {
   Standing standing{.state = database->copy.primary                 ? leaving ? "to-be-standby" : "active"
                              : promoting || named_ || opening_ != 0 ? "to-be-active"
                                                                     : "standby",
-                    .problem = MissingEtcd(),
+                    .problem = MissingArbiter(),
                     .min_in_sync = MinInSync(*database)};
+  if (standing.problem.empty()) standing.problem = taking_.problem;
   if (standing.problem.empty() && database->copy.primary)
     standing.problem = tenure != nullptr ? ClaimProblem(*database, *tenure) : "the node is starting";
   if (standing.problem.empty() && named_ && opening_ == 0 && !options_.elects && named_since_) {
@@ -254,12 +280,18 @@ Standing Core::StandingOf(std::uint64_t database_id) const {
 
   if (!view_.whole) {
     standing.lesser_problem = MissingDatabases();
+  } else if (tenure != nullptr && tenure->claim.in_sync.empty() && tenure->claim.archive_in_sync) {
+    if (!others_.empty())
+      standing.lesser_problem =
+          "no standby is in sync, so each commit waits for the archive; start a standby" +
+          ForgettingSilent(now_ - options_.ttl);
   } else if (tenure != nullptr && logged.sync && tenure->claim.in_sync.empty()) {
     standing.lesser_problem = "no standby is in sync, so commits are on this node alone; start a standby";
   } else if (logged.elects && logged.members.size() == 2 && !logged.min_in_sync &&
-             !database->wishes.min_in_sync) {
+             !database->wishes.min_in_sync && !database->wishes.archives) {
     standing.lesser_problem =
-        "a failover would leave this pair read-only, since a commit needs two disks; add a third node or, on "
+        "a failover would leave this pair read-only, since a commit needs two disks; add a third node or an "
+        "--archive or, on "
         "the primary, choose --min-in-sync 1 to accept that, or --min-in-sync 0 to go on alone";
   }
   for (const Member& member : others_) {

@@ -5,12 +5,12 @@
 
 namespace redoubt {
 
-// Why a node does not lead under etcd, or could not take over.
+// Why a node does not lead under an arbiter, or could not take over.
 enum class Obstacle {
   kNone,
   kNoLog,
-  kNoEtcd,
-  kEtcdFull,
+  kNoArbiter,
+  kArbiterFull,
   kUnrelated,
   kRecordLost,
   kNotWorking,
@@ -19,14 +19,16 @@ enum class Obstacle {
   kDelayed,
   kNotInSync,
   kOutOfTouch,
+  kNoArchive,
   kPaused,
 };
 
 struct ElectionStanding {
   Obstacle obstacle = Obstacle::kNone;
-  std::string explanation;  // Empty if it takes what the caller knows of etcd.
+  std::string explanation;  // Empty if it takes what the caller knows of the arbiter.
   bool unhealthy = false;
   bool reachable = false, paused = false;
+  bool archived = false;  // The record names the archive for every database.
   Duration lease_left{};
   // The record, as last read.
   std::string leader;  // Empty while no node holds the lease.

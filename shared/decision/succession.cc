@@ -84,16 +84,21 @@ void Core::OrderOpening(Decision& decision) const {
     const bool was_in_log = !membership.elects;
     membership.sync = RunsSync(database.wishes, options_.elects, membership);
     membership.elects = options_.elects;
+    membership.by_bucket = options_.elects && options_.by_bucket;
+    const Seat* const seat = arbiter_.SeatOf(database.id());
+    membership.archived =
+        options_.elects && (seat != nullptr ? seat->archived != Lsa() : database.wishes.archives);
     membership.group = group;
-    // After force, writes must not wait for those that are gone, and the rest soon join again. Under etcd,
-    // any may be in the record.
+    // After force, writes must not wait for those that are gone, and the rest soon join again. With an
+    // arbiter, any may be in the record.
     for (Member& member : membership.members) {
       member.in_sync =
           options_.elects || (member.in_sync && was_in_log &&
                               (opening_cause_ == kBySwitchover || opening_cause_ == kByResumption));
     }
     // It takes the place of a lone node, whatever that was called.
-    if (opening_cause_ == kByRestore && membership.members.size() == 1) membership.members.clear();
+    if (database.restored && opening_cause_ != kByForce && membership.members.size() == 1)
+      membership.members.clear();
     std::erase_if(membership.members, [&](const Member& member) {
       return forgotten_.contains(member.name) || (IsSelf(member, database) && member.name != options_.name);
     });
@@ -110,7 +115,8 @@ void Core::Succeed(Decision& decision) {
   if (options_.elects) return SucceedByElection(decision);
   if (resumes_) return ResumeOnceConfirmed(decision);
   if (std::ranges::all_of(view_.databases, &DatabaseView::restored)) return LeadOnceRestored(decision);
-  if (opening_ != 0 || pledge_.epoch != 0 || !named_ || !working_ || !view_.whole || !MissingEtcd().empty())
+  if (opening_ != 0 || pledge_.epoch != 0 || !named_ || !working_ || !view_.whole ||
+      !MissingArbiter().empty())
     return;
   if (std::ranges::any_of(view_.databases, &DatabaseView::stuck)) return;
   // A step-down may be old, and another node forced in since.
@@ -123,7 +129,7 @@ void Core::Succeed(Decision& decision) {
 // A member vouches only once this node has all of its log. A step-down that the power cut left half done
 // cannot be finished in this epoch, so the node takes the whole group back.
 void Core::ResumeOnceConfirmed(Decision& decision) {
-  if (opening_ != 0 || pledge_.epoch != 0 || !working_ || !view_.lost.empty() || !MissingEtcd().empty() ||
+  if (opening_ != 0 || pledge_.epoch != 0 || !working_ || !view_.lost.empty() || !MissingArbiter().empty() ||
       Deposed())
     return;
   const auto vouched_for = [&](const DatabaseView& database) {
@@ -141,7 +147,7 @@ void Core::ResumeOnceConfirmed(Decision& decision) {
 // silent, unless it was meant to follow it. With other members only the last primary's heir does, once it has
 // all that each of them has.
 void Core::LeadOnceRestored(Decision& decision) {
-  if (opening_ != 0 || pledge_.epoch != 0 || !working_ || !view_.whole || !MissingEtcd().empty()) return;
+  if (opening_ != 0 || pledge_.epoch != 0 || !working_ || !view_.whole || !MissingArbiter().empty()) return;
   bool may = true;
   for (const DatabaseView& database : view_.databases) {
     const Members& members = database.membership().members;
@@ -178,11 +184,16 @@ std::optional<LeaderRecord> Core::ResumptionRecord(Decision& decision) {
   const auto belongs_here = [&](const DatabaseView& database) {
     return arbiter_.record()->Find(database.id()) != nullptr || AllKnowOfMove(database, *resuming_since_);
   };
+  const auto archive_has_no_more = [&](const DatabaseView& database) {
+    const Seat* const seat = arbiter_.SeatOf(database.id());
+    return seat == nullptr || !database.copy.primary || database.archived >= seat->archived;
+  };
   if (!Certain() || Deposed() || !std::ranges::all_of(others_, has_no_more) ||
+      !std::ranges::all_of(view_.databases, archive_has_no_more) ||
       !std::ranges::all_of(view_.databases, belongs_here) || !std::ranges::all_of(tenures_, is_calm))
     return std::nullopt;
   return NextRecord(
-      [&](const DatabaseView&, const Member& member) { return !forgotten_.contains(member.name); });
+      [&](const DatabaseView&, const Member& member) { return !forgotten_.contains(member.name); }, true);
 }
 
 bool Core::Won() const {
@@ -204,7 +215,9 @@ void Core::SucceedByElection(Decision& decision) {
     const bool handed_over = won_ && named_ && record->epoch() == epoch_ + 1;
     const bool resumed = resumes_ && !Forced();  // A primary has promised nothing.
     const bool decided = Certain() || Forced();
-    if (opening_ == 0 && pledge_in_force_ && decided && (handed_over || resumed || now_ >= promised_until_))
+    const bool has_all = opening_ != 0 || Broken(Sabotage::kNoLastTaking) || HasTakenArchive();
+    if (opening_ == 0 && pledge_in_force_ && decided && has_all &&
+        (handed_over || resumed || now_ >= promised_until_))
       BeginOpening(record->epoch(), handed_over ? kBySwitchover
                                     : resumed   ? kByResumption
                                     : Forced()  ? kByForce
@@ -212,7 +225,7 @@ void Core::SucceedByElection(Decision& decision) {
     // In doubt, it must not keep from following a leader of whom the record may have lost track.
     if (opening_ == 0 && !decided && std::ranges::any_of(later_, &Later::epoch)) SetPledge({});
     decision.WakeWithin(kHurry);
-    if (working_ && decided) arbiter_.KeepLease(now_, decision);
+    if (working_ && decided && taking_.problem.empty()) arbiter_.KeepLease(now_, decision);
     return;
   }
 
@@ -233,19 +246,21 @@ void Core::SucceedByElection(Decision& decision) {
                    decision);
 }
 
-LeaderRecord Core::NextRecord(
-    const std::function<bool(const DatabaseView&, const Member&)>& stays_in_sync) const {
+LeaderRecord Core::NextRecord(const std::function<bool(const DatabaseView&, const Member&)>& stays_in_sync,
+                              bool has_whole_logs) const {
   const LeaderRecord* const record = arbiter_.record();
   std::uint32_t epoch = std::max(epoch_, record != nullptr ? record->epoch() : 0);
   for (const Later& later : later_) epoch = std::max(epoch, later.epoch);
   LeaderRecord next{.leader = options_.name, .address = options_.address};
   for (const DatabaseView& database : view_.databases) {
     const Seat* const seat = record != nullptr ? record->Find(database.id()) : nullptr;
-    Members in_sync = seat != nullptr ? NamedIn(*record, *seat) : Members();
+    // Then this node is named before it has every commit, and the last leader may have been too.
+    const Lsa archived = !has_whole_logs && DependsOnArchive(database) ? seat->archived : Lsa();
+    Members in_sync = seat != nullptr && archived == Lsa() ? NamedIn(*record, *seat) : Members();
     std::erase_if(in_sync, [&](const Member& member) {
       return member.name == options_.name || !stays_in_sync(database, member);
     });
-    next.seats.push_back({database.id(), epoch + 1, database.copy.incarnation, std::move(in_sync)});
+    next.seats.push_back({database.id(), epoch + 1, database.copy.incarnation, std::move(in_sync), archived});
   }
   return next;
 }
@@ -256,6 +271,7 @@ bool Core::Eligible() const {
   return record.seats.size() == view_.databases.size() &&
          std::ranges::all_of(view_.databases, [&](const DatabaseView& database) {
            const Seat* const seat = record.Find(database.id());
+           if (DependsOnArchive(database)) return true;
            // A clone of a standby has its name, but not its address.
            return seat != nullptr && std::ranges::any_of(NamedIn(record, *seat), [&](const Member& member) {
                     return SameNode(member, SelfIn(database)) &&
@@ -292,14 +308,16 @@ std::optional<LeaderRecord> Core::Candidacy(Decision& decision) {
   };
   if (named_ && Certain() && record->seats.size() == view_.databases.size() &&
       std::ranges::all_of(view_.databases, stepped_down))
-    return NextRecord([](const DatabaseView&, const Member&) { return true; });
+    return NextRecord([](const DatabaseView&, const Member&) { return true; }, true);
   if (resumes_ && !Forced()) return ResumptionRecord(decision);
   if (state->leader_lease != 0 || now_ < promised_until_) return std::nullopt;
-  if (Forced()) return NextRecord(nobody);
+  // A node that cannot read the archive must not win, and keep out one that can.
+  if (Forced()) return HasTakenArchive() ? std::optional(NextRecord(nobody)) : std::nullopt;
 
   vacant_since_ = since;
   if (FindObstacle() != Obstacle::kNone) return std::nullopt;
   vacant_since_ = since.value_or(now_);
+  if (!HasTakenArchive()) return std::nullopt;
   // Any of them would be safe, so one that outranks this node and yet does not stand is passed over.
   const bool patient = now_ < *vacant_since_ + 2 * options_.ttl;
   const PeerReport self = MakeReport();
@@ -323,7 +341,7 @@ std::optional<LeaderRecord> Core::Candidacy(Decision& decision) {
   });
 }
 
-// Once a primary has gone on without etcd, the record there says nothing of who is in sync.
+// Once a primary has gone on without the arbiter, the record there says nothing of who is in sync.
 bool Core::TakesPart() const {
   return (view_.whole || (resumes_ && view_.complete && view_.lost.empty())) && original_known_ &&
          std::ranges::all_of(view_.databases, [&](const DatabaseView& database) {

@@ -11,18 +11,26 @@ namespace redoubt {
 struct Wishes {
   std::optional<bool> sync;
   std::optional<unsigned> min_in_sync;
-  bool no_etcd = false;
+  bool no_failover = false;
   bool delayed = false;
+  bool archives = false;
 };
 
-// Whether the log says that etcd is in use, and this node, by no choice of the operator's, runs without it.
-inline bool MissesEtcd(const Wishes& wishes, bool elects, const Membership& logged) {
-  return logged.elects && !elects && !wishes.no_etcd;
+// Whether the log says that an arbiter is in use, and this node, by no choice of the operator's, has none.
+inline bool MissesArbiter(const Wishes& wishes, bool elects, const Membership& logged) {
+  return logged.elects && !elects && !wishes.no_failover;
 }
 
 inline bool RunsSync(const Wishes& wishes, bool elects, const Membership& logged) {
-  return elects || MissesEtcd(wishes, elects, logged) || wishes.sync.value_or(logged.sync);
+  return elects || MissesArbiter(wishes, elects, logged) || wishes.sync.value_or(logged.sync);
 }
+
+// What came of Orders::take_archive.
+struct Taking {
+  BootTime order{};
+  Lsa end;  // The archive's. The database shows all of it, or a later history.
+  std::string failure;
+};
 
 struct DatabaseView {
   Copy copy;
@@ -49,12 +57,16 @@ struct DatabaseView {
   bool fenced = false;
   std::optional<int> writer;  // The process whose transaction was in the way at the last try.
   std::vector<FollowerProgress> followers;
+  Lsa archived;  // The archive can restore every commit up to here. 0 if another writer has gone further.
+  BootTime surveyed{};  // When it last began to look for such a writer.
+  bool archive_fails = false;
 
   // As a standby.
   bool restored = false;  // From an archive, and it has found no primary since.
   bool stuck = false;     // Its log has a commit that it cannot apply.
   Lsa applied;
   std::string source;  // The node whose log it streams.
+  Taking taking;
 
   // Whether it can be told which group it is in.
   bool known() const { return copy.has_log() || running; }

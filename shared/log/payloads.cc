@@ -14,8 +14,9 @@ Enum TakeEnum(ByteReader& reader, Enum last) {
   return static_cast<Enum>(value);
 }
 
-// The first byte of a membership. The last two say that a field follows the members.
-constexpr std::uint8_t kSync = 1, kElects = 2, kHasMinInSync = 4, kHasGroup = 8;
+// The first byte of a membership. Those with "Has" say that a field follows the members.
+constexpr std::uint8_t kSync = 1, kElects = 2, kHasMinInSync = 4, kHasGroup = 8, kByBucket = 16,
+                       kArchived = 32;
 
 void PutGrouping(std::string& out, const Grouping& group) {
   PutFixed(out, group.id);
@@ -135,9 +136,10 @@ void Membership::Set(const Member& member) {
 }
 
 void PutMembership(std::string& out, const Membership& membership) {
-  PutFixed<std::uint8_t>(out, (membership.sync ? kSync : 0) | (membership.elects ? kElects : 0) |
-                                  (membership.min_in_sync ? kHasMinInSync : 0) |
-                                  (membership.group.id != 0 ? kHasGroup : 0));
+  PutFixed<std::uint8_t>(
+      out, (membership.sync ? kSync : 0) | (membership.elects ? kElects : 0) |
+               (membership.min_in_sync ? kHasMinInSync : 0) | (membership.group.id != 0 ? kHasGroup : 0) |
+               (membership.by_bucket ? kByBucket : 0) | (membership.archived ? kArchived : 0));
   PutVarint(out, membership.members.size());
   for (const Member& member : membership.members) {
     PutCounted(out, member.name);
@@ -151,7 +153,10 @@ void PutMembership(std::string& out, const Membership& membership) {
 
 Membership TakeMembership(ByteReader& reader) {
   const auto modes = reader.Fixed<std::uint8_t>();
-  Membership membership{.sync = (modes & kSync) != 0, .elects = (modes & kElects) != 0};
+  Membership membership{.sync = (modes & kSync) != 0,
+                        .elects = (modes & kElects) != 0,
+                        .by_bucket = (modes & kByBucket) != 0,
+                        .archived = (modes & kArchived) != 0};
   const std::uint64_t count = reader.Varint();
   if (count > kMembersMax) throw Error(Fault::kDamaged, "a membership record has too many members");
   membership.members.resize(count);

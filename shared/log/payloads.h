@@ -84,9 +84,11 @@ struct Grouping {
 struct Membership {
   bool sync = false;
   std::vector<Member> members;
-  bool elects = false;                  // etcd chooses the primary.
+  bool elects = false;                  // An arbiter chooses the primary.
   std::optional<unsigned> min_in_sync;  // Nothing unless the operator has chosen.
   Grouping group;
+  bool by_bucket = false;  // The arbiter is the archive's bucket, and not etcd.
+  bool archived = false;   // The arbiter's record may count the archive as the second copy.
 
   const Member* Find(std::string_view name) const;
   // Adds the member, or replaces the one of its name.

@@ -123,7 +123,7 @@ TEST_F(ConfigFile, ExecMakesOneGroupOfAllThatNameNone) {
     EXPECT_EQ(options.databases[1].min_in_sync, 0U);
   }
   ServeOptions mixed = Read("group = 'own'\n" + databases + "etcd = 'e:1'");
-  EXPECT_THAT([&] { Complete(mixed); }, IsUsageError("differ in their etcd options"));
+  EXPECT_THAT([&] { Complete(mixed); }, IsUsageError("differ in their failover options"));
 }
 
 using Arguments = std::vector<std::pair<std::string, std::string>>;
@@ -164,6 +164,10 @@ TEST(Options, BadValuesAndCombinationsAreRefused) {
       {{{"--priority", "5"}}, "need --etcd"},
       {{{"--etcd", "e1"}, {"--no-etcd", "true"}}, "not both"},
       {{{"--etcd", "e1"}, {"--lease-ttl", "2500ms"}}, "give whole seconds"},
+      {{{"--failover", "archive"}}, "needs --archive"},
+      {{{"--failover", "etcd"}}, "neither archive nor off"},
+      {{{"--failover", "Archive"}, {"--etcd", "e1"}}, "not both"},
+      {{{"--failover", "off"}, {"--etcd", "e1"}}, "not both"},
       {{{"--etcd", "https://e1"}}, "is encrypted"},
       {{{"--etcd", "http://e1"}, {"--etcd-ca", "ca.pem"}}, "is not encrypted"},
   };
@@ -172,7 +176,7 @@ TEST(Options, BadValuesAndCombinationsAreRefused) {
 
 TEST(Options, EtcdTakesEndpointsAsEtcdctlDoesAndImpliesSync) {
   const DatabaseOptions database = FromArguments({{"--etcd", "e1, http://e2:4001/,[::1]"}}).databases[0];
-  EXPECT_THAT(database.etcd.endpoints, ElementsAre("e1:2379", "e2:4001", "[::1]:2379"));
+  EXPECT_THAT(database.failover.etcd.endpoints, ElementsAre("e1:2379", "e2:4001", "[::1]:2379"));
   EXPECT_TRUE(database.sync);
 }
 

@@ -1,11 +1,12 @@
-"""Three nodes and a three-member etcd, each on its own host, with a client on every node and a checker."""
+"""Nodes and their arbiter, each on its own host, with a client on every node and a checker."""
 
 import sys
 import time
-from typing import Optional
+from typing import Optional, Sequence, Union
 
 from harness import BANK, GUARD, ROOT, Cluster, Node, Process, bank, wait_until
-from harness.etcd import Etcd
+from harness.archives import Archive, Minio
+from harness.etcd import Etcd, EtcdMember
 from harness.network import Network
 from harness.roles import settle
 from harness.settings import REDOUBT, SABOTAGED
@@ -15,17 +16,27 @@ TTL = 2
 
 
 class Site:
-    def __init__(self, cluster: Cluster, sabotage: str = "", alone: bool = True) -> None:
-        """With `alone`, a primary may go on without a standby."""
+    def __init__(self, cluster: Cluster, sabotage: str = "", alone: bool = True, bucket: bool = False) -> None:
+        """Three nodes and three members of etcd or, with `bucket`, two nodes and a store.
+
+        With `alone`, a primary may go on without a second copy.
+        """
         self.cluster = cluster
         self.network = Network(cluster)
-        self.etcd_hosts = [self.network.host(f"etcd{number}") for number in range(3)]
-        self.etcd = Etcd(cluster, [(host.address, host.wrapper) for host in self.etcd_hosts])
+        self.arbiter_hosts = [self.network.host(f"arbiter{number}") for number in range(1 if bucket else 3)]
+        places = [(host.address, host.wrapper) for host in self.arbiter_hosts]
+        self.arbiters: Sequence[Union[EtcdMember, Minio]]
+        if bucket:
+            self.arbiters = [Minio(cluster, *places[0])]
+            options = Archive(cluster, self.arbiters[0].address).failover(TTL)
+        else:
+            etcd = Etcd(cluster, places)
+            self.arbiters, options = etcd.members, etcd.options(TTL)
         self.nodes: list[Node] = []
         self.hosts, self.clocks = {}, {}
-        options = [*self.etcd.options(TTL), "--sync-timeout", "4s", *["--min-in-sync", 0] * alone]
+        options += ["--sync-timeout", "4s", *["--min-in-sync", 0] * alone]
         program = SABOTAGED if sabotage else REDOUBT
-        for name in "abc":
+        for name in "ab" if bucket else "abc":
             host, clock = self.network.host(name), Clock(cluster, name)
             env = {**clock.env, **({"REDOUBT_LOSE_DATA_BY": sabotage} if sabotage else {})}
             if self.nodes:
@@ -67,18 +78,22 @@ class Site:
                     return node
             return None
 
-        return wait_until(leader, "a primary with both standbys in sync")
+        return wait_until(leader, "a primary with every standby in sync")
 
     def others(self, node: Node) -> list[Node]:
         return [other for other in self.nodes if other is not node]
 
     def isolate(self, node: Node) -> None:
         self.network.cut([self.hosts[node]],
-                         [self.hosts[other] for other in self.others(node)] + self.etcd_hosts)
+                         [self.hosts[other] for other in self.others(node)] + self.arbiter_hosts)
+
+    def kill_arbiter(self) -> None:
+        for member in self.arbiters:
+            member.process.kill()
 
     def repair(self) -> None:
         self.network.heal()
-        for member in self.etcd.members:
+        for member in self.arbiters:
             member.process.resume()
             if not member.process.running:
                 member.start()

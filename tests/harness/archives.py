@@ -9,7 +9,7 @@ import time
 import unittest
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any, Callable, Optional
+from typing import Any, Callable, Optional, Sequence
 
 from .cluster import Cluster
 from .processes import Result, run
@@ -26,9 +26,10 @@ def _program(name: str) -> str:
     return found
 
 
-def _signed(method: str, url: str) -> Result:
-    return run(["curl", "-sf", "--noproxy", "*", "-X", method, "--aws-sigv4", "aws:amz:us-east-1:s3",
-                "--user", f"{ACCESS_KEY}:{SECRET_KEY}", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", url])
+def _signed(method: str, url: str, wrapper: Sequence[object] = ()) -> Result:
+    return run([*wrapper, "curl", "-sf", "--noproxy", "*", "-X", method, "--aws-sigv4",
+                "aws:amz:us-east-1:s3", "--user", f"{ACCESS_KEY}:{SECRET_KEY}",
+                "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", url])
 
 
 def list_bucket(address: str, prefix: str) -> str:
@@ -36,20 +37,28 @@ def list_bucket(address: str, prefix: str) -> str:
     return _signed("GET", f"http://{address}/backups/?list-type=2&prefix={prefix}").expect(0).out
 
 
-def start_minio(cluster: Cluster) -> str:
-    """Returns the address of a server that has the bucket `backups`."""
-    address = cluster.address()
-    cluster.spawn(
-        [_program("minio"), "server", cluster.folder / "minio", "--address", address, "--quiet",
-         "--certs-dir", cluster.folder / "minio-certs"],
-        {"MINIO_ROOT_USER": ACCESS_KEY, "MINIO_ROOT_PASSWORD": SECRET_KEY, "MINIO_UPDATE": "off",
-         "MINIO_BROWSER": "off", "MINIO_SITE_REGION": "us-east-1", "MINIO_CI_CD": "1"})
-    wait_until(lambda: _signed("PUT", f"http://{address}/backups").code == 0, "MinIO to make a bucket")
-    return address
+class Minio:
+    """A server that has the bucket `backups`."""
+
+    def __init__(self, cluster: Cluster, host: str = "127.0.0.1", wrapper: Sequence[object] = ()) -> None:
+        self.cluster = cluster
+        self.wrapper = wrapper
+        self.address = cluster.address(host)
+        self.start()
+        wait_until(lambda: _signed("PUT", f"http://{self.address}/backups", wrapper).code == 0,
+                   "MinIO to make a bucket")
+
+    def start(self) -> None:
+        folder = self.cluster.folder
+        self.process = self.cluster.spawn(
+            [*self.wrapper, _program("minio"), "server", folder / "minio", "--address", self.address,
+             "--quiet", "--certs-dir", folder / "minio-certs"],
+            {"MINIO_ROOT_USER": ACCESS_KEY, "MINIO_ROOT_PASSWORD": SECRET_KEY, "MINIO_UPDATE": "off",
+             "MINIO_BROWSER": "off", "MINIO_SITE_REGION": "us-east-1", "MINIO_CI_CD": "1"})
 
 
 def start_garage(cluster: Cluster) -> str:
-    """The same, with another server."""
+    """Returns the address of another kind of server, which has the same bucket."""
     address, peers, config = cluster.address(), cluster.address(), cluster.folder / "garage.toml"
     config.write_text(
         f'metadata_dir = "{cluster.folder}/garage/meta"\ndata_dir = "{cluster.folder}/garage/data"\n'
@@ -153,6 +162,10 @@ class Archive:
     def options(self, every: str = "20ms") -> list[object]:
         """For `redoubt serve`."""
         return ["--archive", self.url, "--archive-every", every, *self.access]
+
+    def failover(self, ttl: int = 2) -> list[object]:
+        """With it as the arbiter. Only commits that wait for it go up soon."""
+        return [*self.options("1h"), "--failover", "archive", "--lease-ttl", f"{ttl}s"]
 
     def command(self, name: str, *arguments: object, code: Optional[int] = 0) -> Result:
         return self.cluster.redoubt(name, self.url, *arguments, *self.access, code=code)

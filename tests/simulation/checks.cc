@@ -32,10 +32,11 @@ void World::Acknowledge(int database, const LogRecord* commit) {
   // A wiped disk's word may arrive after it has gone.
   const auto disks = std::ranges::count_if(
       nodes, [&](const auto& node) { return Contains(node->FlushedLog(database), commit); });
-  too_few_disks |= mode != Mode::kAsync && std::cmp_less_equal(disks + wiped, min_in_sync);
-  // Force under etcd gives up whatever its node has missed by the time that the lease runs out.
-  if (mode != Mode::kEtcd || std::ranges::none_of(nodes, &Node::forcing))
-    acknowledged.emplace_back(database, commit);
+  const bool is_archived = elects() && !archives.empty() && archives[database].Has(commit);
+  too_few_disks |=
+      mode != Mode::kAsync && std::cmp_less_equal(disks + wiped + (is_archived ? 1 : 0), min_in_sync);
+  // Force under an arbiter gives up whatever its node has missed by the time that the lease runs out.
+  if (!elects() || std::ranges::none_of(nodes, &Node::forcing)) acknowledged.emplace_back(database, commit);
 }
 
 }  // namespace redoubt::simulation

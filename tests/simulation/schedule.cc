@@ -15,16 +15,27 @@ class Schedule {
     world_.sabotage = sabotage;
     world_.mode = timeline_.Chance(50) ? Mode::kEtcd : timeline_.Chance(65) ? Mode::kSync : Mode::kAsync;
     world_.databases = timeline_.Chance(60) ? 1 : 2 + timeline_.Pick(2);
-    const int count = timeline_.Chance(55) ? 3 : timeline_.Chance(75) ? 2 : 4;
+    const bool archives = seed % 7 == 1 || seed % 7 >= 4;
+    if (archives) world_.archives.resize(world_.databases);
+    if (world_.elects() && seed % 7 >= 5) {
+      world_.mode = Mode::kBucket;
+      world_.arbiter.MakeBucket();
+    }
+    const int count = archives && timeline_.Chance(30) ? 2
+                      : timeline_.Chance(55)           ? 3
+                      : timeline_.Chance(75)           ? 2
+                                                       : 4;
     // The operator gives the settings to the first node alone, if at all.
     Wishes first{.sync = world_.mode == Mode::kSync ? std::optional(true) : std::nullopt};
     if (timeline_.Chance(60)) first.min_in_sync = world_.min_in_sync = timeline_.Chance(60) ? 0 : 1;
     for (int host = 0; host < count; ++host) {
-      const Wishes wishes = host == 0 ? first : Wishes{.delayed = host > 1 && timeline_.Chance(15)};
+      Wishes wishes = host == 0 ? first : Wishes{.delayed = host > 1 && timeline_.Chance(15)};
+      wishes.archives = archives;
       world_.nodes.push_back(std::make_unique<Node>(world_, host, timeline_.Pick(3), wishes));
     }
-    story_ = fmt::format("mode {}, {} nodes, {} databases, min_in_sync {}\n", static_cast<int>(world_.mode),
-                         count, world_.databases, world_.min_in_sync);
+    story_ =
+        fmt::format("mode {}, {} nodes, {} databases, min_in_sync {}, archives {}\n",
+                    static_cast<int>(world_.mode), count, world_.databases, world_.min_in_sync, archives);
     world_.nodes[0]->CreateDatabases();
     for (const auto& node : world_.nodes) node->Start();
     KeepWriting();
@@ -33,13 +44,14 @@ class Schedule {
   Verdict Play() {
     // Some faults come while the cluster is still forming.
     timeline_.Chance(20) ? timeline_.RunFor(timeline_.UpTo(1s)) : void(AwaitRecovery());
-    world_.etcd.BackUp();
+    world_.arbiter.BackUp();
     for (int faults = 2 + timeline_.Pick(7); faults > 0; --faults) {
       Node& node = timeline_.Chance(50) ? LatestPrimary() : AnyNode();
       const Duration when = timeline_.now();
-      const char* const fault = timeline_.Chance(25)   ? Command(node)
-                                : timeline_.Chance(20) ? Mishap(node)
-                                                       : Outage(node);
+      const char* const fault = !world_.archives.empty() && timeline_.Chance(25) ? TroubleWithArchive(node)
+                                : timeline_.Chance(25)                           ? Command(node)
+                                : timeline_.Chance(20)                           ? Mishap(node)
+                                                                                 : Outage(node);
       story_ += fmt::format("{} ms: {} ({})\n", when / 1ms, fault, node.name());
       timeline_.RunFor(timeline_.UpTo(timeline_.Chance(30) ? 50ms : 2 * World::kTtl));
     }
@@ -50,7 +62,7 @@ class Schedule {
     for (int turn = 0; turn < 3 && !recovered && FollowRunbook(turn == 2 && !world_.grouped); ++turn)
       recovered = AwaitRecovery();
     const bool promised = world_.mode != Mode::kAsync || !forced_;
-    std::string ending = world_.etcd.Describe();
+    std::string ending = world_.arbiter.Describe();
     for (const auto& node : world_.nodes) ending += node->Describe();
     return {.two_leaders = world_.two_leaders,
             .lost_commit = promised && recovered && !HasAllCommits(LatestPrimary()),
@@ -62,6 +74,7 @@ class Schedule {
             .mode = world_.mode,
             .databases = world_.databases,
             .epochs_opened = world_.epochs_opened / world_.databases,
+            .rescues = world_.rescues,
             .story = story_ + ending};
   }
 
@@ -130,7 +143,7 @@ class Schedule {
       case 10:
         return Block(host, false, true), "cannot receive";
       case 11:
-        return network_.Block(host, Network::kEtcd), "cut from etcd";
+        return network_.Block(host, Network::kArbiter), "cut from the arbiter";
       case 12:
         return network_.Block(host, HostOf(AnyNode().name())), "cut from a peer";
       case 13:
@@ -138,7 +151,7 @@ class Schedule {
         network_.late_percent = timeline_.Pick(40);
         return "messages lost and late";
       case 14:
-        return world_.etcd.Stop(), "etcd stopped";
+        return world_.arbiter.Stop(), "the arbiter stopped";
       case 15:
         return StartAll(), "all started";
       case 16:
@@ -153,10 +166,41 @@ class Schedule {
     }
   }
 
+  const char* TroubleWithArchive(Node& node) {
+    const int host = HostOf(node.name());
+    if (timeline_.Chance(20)) return network_.Block(host, Network::kStore), "cut from the store";
+    for (const auto& other : world_.nodes) {
+      network_.Block(host, HostOf(other->name()));
+      network_.Block(HostOf(other->name()), host);
+    }
+    timeline_.RunFor(World::kTtl + timeline_.UpTo(2 * World::kTtl));
+    switch (timeline_.Pick(5)) {
+      case 3:
+        network_.Block(host, Network::kStore);
+        timeline_.RunFor(World::kTtl / 2);
+        node.SetWorking(0, false);
+        world_.after_next_taking = [this, host](Node& candidate) {
+          network_.Unblock(host, Network::kStore);
+          candidate.Freeze(timeline_.UpTo(World::kTtl));
+        };
+        timeline_.RunFor(2 * World::kTtl);
+        world_.after_next_taking = nullptr;
+        return "cut from its peers, and its upload came just after a candidate's listing";
+      case 0:
+        return node.CutPower(), "cut from its peers, and then lost power";
+      case 1:
+        return node.Freeze(timeline_.UpTo(3 * World::kTtl)), "cut from its peers, and then frozen";
+      case 2:
+        return network_.Block(host, Network::kArbiter), "cut from its peers, and then from the arbiter";
+      default:
+        return "cut from its peers";
+    }
+  }
+
   const char* Command(Node& node) {
     switch (timeline_.Pick(8)) {
       case 0:
-        return world_.etcd.SetPaused(timeline_.Chance(50)), "failover paused or resumed";
+        return world_.arbiter.SetPaused(timeline_.Chance(50)), "failover paused or resumed";
       case 1:
         return node.Stop(), "stopped cleanly";
       case 2:
@@ -177,13 +221,13 @@ class Schedule {
     if (node.running() || !primary.awake() ||
         !ForAllDatabases([&](int each) { return primary.Claims(each); }))
       return "nothing";
-    if (world_.mode == Mode::kEtcd) return "nothing";
+    if (world_.elects()) return "nothing";
     forgotten_.push_back(node.name());
     return primary.Forget(node.name()), "forgotten";
   }
 
   // As the runbook says: the old primary is stopped first, and the new one is a member that was in sync.
-  // A node that is being elected counts as a primary, and etcd has not been restored.
+  // A node that is being elected counts as a primary, and the arbiter has not been restored.
   const char* Force(Node& node) {
     const Node& primary = LatestPrimary();
     const auto is_fit = [&](int database) {
@@ -191,11 +235,10 @@ class Schedule {
       const Member* const member = primary.log(database)->lineage->membership.Find(node.name());
       if (member == nullptr || !SameNode(*member, node.self(database))) return false;
       const bool pair = world_.nodes.size() == 2 && world_.min_in_sync > 0;
-      return world_.mode == Mode::kAsync ||
-             (world_.mode == Mode::kEtcd ? HasAllCommits(node) : pair || member->in_sync);
+      return world_.mode == Mode::kAsync || (world_.elects() ? HasAllCommits(node) : pair || member->in_sync);
     };
     if (!node.awake() || !ForAllDatabases(is_fit) || !world_.grouped || world_.wiped != 0 ||
-        etcd_mishandled_ || std::ranges::count(forgotten_, node.name()) != 0)
+        arbiter_mishandled_ || std::ranges::count(forgotten_, node.name()) != 0)
       return "nothing";
     for (const auto& other : world_.nodes) {
       const auto follows = [&](int database) {
@@ -210,25 +253,25 @@ class Schedule {
   }
 
   const char* Mishap(Node& node) {
-    const int kind = timeline_.Pick(world_.mode == Mode::kEtcd ? 6 : 2);
+    const int kind = timeline_.Pick(world_.elects() ? 6 : 2);
     if (kind == 0) return RunClone(node);
     if (kind == 1) return LoseDisk(node);
-    // With etcd's record and a disk both gone, an operator must act.
+    // With the arbiter's record and a disk both gone, an operator must act.
     if (world_.wiped != 0) return "nothing";
-    etcd_mishandled_ = true;
-    if (kind == 2) return world_.etcd.LoseEverything(), "etcd lost its keys";
-    if (kind == 3) return world_.etcd.BackUp(), "etcd was backed up";
+    arbiter_mishandled_ = true;
+    if (kind == 2) return world_.arbiter.LoseEverything(), "the arbiter lost its keys";
+    if (kind == 3) return world_.arbiter.BackUp(), "the arbiter was backed up";
     if (kind == 4) LoseStandbyThenPrimary(node);
-    world_.etcd.Stop();
+    world_.arbiter.Stop();
     timeline_.RunFor(Core::CertaintyFor(World::kTtl) * 11 / 10);
-    world_.etcd.Restore();
-    world_.etcd.Start();
+    world_.arbiter.Restore();
+    world_.arbiter.Start();
     if (kind == 4) Start(node);
-    return kind == 4 ? "missed commits, and etcd was restored" : "etcd was restored";
+    return kind == 4 ? "missed commits, and the arbiter was restored" : "the arbiter was restored";
   }
 
   void LoseStandbyThenPrimary(Node& standby) {
-    world_.etcd.BackUp();
+    world_.arbiter.BackUp();
     timeline_.Chance(50) ? standby.Kill() : Block(HostOf(standby.name()), true, true);
     timeline_.RunFor(3 * World::kTtl);
     LatestPrimary().Kill();
@@ -237,8 +280,8 @@ class Schedule {
 
   // Once, and only while another node has every commit and can take over.
   const char* LoseDisk(Node& node) {
-    if (world_.wiped != 0 || etcd_mishandled_ || !Calm() ||
-        (&node == &LatestPrimary() && world_.mode != Mode::kEtcd))
+    if (world_.wiped != 0 || arbiter_mishandled_ || !Calm() ||
+        (&node == &LatestPrimary() && !world_.elects()))
       return "nothing";
     ++world_.wiped;
     if (world_.databases > 1 && timeline_.Chance(50))
@@ -269,8 +312,8 @@ class Schedule {
 
   void Repair() {
     network_.Heal();
-    world_.etcd.Start();
-    world_.etcd.SetPaused(false);
+    world_.arbiter.Start();
+    world_.arbiter.SetPaused(false);
     for (const auto& node : world_.nodes) {
       for (int database = 0; database < world_.databases; ++database) node->SetWorking(database, true);
     }
@@ -290,7 +333,7 @@ class Schedule {
   // then chooses the node whose data is right. Databases that failed over before they were joined need a
   // switchover.
   bool FollowRunbook(bool partial) {
-    if (!forced_ && world_.grouped && (world_.wiped == 0 || world_.mode == Mode::kEtcd)) return false;
+    if (!forced_ && world_.grouped && (world_.wiped == 0 || world_.elects())) return false;
     while (std::ranges::any_of(world_.nodes, &Node::forcing)) timeline_.RunFor(1s);
     StartAll();
     timeline_.RunFor(1s);
@@ -334,7 +377,7 @@ class Schedule {
   World world_;
   Timeline& timeline_ = world_.timeline;
   Network& network_ = world_.network;
-  bool forced_ = false, etcd_mishandled_ = false;
+  bool forced_ = false, arbiter_mishandled_ = false;
   std::vector<std::string> forgotten_;
   std::string story_;
 };

@@ -16,6 +16,7 @@ struct Verdict {
   Mode mode = Mode::kAsync;
   int databases = 0;
   int epochs_opened = 0;
+  int rescues = 0;    // How often a node took acknowledged commits from the archive.
   std::string story;  // The faults, and how the nodes ended up.
 
   // The names of those that are set; empty if all is well.

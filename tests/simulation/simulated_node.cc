@@ -73,6 +73,7 @@ void Node::SetWorking(int database, bool working) {
   Role& role = process_->roles[database];
   role.claim = {};
   role.upstream = -1;
+  role.taking = {};
   role.obeyed = false;
   TakeTurn(database);
   Notify(database);
@@ -134,8 +135,9 @@ void Node::Regroup() {
   std::map<std::uint64_t, SharedGroup> earlier = std::exchange(process_->groups, {});
   for (FoundGroup& found : groups) {
     SharedGroup& group = process_->groups[found.id] = earlier[found.id];
-    const CoreOptions options{name_,       address_,  run_,           found.id, world_.mode == Mode::kEtcd,
-                              World::kTtl, priority_, world_.sabotage};
+    const CoreOptions options{name_,     address_,        run_,
+                              found.id,  world_.elects(), World::kTtl,
+                              priority_, world_.sabotage, world_.mode == Mode::kBucket};
     if (!group) group = std::make_shared<Group>(Group{Core(options, Clock())});
     group->found = std::move(found);
     for (const std::size_t database : group->found.places) process_->group_of[database] = group;
@@ -171,7 +173,7 @@ void Node::Step(const SharedGroup& group) {
   world_.CheckClaims();
   if (decision.promotion_outcome) group->promoting = group->forcing = false;
   group->has_stepped = true;
-  if (decision.request) AskEtcd(group, *decision.request);
+  if (decision.request) AskArbiter(group, *decision.request);
   const SharedReport report =
       decision.polls.empty() ? nullptr : std::make_shared<PeerReport>(core.MakeReport());
   for (const std::string& address : decision.polls) Poll(group, address, report);
@@ -210,6 +212,12 @@ DatabaseView Node::View(int database) const {
   copy.leader = disk.log->epoch().primary;
   copy.successor = disk.log->lineage->successor;
   view.commit.lsa = view.applied = copy.end.lsa;
+  view.taking = role.taking;
+  view.archive_fails = role.writer.fails || role.writer.conflict;
+  if (role.writer.epoch_id == copy.epoch_id && copy.primary && !role.writer.conflict) {
+    view.archived = {role.writer.uploaded};
+    view.surveyed = role.writer.surveyed;
+  }
   if (role.upstream >= 0 && role.heard_upstream != Duration()) {
     view.source = std::string(1, 'a' + role.upstream);
     copy.fed = role.upstream_leads;
@@ -220,7 +228,7 @@ DatabaseView Node::View(int database) const {
   return view;
 }
 
-void Node::AskEtcd(const SharedGroup& group, const ArbiterRequest& request) {
+void Node::AskArbiter(const SharedGroup& group, const ArbiterRequest& request) {
   const auto finish = [this, group, run = run_,
                        done = std::make_shared<bool>()](const std::optional<ArbiterReply>& reply) {
     if (std::exchange(*done, true)) return;
@@ -230,9 +238,9 @@ void Node::AskEtcd(const SharedGroup& group, const ArbiterRequest& request) {
     });
   };
   world_.timeline.After(Core::kCallTimeout, [finish] { finish(std::nullopt); });
-  world_.network.Send(host_, Network::kEtcd, [this, id = group->found.id, request, finish] {
-    world_.network.Send(Network::kEtcd, host_,
-                        [finish, reply = world_.etcd.Handle(id, request)] { finish(reply); });
+  world_.network.Send(host_, Network::kArbiter, [this, id = group->found.id, request, finish] {
+    world_.network.Send(Network::kArbiter, host_,
+                        [finish, reply = world_.arbiter.Handle(id, request)] { finish(reply); });
   });
 }
 
@@ -315,8 +323,7 @@ std::string Node::Describe() const {
         "{}\n",
         name_, view.copy.name, view.copy.epoch, view.copy.end.lsa.byte, view.membership().members.size(),
         logged.id, logged.size, view.copy.primary, view.pledge.version, view.pledge.epoch, view.source,
-        group.core.StandingOf(view.id()).problem,
-        world_.mode == Mode::kEtcd ? group.core.Election().explanation : "");
+        group.core.StandingOf(view.id()).problem, world_.elects() ? group.core.Election().explanation : "");
   }
   return text;
 }

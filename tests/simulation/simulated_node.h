@@ -10,13 +10,15 @@ namespace redoubt::simulation {
 
 class Node;
 
-enum class Mode { kAsync, kSync, kEtcd };
+enum class Mode { kAsync, kSync, kEtcd, kBucket };
 
 // All of one schedule, with what its checkers have seen.
 struct World {
   static constexpr Duration kTtl = 2s;
 
   explicit World(std::uint64_t seed);
+
+  bool elects() const { return mode >= Mode::kEtcd; }
 
   // These are in checks.cc, and look only at what a client or a disk would show.
   void CheckClaims();
@@ -25,7 +27,9 @@ struct World {
 
   Timeline timeline;
   Network network{timeline};
-  Etcd etcd{timeline, kTtl};
+  Arbiter arbiter{timeline, kTtl};
+  std::vector<Archive> archives;  // One for each database, or none.
+  std::function<void(Node&)> after_next_taking;
   Mode mode = Mode::kAsync;
   Sabotage sabotage = Sabotage::kNone;
   int databases = 1;
@@ -38,7 +42,7 @@ struct World {
 
   std::vector<std::pair<int, const LogRecord*>> acknowledged;
   std::uint64_t commits = 0;
-  int epochs_opened = 0;
+  int epochs_opened = 0, rescues = 0;
   int wiped = 0;
   bool grouped = false;  // Every node has had the whole group in its logs.
   bool two_leaders = false, split_group = false, too_few_disks = false, copy_took_part = false;
@@ -117,6 +121,15 @@ class Node {
     int upstream = -1;
     bool upstream_leads = false;
     Duration heard_upstream{};
+
+    Claim archive_claim;  // It outlasts the role.
+    struct {
+      std::uint64_t epoch_id = 0, uploaded = 0;
+      BootTime surveyed{};
+      bool conflict = false, fails = false;
+    } writer;
+    bool asks_store = false;
+    Taking taking;
   };
   struct Group {
     Core core;
@@ -146,7 +159,7 @@ class Node {
   void Notify(int database) { StepAfter(process_->group_of[database], {}); }
   void Step(const SharedGroup& group);
   DatabaseView View(int database) const;
-  void AskEtcd(const SharedGroup& group, const ArbiterRequest& request);
+  void AskArbiter(const SharedGroup& group, const ArbiterRequest& request);
   void Poll(const SharedGroup& group, const std::string& address, const SharedReport& report);
   SharedReport Answer(const SharedReport& poll);
   // Sets Copy::strays.
@@ -170,6 +183,14 @@ class Node {
   void Ship(int database, int host);
   void Receive(int database, int host, const LogRecord* log, bool from_primary);
   bool Connected(const Follower& follower) const;
+
+  // simulated_archiving.cc
+  void TendArchive(int database);
+  // `at_store` returns what to do with the reply. `on_silence` runs if that does not come in time.
+  void AskStore(int database, const std::function<Action()>& at_store, const Action& on_silence);
+  void WriteToArchive(int database);
+  void TakeArchive(int database);
+  void TakeLog(int database, const LogRecord* head);
 
   World& world_;
   const int host_;

@@ -55,6 +55,8 @@ void Node::Obey(int database, const DatabaseDecision& decision) {
     if (role.claim.until == BootTime::max()) role.confirmed_epoch = role.claim.epoch_id;
     Release(database);
   }
+  if (decision.claim) role.archive_claim = *decision.claim;
+  if (role.archive_claim.needs_archive) TendArchive(database);
   if (decision.orders == role.orders) return;
   role.orders = decision.orders;
   role.obeyed = false;
@@ -109,6 +111,7 @@ void Node::CarryOut(int database, const Orders& orders) {
     world_.CheckClaims();
   }
   if (!orders.leader_address.empty()) Greet(database, HostOf(orders.leader_address));
+  if (orders.take_archive != BootTime()) TendArchive(database);
 }
 
 void Node::GiveUpEpoch(int database) {
@@ -150,6 +153,7 @@ void Node::FlushSoon(int database) {
                           std::uint64_t& unflushed = disks_[database].unflushed;
                           unflushed = std::min(unflushed, log(database)->length - record->length);
                           if (world_.mode == Mode::kAsync) world_.Acknowledge(database, record);
+                          if (process_->roles[database].archive_claim.needs_archive) TendArchive(database);
                           Release(database);
                         }));
 }
@@ -180,7 +184,7 @@ void Node::Write(int database) {
 void Node::Release(int database) {
   Role& role = process_->roles[database];
   if (!role.claim.wait_for || role.waiting.empty()) return;
-  std::uint64_t safe = FlushedLog(database)->length;
+  std::uint64_t safe = std::min(FlushedLog(database)->length, role.claim.archived.value_or(Lsa::Max()).byte);
   for (const Member& member : *role.claim.wait_for) {
     const auto follower = role.followers.find(member.name);
     if (follower == role.followers.end() || !SameNode(follower->second.node, member)) return;
@@ -208,6 +212,7 @@ void Node::Tick() {
       Notify(database);
     }
     if (role.upstream >= 0) Report(database);
+    TendArchive(database);
     if (primary(database) && !IsResuming(database)) continue;
     if (!role.orders.leader_address.empty()) Greet(database, HostOf(role.orders.leader_address));
     if (role.upstream >= 0 && role.upstream_leads && world_.timeline.now() < role.heard_upstream + 2 * kTick)

@@ -24,9 +24,10 @@ void Network::Heal() {
   lost_percent = late_percent = 0;
 }
 
-std::optional<ArbiterReply> Etcd::Handle(std::uint64_t group_id, const ArbiterRequest& request) {
+std::optional<ArbiterReply> Arbiter::Handle(std::uint64_t group_id, const ArbiterRequest& request) {
   using enum ArbiterRequest::Kind;
   if (!running_) return std::nullopt;
+  if (is_bucket_) return HandleAsBucket(data_.groups[group_id], request);
   auto& leases = data_.lease_ends;
   std::erase_if(leases, [&](const auto& lease) { return lease.second <= timeline_.now(); });
   if (request.kind == kGrant || request.kind == kRenew) {
@@ -49,25 +50,51 @@ std::optional<ArbiterReply> Etcd::Handle(std::uint64_t group_id, const ArbiterRe
   return ArbiterReply{.swapped = swaps, .state = state};
 }
 
-void Etcd::Start() {
+ArbiterReply Arbiter::HandleAsBucket(ArbiterState& state, const ArbiterRequest& request) {
+  state.paused = paused_;
+  const bool swaps = request.kind != ArbiterRequest::Kind::kRead && request.expected == state.stored;
+  if (swaps) {
+    state.stored = std::to_string(++serial_);
+    state.record = request.record;
+    state.challenged = request.kind == ArbiterRequest::Kind::kChallenge;
+  }
+  return {.swapped = swaps, .state = state};
+}
+
+void Arbiter::Start() {
   if (running_) return;
   running_ = true;
   for (auto& [lease, end] : data_.lease_ends) end = timeline_.now() + ttl_;
 }
 
-std::string Etcd::Describe() const {
+std::string Arbiter::Describe() const {
   std::string text;
   for (const auto& [id, state] : data_.groups) {
     if (!state.record) continue;
-    text += fmt::format("etcd: group {:x}, version {}, led by {}", id, state.record->version,
+    text += fmt::format("arbiter: group {:x}, version {}, led by {}", id, state.record->version,
                         state.record->leader);
     for (const Seat& seat : state.record->seats) {
       text += fmt::format("; {:x} in epoch {} with", seat.database_id, seat.epoch);
       for (const Member& member : seat.in_sync) text += " " + member.name;
+      if (seat.archived != Lsa()) text += " the archive";
     }
     text += '\n';
   }
   return text;
+}
+
+void Archive::Put(const LogRecord* log) {
+  const LogRecord*& end = ends_[{log->epoch().number, log->epoch().id}];
+  if (end == nullptr || end->length < log->length) end = log;
+}
+
+bool Archive::HasTie() const {
+  return std::ranges::count_if(
+             ends_, [&](const auto& each) { return each.first.first == Head()->epoch().number; }) > 1;
+}
+
+bool Archive::Has(const LogRecord* record) const {
+  return std::ranges::any_of(ends_, [&](const auto& each) { return Contains(each.second, record); });
 }
 
 }  // namespace redoubt::simulation

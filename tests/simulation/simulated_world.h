@@ -1,4 +1,5 @@
-// The clock, the network, etcd and the logs that simulated nodes share. One seed decides everything.
+// The clock, the network, the arbiter, the archive and the logs that simulated nodes share. One seed decides
+// everything.
 #pragma once
 
 #include <functional>
@@ -32,12 +33,13 @@ class Timeline {
 // Nodes are hosts 0 and up. Messages may be lost, late and out of order.
 class Network {
  public:
-  static constexpr int kClone = 4, kEtcd = 5, kHosts = 6;
+  static constexpr int kClone = 4, kArbiter = 5, kStore = 6, kHosts = 7;
 
   explicit Network(Timeline& timeline) : timeline_(timeline) {}
 
   void Send(int from, int to, Action arrive);
   void Block(int from, int to) { blocked_[from][to] = true; }
+  void Unblock(int from, int to) { blocked_[from][to] = false; }
   void Heal();
 
   int lost_percent = 0, late_percent = 0;
@@ -47,11 +49,13 @@ class Network {
   std::array<std::array<bool, kHosts>, kHosts> blocked_{};
 };
 
-// A linearizable store, whose leases end a little late, as etcd's do.
-class Etcd {
+// A linearizable store. As etcd, it has leases, which end a little late.
+class Arbiter {
  public:
-  Etcd(Timeline& timeline, Duration ttl) : timeline_(timeline), ttl_(ttl) {}
+  Arbiter(Timeline& timeline, Duration ttl) : timeline_(timeline), ttl_(ttl) {}
 
+  void MakeBucket() { is_bucket_ = true; }
+  bool running() const { return running_; }
   // Nothing if it is down, or the request is refused.
   std::optional<ArbiterReply> Handle(std::uint64_t group_id, const ArbiterRequest& request);
   void Stop() { running_ = false; }
@@ -70,9 +74,11 @@ class Etcd {
     std::map<std::int64_t, Duration> lease_ends;
   };
 
+  ArbiterReply HandleAsBucket(ArbiterState& state, const ArbiterRequest& request);
+
   Timeline& timeline_;
   const Duration ttl_;
-  bool running_ = true, paused_ = false;
+  bool is_bucket_ = false, running_ = true, paused_ = false;
   Data data_, backup_;
   std::int64_t serial_ = 0;
 };
@@ -90,5 +96,18 @@ inline bool Contains(const LogRecord* log, const LogRecord* record) {
   while (log != nullptr && log->length > record->length) log = log->previous;
   return log == record;
 }
+
+// One database's archive.
+class Archive {
+ public:
+  void Put(const LogRecord* log);
+  // The longest log of the latest epoch. Null if there is none.
+  const LogRecord* Head() const { return ends_.empty() ? nullptr : ends_.rbegin()->second; }
+  bool HasTie() const;
+  bool Has(const LogRecord* record) const;
+
+ private:
+  std::map<std::pair<std::uint32_t, std::uint64_t>, const LogRecord*> ends_;  // By epoch.
+};
 
 }  // namespace redoubt::simulation

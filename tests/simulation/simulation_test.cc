@@ -17,13 +17,17 @@ class ClusterSimulation : public testing::TestWithParam<int> {};
 
 TEST_P(ClusterSimulation, HasOneLeaderLosesNothingAndRecovers) {
   std::map<std::pair<Mode, bool>, int> epochs_opened;
+  std::map<Mode, int> rescues;
   for (int turn = 0; turn < SchedulesPerShard(); ++turn) {
     const int seed = turn * kShards + GetParam();
     const Verdict verdict = PlaySchedule(seed, Sabotage::kNone);
     EXPECT_EQ(verdict.Findings(), "") << "seed " << seed << '\n' << verdict.story;
     epochs_opened[{verdict.mode, verdict.databases > 1}] += verdict.epochs_opened;
+    rescues[verdict.mode] += verdict.rescues;
   }
-  EXPECT_EQ(epochs_opened.size(), 6U);
+  EXPECT_EQ(epochs_opened.size(), 8U);
+  for (const Mode mode : {Mode::kEtcd, Mode::kBucket})
+    EXPECT_GT(rescues[mode], SchedulesPerShard() / 250) << "too few commits were in the archive alone";
   for (const auto& [kind, count] : epochs_opened) {
     std::printf("mode %d%s: %d changes of primary\n", static_cast<int>(kind.first),
                 kind.second ? ", grouped" : "", count);
@@ -54,8 +58,11 @@ TEST(ClusterCheckers, NoticeEachBrokenRule) {
       {"min_in_sync travels in the log", Sabotage::kLocalMinInSync, &Verdict::too_few_disks},
       {"every member must confirm a restarted primary", Sabotage::kAnyMemberConfirms, &Verdict::two_leaders},
       {"a copy takes no part", Sabotage::kCopiesTakePart, &Verdict::copy_took_part},
-      {"etcd may have been restored", Sabotage::kNoDoubtOfEtcd, &Verdict::lost_commit},
+      {"the arbiter may have been restored", Sabotage::kNoDoubtOfArbiter, &Verdict::lost_commit},
       {"a group moves whole", Sabotage::kNoGroups, &Verdict::split_group},
+      {"a winner lists the archive after its swap", Sabotage::kNoLastTaking, &Verdict::lost_commit},
+      {"a primary reads the record after its upload", Sabotage::kNoReadAfterUpload, &Verdict::lost_commit},
+      {"a challenged lease lasts a TTL more", Sabotage::kNoWaitAfterChallenge, &Verdict::two_leaders},
       {"a power cut ends the epoch", Sabotage::kNoResumption, &Verdict::two_logs_of_an_epoch},
   };
   for (const auto& each : cases) {

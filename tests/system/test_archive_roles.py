@@ -44,14 +44,28 @@ def test_it_follows_a_switchover_to_a_node_with_another_name_for_it(cluster, arc
     assert primary.wait_healthy()["archive"]["active"] is False and standby.wait_healthy()
 
 
-def test_commits_that_a_forced_promotion_leaves_stay_restorable(cluster, archive):
+def strand_a_commit(cluster, archive):
+    """Returns a standby whose dead primary has archived one commit more."""
     primary, standby = archiving_pair(cluster, archive)
     archived(primary, "shared")
     standby.catch_up()
     standby.stop()
     archived(primary, "left behind")
     primary.kill()
-    standby.start().cli("promote", "--force")
+    return standby.start()
+
+
+def test_a_forced_promotion_fetches_what_only_the_archive_has(cluster, archive):
+    standby = strand_a_commit(cluster, archive)
+    standby.cli("promote", "--force")
+    assert bank.tokens(standby.db) == {"shared", "left behind"}
+
+
+def test_commits_that_a_forced_promotion_cannot_fetch_stay_restorable(cluster, archive):
+    standby = strand_a_commit(cluster, archive)
+    away = archive.folder.rename(cluster.folder / "away")
+    assert "could not be fetched" in standby.cli("promote", "--force").err
+    away.rename(archive.folder)
     archived(standby, "later")
     assert bank.tokens(archive.restore()) == {"shared", "later"}
     branch, = re.findall(r"--branch (\w+) ends at 1/\S+ by a", archive.command("verify").out)

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs
 import pytest
 
 from harness import BANK, Cluster, assert_same_pages, bank, execute, rounds, scalar, wait_until
-from harness.archives import ACCESS_KEY, SECRET_KEY, Archive, Relay, start_garage, start_minio
+from harness.archives import ACCESS_KEY, SECRET_KEY, Archive, Minio, Relay, start_garage
 from harness.database import insert_blobs
 from harness.leaks import SECRET, shows
 from harness.processes import run
@@ -25,7 +25,7 @@ _prefixes = itertools.count()
 @pytest.fixture(scope="module")
 def minio():
     with Cluster() as host:
-        yield start_minio(host)
+        yield Minio(host).address
 
 
 @pytest.fixture

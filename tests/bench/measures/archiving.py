@@ -8,7 +8,7 @@ from functools import cache
 from typing import Sequence
 
 from harness import REDOUBT, wait_until
-from harness.archives import ACCESS_KEY, SECRET_KEY, Archive, Relay, list_bucket, start_minio
+from harness.archives import ACCESS_KEY, SECRET_KEY, Archive, Minio, Relay, list_bucket
 from harness.processes import run as run_command
 
 from ..bank import Bank
@@ -29,7 +29,7 @@ def archive(run: Run) -> None:
     @cache
     def minio() -> str:
         try:
-            return start_minio(run.cluster)
+            return Minio(run.cluster).address
         except unittest.SkipTest as reason:
             raise Absent(str(reason)) from None
 

@@ -2,12 +2,15 @@
 
 import random
 import time
+import unittest
 from pathlib import Path
+from typing import Callable
 
+from harness.archives import Archive, Minio
 from harness.etcd import Etcd
 
 from ..bank import Bank
-from ..run import Case, Figures, Run, measure
+from ..run import Absent, Case, Figures, Run, measure
 from ..sizes import GIB, MB
 from ..systems.dqlite import Dqlite
 from ..systems.postgres import Postgres, releases
@@ -74,9 +77,18 @@ def switchover(run: Run) -> None:
 @measure(seconds="To the first write, s")
 def failover(run: Run) -> None:
     """from kill -9 of the leader to the first write on the next"""
-    def redoubt() -> Case:
+    def etcd() -> list[object]:
+        return [*Etcd(run.cluster).options(2), "--min-in-sync", 0]
+
+    def bucket() -> list[object]:
+        try:
+            return Archive(run.cluster, Minio(run.cluster).address).failover(2)
+        except unittest.SkipTest as reason:
+            raise Absent(str(reason)) from None
+
+    def redoubt(arbiter: Callable[[], list[object]]) -> Case:
         # One writer stands for the application on both nodes, so it must not wait for the killed daemon.
-        options = [*Etcd(run.cluster).options(2), "--sync-timeout", "1s", "--min-in-sync", 0]
+        options = [*arbiter(), "--sync-timeout", "1s"]
         primary = Redoubt.primary(run, *options)
         standby = primary.standby(*options)
         while True:
@@ -101,4 +113,5 @@ def failover(run: Run) -> None:
             cluster.start_node(leader)
             yield {"seconds": _since_action(figures)}
 
-    run.interleave({"redoubt, 2 s lease": redoubt(), "dqlite": dqlite()})
+    run.interleave({"redoubt, 2 s lease": redoubt(etcd), "redoubt, by a bucket": redoubt(bucket),
+                    "dqlite": dqlite()})

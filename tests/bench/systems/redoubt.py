@@ -26,7 +26,7 @@ class Redoubt(Sqlite):
         super().__init__(run, self.node.db, bank, synchronous)
         self.remote = simulation.address_for_peers(run.cluster, self.node.address)
         self.node.options += ["--advertise", self.remote]
-        if "--sync" in options or "--etcd" in options:
+        if {"--sync", "--etcd", "--failover"} & set(options):
             self.guard()
 
     def guard(self) -> None:

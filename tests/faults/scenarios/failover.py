@@ -15,7 +15,7 @@ Injection = Callable[[], object]
 def faults_that_depose(site: Site, primary: Node) -> dict[str, Injection]:
     """After each of these, another node must take over."""
     host = [site.hosts[primary]]
-    rest = [site.hosts[node] for node in site.others(primary)] + site.etcd_hosts
+    rest = [site.hosts[node] for node in site.others(primary)] + site.arbiter_hosts
     return {
         "primary killed": primary.kill,
         "primary frozen": primary.process.pause,
@@ -27,10 +27,10 @@ def faults_that_depose(site: Site, primary: Node) -> dict[str, Injection]:
 
 def other_faults(trial: Trial, site: Site, primary: Node) -> dict[str, Injection]:
     chance, network = trial.chance, site.network
-    standby, member = chance.choice(site.others(primary)), chance.choice(site.etcd.members)
+    standby, member = chance.choice(site.others(primary)), chance.choice(site.arbiters)
     nodes = list(site.hosts.values())
-    everyone = nodes + site.etcd_hosts
-    some = chance.sample(everyone, chance.randint(1, 3))
+    everyone = nodes + site.arbiter_hosts
+    some = chance.sample(everyone, chance.randint(1, len(everyone) // 2))
     rest = [host for host in everyone if host not in some]
     clock, jump, percent = site.clocks[chance.choice(site.nodes)], chance.randint(-9999,
                                                                                   9999), chance.randint(
@@ -40,22 +40,40 @@ def other_faults(trial: Trial, site: Site, primary: Node) -> dict[str, Injection
         "standby frozen": standby.process.pause,
         "standby cut off": lambda: site.isolate(standby),
         "standby cut from the primary": lambda: network.cut([site.hosts[standby]], [site.hosts[primary]]),
-        "primary cut from etcd": lambda: network.cut([site.hosts[primary]], site.etcd_hosts),
-        "every node cut from etcd": lambda: network.cut(nodes, site.etcd_hosts),
+        "primary cut from the arbiter": lambda: network.cut([site.hosts[primary]], site.arbiter_hosts),
+        "every node cut from the arbiter": lambda: network.cut(nodes, site.arbiter_hosts),
         "random partition": lambda: network.cut(some, rest),
         "random one-way partition": lambda: network.drop(some, rest),
         "packet loss": lambda: network.drop(everyone, everyone, percent),
-        "etcd member killed": member.process.kill,
-        "etcd member frozen": member.process.pause,
-        "all of etcd killed": site.etcd.kill,
+        "arbiter member killed": member.process.kill,
+        "arbiter member frozen": member.process.pause,
+        "all of the arbiter killed": site.kill_arbiter,
         "wall clock jumped": lambda: clock.set(jump),
     }
+
+
+def leave_to_the_archive(trial: Trial, site: Site, primary: Node) -> None:
+    """Afterwards some acknowledged commits are only on the primary and in the archive."""
+    trial.fault("archive made the second copy", f"while {primary} led")
+    site.network.cut([site.hosts[node] for node in site.others(primary)], [site.hosts[primary]])
+    primary.wait_for(lambda status: status["election"]["archive_in_sync"], "to count on the archive")
+    site.wait_write([primary])
 
 
 @scenario()
 def failover(trial: Trial) -> None:
     """Three nodes and a three-member etcd, under partitions, packet loss, kills, freezes and clock jumps."""
-    site, chance = Site(trial.cluster, alone=trial.seed % 2 == 0), trial.chance
+    disturb(trial, Site(trial.cluster, alone=trial.seed % 2 == 0), archives=False)
+
+
+@scenario()
+def bucket_failover(trial: Trial) -> None:
+    """The same faults for two nodes and a bucket, which is also the second copy at times."""
+    disturb(trial, Site(trial.cluster, alone=False, bucket=True), archives=True)
+
+
+def disturb(trial: Trial, site: Site, archives: bool) -> None:
+    chance = trial.chance
 
     def inject(choices: dict[str, Injection]) -> None:
         kind = chance.choice(sorted(choices))
@@ -66,6 +84,8 @@ def failover(trial: Trial) -> None:
         primary = site.wait_whole()
         site.wait_write(site.nodes)
         trial.linger(0.3)
+        if archives and turn % 2 == 0:
+            leave_to_the_archive(trial, site, primary)
         if turn % 3 != 1:
             inject(faults_that_depose(site, primary))
             primary = site.wait_write(site.others(primary))

@@ -1,4 +1,4 @@
-#include "daemon/config/etcd_settings.h"
+#include "daemon/config/failover_settings.h"
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
@@ -31,13 +31,28 @@ std::string EtcdAddress(std::string text, bool tls) {
 
 }  // namespace
 
-Parameters ParametersOf(EtcdOptions& etcd) {
+Parameters FailoverParametersOf(DatabaseOptions& database) {
+  FailoverOptions& failover = database.failover;
+  EtcdOptions& etcd = failover.etcd;
+  const auto set_failover = [&database](const std::string& value) {
+    database.failover.by_bucket = absl::EqualsIgnoreCase(value, "archive");
+    database.no_failover = database.no_failover || !database.failover.by_bucket;
+    if (!database.failover.by_bucket && !absl::EqualsIgnoreCase(value, "off") && value != "false")
+      throw Error(Fault::kUsage, fmt::format("'{}' is neither archive nor off", value),
+                  "for etcd, give --etcd alone");
+  };
   const auto set_endpoints = [&etcd](const std::string& value) {
     etcd.endpoints = absl::StrSplit(value, absl::ByAnyChar(", \t\r\n"), absl::SkipEmpty());
     if (etcd.endpoints.empty())
       throw Error(Fault::kUsage, "it names no endpoint", "write HOST:PORT,HOST:PORT");
   };
   return {
+      {"--failover", "archive|off",
+       "Fail over automatically, through the bucket of --archive; implies --sync", set_failover},
+      parameter::Flag(
+          "--no-etcd",
+          "End automatic failover, as --failover off does; give it to every member, standbys first",
+          database.no_failover),
       {"--etcd", "HOST:PORT,...", "Fail over automatically, through this etcd; implies --sync",
        set_endpoints},
       parameter::Name("--etcd-prefix", "KEY", "Where in etcd the keys go (default /redoubt)", etcd.prefix),
@@ -47,19 +62,31 @@ Parameters ParametersOf(EtcdOptions& etcd) {
       parameter::Name("--etcd-user", "NAME", "Log in to etcd as this user", etcd.user),
       parameter::Location("--etcd-password-file", "FILE", "The file that holds that user's password",
                           etcd.password_file),
-      parameter::Span("--lease-ttl", "How long a silent primary keeps its place", etcd.lease_ttl),
-      parameter::Count("--priority", "Of standbys with equal logs, the highest takes over", etcd.priority, 0,
-                       1000),
+      parameter::Span("--lease-ttl", "How long a silent primary keeps its place", failover.lease_ttl),
+      parameter::Count("--priority", "Of standbys with equal logs, the highest takes over", failover.priority,
+                       0, 1000),
   };
 }
 
-void Complete(EtcdOptions& etcd) {
-  if (etcd.endpoints.empty() && etcd != EtcdOptions()) {
-    throw Error(Fault::kUsage, "--lease-ttl, --priority and the --etcd-* options need --etcd");
+void CompleteFailover(DatabaseOptions& database) {
+  FailoverOptions& failover = database.failover;
+  EtcdOptions& etcd = failover.etcd;
+  if (!etcd.in_use() && etcd != EtcdOptions()) throw Error(Fault::kUsage, "the --etcd-* options need --etcd");
+  if (!failover.in_use() && failover != FailoverOptions())
+    throw Error(Fault::kUsage, "--lease-ttl and --priority need --etcd or --failover archive");
+  if (failover.by_bucket && etcd.in_use())
+    throw Error(Fault::kUsage, "give --etcd or --failover archive, not both");
+  if (failover.in_use() && database.no_failover) {
+    throw Error(Fault::kUsage, failover.by_bucket
+                                   ? "give --failover archive or --no-etcd, not both"
+                                   : "give --etcd, or else --no-etcd or --failover off, not both");
   }
-  const double ttl = Seconds(etcd.lease_ttl);
-  if (ttl < kLeaseSecondsMin || ttl > kLeaseSecondsMax || etcd.lease_ttl % 1s != 0s) {
-    throw Error(Fault::kUsage, fmt::format("--lease-ttl is {}", FormatDuration(etcd.lease_ttl)),
+  if (failover.by_bucket && !database.archive.in_use())
+    throw Error(Fault::kUsage, "--failover archive needs --archive");
+  if (failover.by_bucket) failover.archive = {database.archive.bucket, database.archive.key};
+  const double ttl = Seconds(failover.lease_ttl);
+  if (ttl < kLeaseSecondsMin || ttl > kLeaseSecondsMax || failover.lease_ttl % 1s != 0s) {
+    throw Error(Fault::kUsage, fmt::format("--lease-ttl is {}", FormatDuration(failover.lease_ttl)),
                 fmt::format("give whole seconds from {} to {}", kLeaseSecondsMin, kLeaseSecondsMax));
   }
   if (etcd.certificate.empty() != etcd.private_key.empty() ||
