@@ -80,7 +80,7 @@ void Archiver::Tend(const std::function<bool()>& is_healthy) {
 void Archiver::Show(DatabaseView& view) const {
   const ArchiveWriter::Standing standing = Standing();
   if (standing.epoch_id == view.copy.epoch_id) view.archived = standing.restorable_to;
-  view.surveyed = standing.surveyed;
+  if (standing.claimed_epoch <= view.copy.epoch) view.surveyed = standing.surveyed;
   view.archive_fails = standing.conflict != Conflict::kNone || !uploading_.failure.Get().empty();
 }
 

@@ -17,6 +17,7 @@ class ArchivedLog {
   const Lineage& lineage() const { return reader_.lineage(); }
   Lsa end() const { return reader_.stretches().back().to(); }
 
+  void Claim(std::uint32_t epoch) const { archive_->Put(NameOfClaim(epoch), ""); }
   // Appends what it has after the end of `log`, up to `limit`. `appended` runs after each flush. False if it
   // does not continue that log, or has no more.
   bool Extend(Log& log, Lsa limit, const Callback& appended) const;

@@ -39,6 +39,7 @@ std::optional<Ending> StandbyRole::TakeArchiveIfOrdered(const Orders& orders) {
     const auto archive =
         ArchivedLog::Find(work_, options_.archive, work_.store.control().database_id, listing_patience_);
     if (archive) taking.end = archive->end();
+    if (archive && orders.claims_epoch != 0) archive->Claim(orders.claims_epoch);
     if (std::optional<Ending> ending = archive ? TakeArchive(*archive) : std::nullopt) return ending;
   } catch (const Error& error) {
     work_.cancellation->ThrowIfCancelled();

@@ -35,6 +35,7 @@ ArchiveWriter::Standing ArchiveWriter::standing() const {
                     .objects = catalog_.sizes.size(),
                     .bytes = stored_bytes_,
                     .epoch_id = epoch_id_,
+                    .claimed_epoch = catalog_.claimed_epoch,
                     .surveyed = surveyed_};
   if (conflict_ != Conflict::kNone || !last_snapshot_) return standing;
   standing.first = first_snapshot_;

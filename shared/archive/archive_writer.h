@@ -19,6 +19,7 @@ class ArchiveWriter {
     Lsa skipped_from;  // If set, this writer had lost the log that should have followed it.
     std::uint64_t objects = 0, bytes = 0;
     std::uint64_t epoch_id = 0;
+    std::uint32_t claimed_epoch = 0;
     BootTime surveyed{};  // When the last survey began.
   };
 

@@ -83,6 +83,8 @@ std::string ArchivedSnapshot::PartName(std::uint64_t part) const {
                      static_cast<std::uint64_t>(time.time_since_epoch().count()), bytes, tag, part);
 }
 
+std::string NameOfClaim(std::uint32_t epoch) { return fmt::format("{:x}.claim", epoch); }
+
 void Catalog::Add(const ListedObject& object) {
   if (const auto log = ParseLogName(object.name)) {
     logs[object.name] = *log;
@@ -90,6 +92,8 @@ void Catalog::Add(const ListedObject& object) {
     snapshots[part->first].insert(part->second);
   } else {
     if (object.name.starts_with(kReaderMark)) readers.insert(object.name);
+    for (const std::uint64_t epoch : FieldsOfName(object.name, ".claim"))
+      claimed_epoch = std::max(claimed_epoch, static_cast<std::uint32_t>(epoch));
     return;
   }
   sizes[object.name] = object.bytes;

@@ -45,11 +45,15 @@ struct ArchivedSnapshot {
 // A reader leaves an empty object whose name starts so, to keep retention away.
 inline constexpr std::string_view kReaderMark = "reader-";
 
+// A node that wins an epoch through the archive leaves an empty object of this name.
+std::string NameOfClaim(std::uint32_t epoch);
+
 struct Catalog {
   std::map<std::string, LogObject> logs;  // By name, and so in the order of their ends.
   std::map<ArchivedSnapshot, std::set<std::uint64_t>> snapshots;  // With the parts that are there.
   std::set<std::string> readers;
-  std::map<std::string, std::uint64_t> sizes;  // Of all but readers' marks, as stored.
+  std::uint32_t claimed_epoch = 0;             // The latest.
+  std::map<std::string, std::uint64_t> sizes;  // Of log and snapshots, as stored.
 
   // Names that are not redoubt's are passed over.
   void Add(const ListedObject& object);

@@ -5,9 +5,8 @@ namespace redoubt {
 void ArchiveTracker::Update(BootTime now, const DatabaseView& database, bool alone, bool may_join) {
   if (!database.wishes.archives && !WaitedFor()) return;
   uploaded_ = database.archived;
-  // It stays until it has this epoch, so that an earlier primary can learn there that it was replaced.
   const bool has_epoch = uploaded_ > database.lineage->current().start;
-  needed_ = database.wishes.archives && (alone || (InSync() && !has_epoch));
+  needed_ = database.wishes.archives && alone;
   // Heartbeats after the last commit do not go up.
   const Lsa end = database.copy.end.lsa, flushed = uploaded_ >= database.commit.lsa ? end : uploaded_;
   const FollowerProgress progress{.connected = has_epoch, .seeded = true, .flushed = flushed};

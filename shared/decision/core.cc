@@ -123,8 +123,10 @@ void Core::FinishOrders(Decision& decision) const {
     orders.pledge = pledge_;
     orders.source = source;
     orders.undelayed = promotion_ && promotion_->undelayed;
-    if (taking_.occasion && database.wishes.archives && !database.copy.primary)
+    if (taking_.occasion && database.wishes.archives && !database.copy.primary) {
       orders.take_archive = taking_.order;
+      orders.claims_epoch = won_ ? arbiter_.record()->epoch() : 0;
+    }
     orders.leader_address = later.address;
     orders.epoch_id = database.copy.primary ? database.copy.epoch_id : 0;
     if (database.copy.primary &&

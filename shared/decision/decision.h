@@ -57,7 +57,8 @@ struct Orders {
   bool undelayed = false;
   // If set, a standby lists the archive and takes what that has beyond its own log. Each value asks anew.
   BootTime take_archive{};
-  std::string leader_address;  // Of a primary that this node has heard of, and does not follow yet.
+  std::uint32_t claims_epoch = 0;  // If set, it also leaves word there that it has won this epoch.
+  std::string leader_address;      // Of a primary that this node has heard of, and does not follow yet.
 
   friend bool operator==(const Orders&, const Orders&) = default;
 };

@@ -22,7 +22,7 @@ void Core::ConfirmUploads() {
   }
 }
 
-// A node that wins through the archive acknowledges nothing until its epoch is there.
+// A node that wins through the archive leaves its claim there before it opens its epoch.
 bool Core::ArchiveShowsNoSuccessor(const DatabaseView& database, BootTime since) {
   if (!Certain() && arbiter_.reachable() && survey_since_ < since) survey_since_ = now_;
   return database.archived != Lsa() && database.surveyed >= since;

@@ -58,7 +58,8 @@ struct DatabaseView {
   std::optional<int> writer;  // The process whose transaction was in the way at the last try.
   std::vector<FollowerProgress> followers;
   Lsa archived;  // The archive can restore every commit up to here. 0 if another writer has gone further.
-  BootTime surveyed{};  // When it last began to look for such a writer.
+  BootTime
+      surveyed{};  // When it last began to look for such a writer, or a later epoch's claim, and found none.
   bool archive_fails = false;
 
   // As a standby.

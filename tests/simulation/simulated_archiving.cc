@@ -42,10 +42,11 @@ void Node::WriteToArchive(int database) {
   const Action fail = [writer] { writer()->fails = true; };
   if (role.writer.epoch_id != epoch_id || role.writer.surveyed < role.archive_claim.survey_since) {
     const auto survey = [=, this, &archive, start = Clock()]() -> Action {
-      return [=, this, head = archive.Head()] {
+      return [=, this, head = archive.Head(), claimed = archive.claimed_epoch > flushed->epoch().number] {
         const bool conflict = head != nullptr && head->epoch().number >= flushed->epoch().number &&
                               !Contains(log(database), head);
-        *writer() = {epoch_id, writer()->epoch_id == epoch_id ? writer()->uploaded : 0, start, conflict};
+        *writer() = {epoch_id, writer()->epoch_id == epoch_id ? writer()->uploaded : 0, start, conflict,
+                     claimed};
       };
     };
     return AskStore(database, survey, fail);
@@ -68,7 +69,8 @@ void Node::TakeArchive(int database) {
   const Action fail = [=, this] {
     process_->roles[database].taking = {.order = order, .failure = "it fails"};
   };
-  const auto list = [=, this]() -> Action {
+  const auto list = [=, this, claim = role.orders.claims_epoch]() -> Action {
+    world_.archives[database].claimed_epoch = std::max(world_.archives[database].claimed_epoch, claim);
     const LogRecord* const head = world_.archives[database].Head();
     return [=, this, tie = world_.archives[database].HasTie()] {
       if (primary(database) || !working_[database]) return;

@@ -216,7 +216,7 @@ DatabaseView Node::View(int database) const {
   view.archive_fails = role.writer.fails || role.writer.conflict;
   if (role.writer.epoch_id == copy.epoch_id && copy.primary && !role.writer.conflict) {
     view.archived = {role.writer.uploaded};
-    view.surveyed = role.writer.surveyed;
+    if (!role.writer.claimed) view.surveyed = role.writer.surveyed;
   }
   if (role.upstream >= 0 && role.heard_upstream != Duration()) {
     view.source = std::string(1, 'a' + role.upstream);

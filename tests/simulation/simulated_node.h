@@ -126,7 +126,7 @@ class Node {
     struct {
       std::uint64_t epoch_id = 0, uploaded = 0;
       BootTime surveyed{};
-      bool conflict = false, fails = false;
+      bool conflict = false, claimed = false, fails = false;
     } writer;
     bool asks_store = false;
     Taking taking;

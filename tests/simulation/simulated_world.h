@@ -106,6 +106,8 @@ class Archive {
   bool HasTie() const;
   bool Has(const LogRecord* record) const;
 
+  std::uint32_t claimed_epoch = 0;
+
  private:
   std::map<std::pair<std::uint32_t, std::uint64_t>, const LogRecord*> ends_;  // By epoch.
 };
