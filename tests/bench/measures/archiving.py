@@ -21,6 +21,30 @@ from ..systems.sqlite import Sqlite
 _WRITING_SECONDS, _COMMITS_A_SECOND = 70, 10
 
 
+def start_store(run: Run) -> str:
+    try:
+        return Minio(run.cluster).address
+    except unittest.SkipTest as reason:
+        raise Absent(str(reason)) from None
+
+
+@measure(rate="Commits/s", write_p99="p99, ms")
+def second_copy(run: Run) -> None:
+    """a lone node's commits, which wait for the archive in MinIO"""
+    @cache
+    def lone_node() -> Redoubt:
+        return Redoubt.primary(run, *Archive(run.cluster, start_store(run)).failover())
+
+    def trials(writers: int) -> Case:
+        lone_node().node.wait_for(lambda status: status["archive"]["drilled"], "to drill")
+        while True:
+            figures = lone_node().tpcb(writers=writers)
+            lone_node().check()
+            yield figures
+
+    run.interleave({"1 writer": trials(1), "8 writers": trials(8)})
+
+
 @measure(seconds="Restore, seconds", stored="MB stored", requests="Requests while it is written")
 def archive(run: Run) -> None:
     """500 MB and a stream of small commits, in MinIO"""
@@ -28,10 +52,7 @@ def archive(run: Run) -> None:
 
     @cache
     def minio() -> str:
-        try:
-            return Minio(run.cluster).address
-        except unittest.SkipTest as reason:
-            raise Absent(str(reason)) from None
+        return start_store(run)
 
     def write(site: Sqlite, relay: Relay) -> int:
         """Returns how many requests the backup made meanwhile, less those that copy its first snapshot."""

@@ -2,19 +2,19 @@
 
 import random
 import time
-import unittest
 from pathlib import Path
 from typing import Callable
 
-from harness.archives import Archive, Minio
+from harness.archives import Archive
 from harness.etcd import Etcd
 
 from ..bank import Bank
-from ..run import Absent, Case, Figures, Run, measure
+from ..run import Case, Figures, Run, measure
 from ..sizes import GIB, MB
 from ..systems.dqlite import Dqlite
 from ..systems.postgres import Postgres, releases
 from ..systems.redoubt import Redoubt
+from .archiving import start_store
 
 
 def _since_action(figures: Figures) -> float:
@@ -81,10 +81,7 @@ def failover(run: Run) -> None:
         return [*Etcd(run.cluster).options(2), "--min-in-sync", 0]
 
     def bucket() -> list[object]:
-        try:
-            return Archive(run.cluster, Minio(run.cluster).address).failover(2)
-        except unittest.SkipTest as reason:
-            raise Absent(str(reason)) from None
+        return Archive(run.cluster, start_store(run)).failover(2)
 
     def redoubt(arbiter: Callable[[], list[object]]) -> Case:
         # One writer stands for the application on both nodes, so it must not wait for the killed daemon.
