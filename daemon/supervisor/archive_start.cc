@@ -26,8 +26,8 @@ std::expected<Peer, Error> Greet(const NodeContext& node, const std::string& add
 
 // A lone node that cannot be greeted may be alive all the same, and must not be replaced then.
 void RefuseIfAlive(const Workspace& work, const NodeContext& node, const std::shared_ptr<Archive>& archive,
-                   const LogState& restored) {
-  const std::vector<Member>& members = restored.lineage->membership.members;
+                   const Lineage& restored, Lsa end) {
+  const std::vector<Member>& members = restored.membership.members;
   if (members.size() != 1) return;
   const Member& original = members.front();
   std::string sign;
@@ -37,7 +37,7 @@ void RefuseIfAlive(const Workspace& work, const NodeContext& node, const std::sh
     if (std::string_view(answer.error().what()).contains(kOtherKey))
       sign = "a daemon with another key answers there";
   }
-  if (sign.empty() && ArchiveReader(archive).stretches().back().to() > restored.end.lsa)
+  if (sign.empty() && ArchiveReader(archive).stretches().back().to() > end)
     sign = "the archive has grown during the restore";
   if (sign.empty()) return;
   throw Error(Fault::kRefused,
@@ -76,11 +76,15 @@ void RestoreNode(const Workspace& work, const ArchiveOptions& options, const Nod
                  const std::shared_ptr<Archive>& archive) {
   try {
     const ReaderMark mark(archive);
-    const ArchiveReader::Part part = ArchiveReader(archive).Around({});
-    if (part.gap) throw Error(*part.gap);
+    const ArchiveReader reader(archive);
+    const ArchiveReader::Part part = reader.LastRestorable();
     const LogState& state = part.state;
+    const Lsa end = reader.stretches().back().to();
+    // Only an arbiter's record tells that none of the rest was acknowledged.
+    if (state.end.lsa != end && !state.lineage->membership.elects)
+      throw Error(Fault::kDamaged, "the snapshot that leads to it is missing");
     Seed seed(work, part.view->folder(), state, part.view->FileMode());
-    RefuseIfAlive(work, node, archive, state);
+    RefuseIfAlive(work, node, archive, *state.lineage, end);
     seed.MoveIn();
     work.journal.Note("restore",
                       fmt::format("restored commit {} of {} from {}", ToString(state.commit.position()),

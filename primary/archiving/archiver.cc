@@ -1,5 +1,7 @@
 #include "primary/archiving/archiver.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include "shared/archive/plans.h"
 #include "shared/base/compression.h"
 #include "shared/base/logging.h"
@@ -10,7 +12,7 @@
 namespace redoubt {
 namespace {
 
-constexpr Duration kIdleSurvey = 1h, kBusySurvey = 5min, kPingEvery = 1min;
+constexpr Duration kIdleSurvey = 1h, kBusySurvey = 5min, kPingEvery = 1min, kUploadStall = 5s;
 // A service manager allows 90 s for the whole stop.
 constexpr Duration kFinishingMax = 60s, kFinishingStall = 15s;
 
@@ -81,7 +83,8 @@ void Archiver::Show(DatabaseView& view) const {
   const ArchiveWriter::Standing standing = Standing();
   if (standing.epoch_id == view.copy.epoch_id) view.archived = standing.restorable_to;
   if (standing.claimed_epoch <= view.copy.epoch) view.surveyed = standing.surveyed;
-  view.archive_fails = standing.conflict != Conflict::kNone || !uploading_.failure.Get().empty();
+  view.archive_fails = standing.conflict != Conflict::kNone || !uploading_.failure.Get().empty() ||
+                       Now() - kUploadStall > uploading_since_.load();
 }
 
 void Archiver::Serve(const Claim& claim) {
@@ -135,6 +138,8 @@ void Archiver::Upload() {
     if (!writer_.Get()) Attach(log);
     const Instant start = Now();
     if (const auto writer = writer_.Get()) {
+      uploading_since_ = start;
+      const absl::Cleanup over = [this] { uploading_since_ = Instant::max(); };
       const std::size_t count = writer->UploadLog();
       uploads_ += count;
       if (count > 0) next_upload_ = start + options_.every;

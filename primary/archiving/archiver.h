@@ -73,7 +73,7 @@ class Archiver {
   const CommitAges commit_ages_{work_.store};
   Guarded<std::shared_ptr<ArchiveWriter>> writer_;
   Guarded<ArchiveMemo> memo_;
-  std::atomic<Instant> leading_since_ = Instant::max();
+  std::atomic<Instant> leading_since_ = Instant::max(), uploading_since_ = Instant::max();
   std::atomic<std::size_t> uploads_ = 0, failures_ = 0;
   std::atomic<bool> hurried_ = false, finishing_ = false, doubted_ = false;
   // The log may call its listener after this object has gone.

@@ -32,6 +32,11 @@ std::unique_ptr<ArchivedLog> ArchivedLog::Find(const Workspace& work, const Arch
 ArchivedLog::ArchivedLog(const Workspace& work, std::shared_ptr<Archive> archive, Subscription interrupt)
     : work_(work), archive_(std::move(archive)), interrupt_(std::move(interrupt)), reader_(archive_) {}
 
+Lsa ArchivedLog::UsableEnd(Lsa shown) const {
+  const std::unique_ptr<ArchiveView> view = reader_.LogFrom({end().byte - 1});
+  return view && view->State().base <= shown ? end() : reader_.LastRestorable().state.end.lsa;
+}
+
 bool ArchivedLog::Extend(Log& log, Lsa limit, const Callback& appended) const {
   const LogPoint own = log.appended().end;
   const std::unique_ptr<ArchiveView> view = reader_.LogFrom(own.lsa);
@@ -55,11 +60,7 @@ bool ArchivedLog::Extend(Log& log, Lsa limit, const Callback& appended) const {
 
 std::shared_ptr<Seed> ArchivedLog::MakeSeed() const {
   const ReaderMark mark(archive_);
-  const ArchiveReader::Part part = reader_.Around({});
-  if (part.gap) throw Error(*part.gap);
-  if (!part.is_latest)
-    throw Error(Fault::kDamaged,
-                fmt::format("{} has no snapshot that leads to its last commit", archive_->url()));
+  const ArchiveReader::Part part = reader_.LastRestorable();
   return std::make_shared<Seed>(work_, part.view->folder(), part.state, part.view->FileMode());
 }
 

@@ -6,6 +6,7 @@
 #include "redoubt/v1/replication.pb.h"
 #include "replica/standby/staged_database.h"
 #include "shared/base/crash_point.h"
+#include "shared/log/log.h"
 #include "shared/shipping/log_repair.h"
 #include "shared/snapshot/transfer.h"
 
@@ -128,6 +129,7 @@ Seed::Seed(const Workspace& work, const DataFolder& archive, const LogState& sta
   const LogFolder log = archive.log();
   for (const Lsa segment : log.Segments())
     copy(log.SegmentPath(segment), scratch_->log().SegmentPath(segment));
+  CutLog(scratch_->log(), state.end.lsa);
   copy(archive.tables_file(), scratch_->tables_file());
   archive.WithSnapshotFor(state.commit, [&](const Snapshot& snapshot) {
     store_.fs().Remove(scratch_->snapshots().path);

@@ -38,9 +38,9 @@ std::optional<Ending> StandbyRole::TakeArchiveIfOrdered(const Orders& orders) {
   try {
     const auto archive =
         ArchivedLog::Find(work_, options_.archive, work_.store.control().database_id, listing_patience_);
-    if (archive) taking.end = archive->end();
     if (archive && orders.claims_epoch != 0) archive->Claim(orders.claims_epoch);
-    if (std::optional<Ending> ending = archive ? TakeArchive(*archive) : std::nullopt) return ending;
+    if (std::optional<Ending> ending = archive ? TakeArchive(*archive, taking.end) : std::nullopt)
+      return ending;
   } catch (const Error& error) {
     work_.cancellation->ThrowIfCancelled();
     taking.failure = error.what();
@@ -53,16 +53,17 @@ std::optional<Ending> StandbyRole::TakeArchiveIfOrdered(const Orders& orders) {
 }
 
 // The archive counts as a primary would whose log that is.
-std::optional<Ending> StandbyRole::TakeArchive(const ArchivedLog& archive) {
+std::optional<Ending> StandbyRole::TakeArchive(const ArchivedLog& archive, Lsa& end) {
+  end = archive.end();
   log_->Flush();
   const Kinship kinship = Compare(*log_->flushed().lineage, archive.lineage());
-  if (kinship == Kinship::kOlder || (kinship == Kinship::kSame && Applied() >= archive.end()))
-    return std::nullopt;
+  if (kinship == Kinship::kOlder || (kinship == Kinship::kSame && Applied() >= end)) return std::nullopt;
   if (kinship == Kinship::kRival) {
     throw Error(Fault::kRefused, fmt::format("another node has archived an epoch {} of its own",
                                              archive.lineage().current().number));
   }
-  if (kinship == Kinship::kSame && log_->flushed().end.lsa >= archive.end() && !stuck_ &&
+  end = archive.UsableEnd(applier_->state().commit.lsa);
+  if (kinship == Kinship::kSame && log_->flushed().end.lsa >= end && !stuck_ &&
       log_->flushed().base <= applier_->state().commit.lsa)
     return std::nullopt;
 
@@ -74,17 +75,17 @@ std::optional<Ending> StandbyRole::TakeArchive(const ArchivedLog& archive) {
     reseed = ObstacleToRewind(work_, fork, true);
     if (!reseed) return RewindTo(fork, "the archive's later epoch does not have");
   }
-  if (!reseed && archive.Extend(*log_, archive.end(), [this] { applier_->ApplySoon(); })) {
+  if (!reseed && archive.Extend(*log_, end, [this] { applier_->ApplySoon(); })) {
     work_.journal.Note("archive", fmt::format("fetched from the archive the commits up to {}",
                                               ToString(log_->flushed().commit.position())));
   }
   const LogState taken = log_->flushed();
-  if (!reseed && taken.end.lsa < archive.end())
+  if (!reseed && taken.end.lsa < end)
     reseed = Reseed{"the archive's log does not continue this node's", true};
-  if (!reseed && taken.base > applier_->state().commit.lsa && taken.base <= archive.end())
+  if (!reseed && taken.base > applier_->state().commit.lsa && taken.base <= end)
     reseed = Reseed{"only a snapshot leads to the archive's last commit"};
   if (!reseed) return std::nullopt;
-  reseed->diverged = reseed->diverged || taken.commit.lsa > archive.end();
+  reseed->diverged = reseed->diverged || taken.commit.lsa > end;
   return Ending{[reseed = *reseed, seed = archive.MakeSeed()](const Workspace& work, HeldFile& held) {
     PrepareReseed(work, held, reseed, *seed);
   }};

@@ -69,7 +69,8 @@ class StandbyRole : public Role {
   // standby_archive.cc
   bool CatchUpFromArchive(const Peer& source);
   std::optional<Ending> TakeArchiveIfOrdered(const Orders& orders);
-  std::optional<Ending> TakeArchive(const ArchivedLog& archive);
+  // Sets `end` as in Taking.
+  std::optional<Ending> TakeArchive(const ArchivedLog& archive, Lsa& end);
 
   const RoleContext context_;
   const Workspace& work_ = context_.upkeep.work;

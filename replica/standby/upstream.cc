@@ -106,7 +106,9 @@ void Upstream::ExplainAbsence(const Peer& self, const std::vector<std::string>& 
 
   std::string problem =
       fmt::format("no primary has been found; start it, or see {}", StatusCommandFor(likeliest));
-  if (sighting.error) {
+  if (likeliest.empty()) {
+    problem = "no node is the primary at present";
+  } else if (sighting.error) {
     problem = fmt::format("cannot follow {}: {}", likeliest, sighting.error->what());
   } else if (!sighting.peer || !sighting.HeardSince(lost_at_)) {
     problem = fmt::format("connecting to {}", likeliest);

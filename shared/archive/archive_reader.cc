@@ -238,6 +238,14 @@ ArchiveReader::Part ArchiveReader::Cut(const Start& start, bool to_the_end) cons
   return opened;
 }
 
+ArchiveReader::Part ArchiveReader::LastRestorable() const {
+  Part part = Around({});
+  if (part.gap) throw Error(*part.gap);
+  while (part.state.base > stretches_.back().snapshots.back().start)
+    part.state = AnalyzeLog(part.view->folder().log(), {part.state.base.byte - 1}).value_or(LogState());
+  return part;
+}
+
 ArchiveReader::Part ArchiveReader::Open(Stretch part) const {
   for (Part opened;;) {
     opened.view = std::make_unique<ArchiveView>(archive_, lineage_, part);

@@ -68,6 +68,9 @@ class ArchiveReader {
 
   // Enough to restore that moment.
   Part Around(const Start& start) const { return Cut(start, false); }
+  // The last part, whose state is from before any rebase that no snapshot has followed. Throws if log is
+  // lost.
+  Part LastRestorable() const;
   // From there to the end of its stretch. With no start, all of the last stretch.
   Part From(const Start& start) const { return Cut(start, true); }
   // The log alone, from the segment of `lsa` to the end of its stretch. Null if that is missing.

@@ -17,7 +17,7 @@ namespace redoubt {
 namespace {
 
 constexpr int kAttemptsMax = 5, kSilentAttemptsMax = 3;
-constexpr std::size_t kRemovalsAtOnce = 1000;
+constexpr std::size_t kRemovalsAtOnce = 1000, kSmallObjectBytes = 64 << 10;
 constexpr Duration kSwapLimit = 2s;
 
 std::string Digest(const EVP_MD* kind, std::string_view bytes) {
@@ -127,7 +127,14 @@ class S3Bucket final : public Bucket {
   }
 
   void Put(const std::string& folder, const std::string& name, std::string_view bytes) override {
-    Ask({"PUT", UrlOf(folder, name), {"Content-Type: application/octet-stream"}, bytes}, "write to");
+    // A commit may be waiting, so a small one that hangs is soon sent again.
+    const Duration limit = bytes.size() <= kSmallObjectBytes ? kSwapLimit : 0s;
+    Ask({.method = "PUT",
+         .url = UrlOf(folder, name),
+         .headers = {"Content-Type: application/octet-stream"},
+         .body = bytes,
+         .limit = limit},
+        "write to");
   }
 
   void Remove(const std::string& folder, std::span<const std::string> names) override {
@@ -221,7 +228,7 @@ class S3Bucket final : public Bucket {
       if (!complaint.may_pass() || attempt >= (reply.status == 0 ? kSilentAttemptsMax : kAttemptsMax))
         throw Failure(action, complaint);
       // On a slow link, what the kernel has yet to send looks like a stall.
-      if (reply.status == 0) request.patience *= 3;
+      if (reply.status == 0 && std::exchange(request.limit, {}) == Duration()) request.patience *= 3;
       const Duration pause = 25ms * (1 << attempt);
       PollUntil(pause + Duration(RandomId() % pause.count()), [&] { return cancellation_->cancelled(); });
     }

@@ -47,7 +47,9 @@ std::optional<std::string> FindFlawWith(Bucket& bucket, const std::string& folde
     if (!race.winners.empty() && stored.bytes != race.winners.front())
       return "a read did not show the last write";
     if (stored.tag != tags.back()) {
-      if (race.winners.empty() && !race.failure) return "a write took effect, though it was refused";
+      // A write that was given up on may have landed since.
+      if (race.winners.empty() && !race.failure && failures == 0)
+        return "a write took effect, though it was refused";
       tags.push_back(stored.tag);
     } else if (!race.failure) {
       return "it accepts no conditional write, or gives no ETag";

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <list>
+
 #include "shared/archive/archive.h"
 #include "shared/base/outcome.h"
 #include "shared/base/printed_command.h"
@@ -15,7 +17,8 @@ namespace {
 const std::string kRecordsFolder = "failover";
 
 struct ProbedBucket {
-  BucketOptions options;
+  const BucketOptions options;
+  std::mutex mutex;  // Held during a probe, and so not shared with other buckets.
   BucketFitness fitness;
   Instant stands_until;
 };
@@ -39,16 +42,17 @@ BucketFitness Probe(const BucketOptions& options) {
 }  // namespace
 
 BucketFitness ProbeBucket(const BucketOptions& options) {
-  static auto* const all = new Guarded<std::vector<ProbedBucket>>;
-  return all->Update([&](std::vector<ProbedBucket>& probed) {
-    auto found = std::ranges::find(probed, options, &ProbedBucket::options);
-    if (found == probed.end()) found = probed.insert(found, {options});
-    if (Now() < found->stands_until) return found->fitness;
-    found->fitness = Probe(options);
-    found->stands_until =
-        !found->fitness.obstacle ? Instant::max() : Now() + (found->fitness.is_unfit ? 60s : 1s);
-    return found->fitness;
+  static auto* const all = new Guarded<std::list<ProbedBucket>>;
+  ProbedBucket& probed = *all->Update([&](std::list<ProbedBucket>& known) {
+    const auto found = std::ranges::find(known, options, &ProbedBucket::options);
+    return found != known.end() ? &*found : &known.emplace_back(options);
   });
+  const std::lock_guard lock(probed.mutex);
+  if (Now() < probed.stands_until) return probed.fitness;
+  probed.fitness = Probe(options);
+  probed.stands_until =
+      !probed.fitness.obstacle ? Instant::max() : Now() + (probed.fitness.is_unfit ? 60s : 1s);
+  return probed.fitness;
 }
 
 BucketRecord::BucketRecord(ArchiveOptions options, std::uint64_t group_id, std::string node)
@@ -68,13 +72,17 @@ void BucketRecord::Read() {
   state_ = {.stored = object.tag, .record = DecodeLeaderRecord(group_id_, text)};
   if (!state_.record) return;
   const nlohmann::json marks = nlohmann::json::parse(text);
+  state_.record->ttl = std::chrono::seconds(marks.value("lease_seconds", 0));
   state_.challenged = marks.value("challenged", false);
   state_.paused = marks.value("paused", false);
 }
 
 bool BucketRecord::Write(const LeaderRecord& record, bool challenged, bool paused) {
   nlohmann::json text = nlohmann::json::parse(EncodeLeaderRecord(group_id_, record));
-  text.update({{"challenged", challenged}, {"paused", paused}, {"write", IdText(RandomId())}});
+  text.update({{"challenged", challenged},
+               {"paused", paused},
+               {"lease_seconds", record.ttl / 1s},
+               {"write", IdText(RandomId())}});
   const EncryptionKeys keys(options_.key);
   const std::optional<std::string> tag =
       bucket_->Swap(kRecordsFolder, name_, state_.stored, keys.Seal(name_, text.dump()));

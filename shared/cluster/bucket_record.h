@@ -1,6 +1,6 @@
 // A group's record in the archive's bucket: the object "failover/ID", sealed like the archive's own. Its
-// content is the JSON of record_json.h, with "paused", "challenged" and a random "write", so that no ETag
-// comes back.
+// content is the JSON of record_json.h, with "paused", "challenged", "lease_seconds" and a random "write", so
+// that no ETag comes back.
 #pragma once
 
 #include <mutex>

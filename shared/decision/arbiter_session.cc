@@ -31,6 +31,7 @@ void ArbiterSession::Propose(BootTime now, LeaderRecord record, bool only_if_vac
   // If etcd is so slow that a renewal is always due, the swap still gets its turn.
   if (!is_bucket_ && (lease_ == 0 || now >= renewed_ + 3 * Round())) return KeepLease(now, decision);
   record.version = version_ + 1;
+  record.ttl = ttl_;
   decision.request = {.kind = ArbiterRequest::Kind::kSwap,
                       .lease = lease_,
                       .expected = state_->stored,
@@ -40,7 +41,7 @@ void ArbiterSession::Propose(BootTime now, LeaderRecord record, bool only_if_vac
 
 void ArbiterSession::Send(BootTime now, const GroupView& view, Duration read_every, Decision& decision) {
   BootTime due = read_at_ + read_every;
-  if (state_ && state_->challenged && state_->leader_lease != 0) due = std::min(due, challenge_seen_ + ttl_);
+  if (state_ && state_->challenged && state_->leader_lease != 0) due = std::min(due, ChallengeEnds());
   decision.WakeWithin(!reachable_ ? kHurry : is_bucket_ && due > now ? due - now : read_every);
   // After a failure only a read can tell what became of the request.
   if (!reachable_ || (!decision.request && now >= due)) decision.request = ArbiterRequest{};
@@ -89,8 +90,10 @@ void ArbiterSession::CountBucketLease(BootTime now, bool swapped, bool changed) 
                read->address == swapped_.address && read->epoch() == swapped_.epoch();
   if (holds_key_ && !state_->challenged) renewed_ = requested_;
   if (state_->challenged && changed) challenge_seen_ = now;
-  const bool over = requested_ >= challenge_seen_ + ttl_ || sabotage_ == Sabotage::kNoWaitAfterChallenge;
-  state_->leader_lease = state_->record && !(state_->challenged && over) ? 1 : 0;
+  const bool over =
+      !state_->record ||
+      (state_->challenged && (requested_ >= ChallengeEnds() || sabotage_ == Sabotage::kNoWaitAfterChallenge));
+  state_->leader_lease = over ? 0 : 1;
 }
 
 void ArbiterSession::Absorb(BootTime now, const ArbiterState& state) {

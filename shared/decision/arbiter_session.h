@@ -50,6 +50,7 @@ class ArbiterSession {
  private:
   void Absorb(BootTime now, const ArbiterState& state);
   void CountBucketLease(BootTime now, bool swapped, bool changed);
+  BootTime ChallengeEnds() const { return challenge_seen_ + std::max(ttl_, state_->record->ttl); }
   ArbiterRequest Rewrite(ArbiterRequest::Kind kind) const;
   Duration Round() const { return ttl_ / 4; }
 

@@ -153,6 +153,11 @@ class Core {
 
   // second_copy.cc: the archive in the in-sync set.
   void TrackArchive(const DatabaseView& database, Tenure& tenure, bool may_join);
+  // The record counts on the archive, and this run has yet to see that its log has all that is there.
+  bool AwaitsArchiveCheck(const DatabaseView& database, const Tenure& tenure) const;
+  // What the seat should say of the archive. Sets `differs` if that calls for a swap.
+  Lsa ArchiveInSeat(const DatabaseView& database, const Tenure& tenure, const Seat* seat,
+                    bool& differs) const;
   void ConfirmUploads();
   bool ArchiveShowsNoSuccessor(const DatabaseView& database, BootTime since);
   // Whether the archive may have acknowledged commits that this node lacks, by the record.
@@ -162,7 +167,7 @@ class Core {
   void OrderTaking(std::uint64_t occasion);
   // Orders that, if need be. True once none lacks what the record says that the archive has.
   bool HasTakenArchive();
-  bool IsHeirOfLoneNode(const DatabaseView& database, BootTime since) const;
+  bool IsRestoredAndUnopposed(const DatabaseView& database, BootTime since) const;
 
   // handover.cc: a primary's part in a switchover.
   void HandOver(Decision& decision);

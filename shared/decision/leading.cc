@@ -204,7 +204,7 @@ void Core::KeepRecord(Decision& decision) {
   for (const DatabaseView& database : view_.databases) {
     const Tenure* const tenure = FindTenure(database);
     // The record goes as far as the log's flags, and those only as far as this node's word on them.
-    if (tenure == nullptr || !database.membership().elects) {
+    if (tenure == nullptr || !database.membership().elects || AwaitsArchiveCheck(database, *tenure)) {
       ready = false;
       continue;
     }
@@ -219,17 +219,14 @@ void Core::KeepRecord(Decision& decision) {
     });
     differs = differs || seat == nullptr || !tenure->confirmed || tenure->tracker.Unsettled() ||
               !SameMembers(in_sync, seat->in_sync) || !SameMembers(in_sync, tenure->tracker.InSync());
-    const bool was_archived = seat != nullptr && seat->archived != Lsa();
-    const bool archived = seat != nullptr && tenure->archive.Wanted(now_, was_archived) &&
-                          database.membership().archived && (database.obeyed || was_archived);
-    const Lsa archived_from = !archived ? Lsa() : was_archived ? seat->archived : database.archived;
-    // A swap ends a doubt for good, and with it the looks at the archive.
-    differs = differs || (archived && now_ >= certain_until_) || tenure->archive.Unsettled() ||
-              archived != was_archived || archived != tenure->archive.InSync();
+    const Lsa archived_from = ArchiveInSeat(database, *tenure, seat, differs);
     wanted.seats.push_back(
         {database.id(), database.copy.epoch, database.copy.incarnation, std::move(in_sync), archived_from});
   }
   differs = differs || wanted.seats.size() != record->seats.size();
+  // Only a swap ends a doubt for good, and for the standbys too. In etcd, a lease that has run out causes
+  // one.
+  differs = differs || (options_.by_bucket && now_ >= certain_until_);
   // A member that stood and lost follows again only once the record has changed.
   differs = differs || std::ranges::any_of(others_, [&](const Member& member) {
               const PeerReport* const answer = contacts_.AnswerOf(member, swapped_at_);
@@ -265,8 +262,9 @@ BootTime Core::LeadUntil(const DatabaseView& database, const Tenure& tenure) con
   // With no word from the arbiter and no standby to vouch for it, it may be a stranger to the cluster.
   const bool unrelated = arbiter_.state() && arbiter_.state()->unrelated;
   // It asks the arbiter first, since a standby may promise before it has heard of a forced promotion.
-  if (!tenure.confirmed && (!arbiter_.has_tried() || tenure.tracker.InSync().empty() || unrelated ||
-                            !original_known_ || SomeMemberIsFedByAnother(tenure.since)))
+  if (!tenure.confirmed &&
+      (!arbiter_.has_tried() || tenure.tracker.InSync().empty() || unrelated ||
+       AwaitsArchiveCheck(database, tenure) || !original_known_ || SomeMemberIsFedByAnother(tenure.since)))
     return {};
   const bool leased = tenure.confirmed && arbiter_.holds_key();
   return std::min(furthest,

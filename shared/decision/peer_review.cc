@@ -225,7 +225,7 @@ void Core::UpdateCertainty(Decision& decision) {
     const Tenure* const tenure = FindTenure(database);
     if (tenure == nullptr) {
       return (AllVouch(database, since) && (won_ || WouldBeAwaited(database))) ||
-             IsHeirOfLoneNode(database, since);
+             IsRestoredAndUnopposed(database, since);
     }
     // Its own log says who may have been in sync, and no one else can have been elected but through the
     // archive.

@@ -146,8 +146,12 @@ void Core::AskAround(Decision& decision) {
     if (!address.empty() && address != options_.address)
       settled = contacts_.Settle(now_, address, promotion.since, decision) && settled;
   }
+  // No primary should step down for a node that cannot then swap the record.
+  const bool has_read = arbiter_.read_at() >= promotion.started;
+  if (options_.elects && !has_read) decision.request = ArbiterRequest{};
   if (!settled) return;
-  if (options_.elects && (!arbiter_.reachable() || view_.arbiter_is_full)) {
+  const bool has_record = arbiter_.record() != nullptr || promotion.request.force;
+  if (options_.elects && (!arbiter_.reachable() || !has_read || !has_record || view_.arbiter_is_full)) {
     if (now_ < promotion.since + 3 * kCallTimeout && !view_.arbiter_is_full) return;
     return EndPromotion(
         decision, {.error = Error(Fault::kUnreachable, fmt::format("a promotion needs {}", ArbiterName())),
@@ -368,8 +372,9 @@ void Core::Fetch(Decision& decision) {
     const Member* const member = database.membership().Find(options_.name);
     const bool in_sync =
         member != nullptr && member->in_sync && member->incarnation == database.copy.incarnation;
-    promotion_->found.push_back(
-        {database.commit.lsa, in_sync && !database.membership().elects, database.copy.leader});
+    promotion_->found.push_back({database.commit.lsa, in_sync && !database.membership().elects,
+                                 database.copy.leader,
+                                 DependsOnArchive(database) && !promotion_->request.partial});
   }
   Enter(Stage::kForcing);
 }
@@ -447,7 +452,8 @@ void Core::Conclude(Decision& decision) {
         "{}the last commit here is {}, of {}; any that {} made later are missing{}, and are saved as SQL "
         "when it rejoins",
         Heading(view_, view_.databases[i]), ToString(last.position()), FormatTime(last.time), found.primary,
-        found.in_sync && last.lsa >= found.commit
+        found.archived ? " (none that the guard acknowledged, as the archive had those)"
+        : found.in_sync && last.lsa >= found.commit
             ? " (none that the guard acknowledged, unless this node had been forgotten)"
             : ""));
   }

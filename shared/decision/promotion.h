@@ -53,6 +53,7 @@ struct Promotion {
     Lsa commit;
     bool in_sync = false;
     std::string primary;
+    bool archived = false;
   };
   std::vector<Found> found;
   std::vector<std::string> lines;

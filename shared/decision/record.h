@@ -15,8 +15,8 @@ struct Seat {
   // The standbys that hold all of its acknowledged commits. One that is still seeding this database is left
   // out here, and may be in the other seats.
   Members in_sync;
-  // If set, the archive holds all of them too, and had come this far when it began to. Any node may then win,
-  // and takes the archive's log before it opens its epoch.
+  // If set, the archive holds all of them too, and had come this far when the record was written. Any node
+  // may then win, and takes the archive's log before it opens its epoch.
   Lsa archived;
   friend bool operator==(const Seat&, const Seat&) = default;
 };
@@ -26,6 +26,7 @@ struct LeaderRecord {
   std::uint64_t version = 0;  // Grows with every change, also across a rebuild.
   std::string leader, address;
   std::vector<Seat> seats;  // In the order of their ids.
+  Duration ttl{};           // In a bucket, that of the leader's lease.
 
   const Seat* Find(std::uint64_t database_id) const;
   std::uint32_t epoch() const;

@@ -101,8 +101,9 @@ std::string Core::Explain(Obstacle obstacle) const {
     case Obstacle::kRecordLost:
       return fmt::format(
           "{} has no current record of this database, and a new one is waiting for {}; start every member "
-          "with {}{}",
+          "with {}{}{}",
           ArbiterName(), Silent(arbiter_.lost_since().value_or(now_)), ArbiterOption(options_.by_bucket),
+          options_.by_bucket ? " and the same --archive" : "",
           RemedyForLostRecord(arbiter_.lost_since().value_or(now_)));
     case Obstacle::kNotWorking:
       return "it is starting, seeding, rewinding or has failed";
@@ -208,6 +209,11 @@ std::string Core::ClaimProblem(const DatabaseView& database, const Tenure& tenur
            "node that has taken over the rest" +
            OfferToForce("that node is down and stays down");
   }
+  if (AwaitsArchiveCheck(database, tenure)) {
+    return "the archive was the second copy of the last commits, so this primary takes no writes until it "
+           "has found that its log has all that is there" +
+           OfferToForce("this node's data is right");
+  }
   if (now_ >= tenure.claim.until && options_.elects && !resuming_) {
     return fmt::format(
         "this primary has neither its lease in {} nor word from every standby in sync, so it takes no writes",
@@ -268,6 +274,14 @@ Standing Core::StandingOf(std::uint64_t database_id) const {
     standing.problem = fmt::format("{} stepped down for this node, which waits to hear from {}; start that{}",
                                    Mention(database->copy.leader), Silent(*named_since_),
                                    OfferToForce("it is down and stays down"));
+  }
+  const bool is_vacant = arbiter_.record() != nullptr && arbiter_.state()->leader_lease == 0 && !leads_;
+  if (standing.problem.empty() && is_vacant && FindObstacle() == Obstacle::kPaused)
+    standing.problem = "no node leads, and " + Explain(Obstacle::kPaused);
+  if (standing.problem.empty() && is_vacant && database->restored && FindObstacle() == Obstacle::kNotInSync) {
+    standing.problem =
+        "no node leads, and this one was restored from the archive, which may lack the last commits" +
+        OfferToForce("every node that was in sync has lost its disk, or stays down");
   }
   if (standing.problem.empty() && database->restored && opening_ == 0 &&
       !(others_.empty() && view_.contacts.empty())) {

@@ -186,7 +186,8 @@ std::optional<LeaderRecord> Core::ResumptionRecord(Decision& decision) {
   };
   const auto archive_has_no_more = [&](const DatabaseView& database) {
     const Seat* const seat = arbiter_.SeatOf(database.id());
-    return seat == nullptr || !database.copy.primary || database.archived >= seat->archived;
+    return seat == nullptr || !database.copy.primary || seat->archived == Lsa() ||
+           !database.wishes.archives || database.archived != Lsa();
   };
   if (!Certain() || Deposed() || !std::ranges::all_of(others_, has_no_more) ||
       !std::ranges::all_of(view_.databases, archive_has_no_more) ||
@@ -255,7 +256,8 @@ LeaderRecord Core::NextRecord(const std::function<bool(const DatabaseView&, cons
   for (const DatabaseView& database : view_.databases) {
     const Seat* const seat = record != nullptr ? record->Find(database.id()) : nullptr;
     // Then this node is named before it has every commit, and the last leader may have been too.
-    const Lsa archived = !has_whole_logs && DependsOnArchive(database) ? seat->archived : Lsa();
+    const Lsa archived =
+        seat != nullptr && !has_whole_logs && DependsOnArchive(database) ? seat->archived : Lsa();
     Members in_sync = seat != nullptr && archived == Lsa() ? NamedIn(*record, *seat) : Members();
     std::erase_if(in_sync, [&](const Member& member) {
       return member.name == options_.name || !stays_in_sync(database, member);
@@ -291,7 +293,7 @@ std::optional<LeaderRecord> Core::Candidacy(Decision& decision) {
     if (!arbiter_.lost_since() || now_ < promised_until_) return std::nullopt;
     // A leader's lease went with the record, and it counts on that for as long as it would have lasted.
     const bool may = Forced()
-                         ? now_ >= *arbiter_.lost_since() + options_.ttl
+                         ? now_ >= *arbiter_.lost_since() + options_.ttl && HasTakenArchive()
                          : (resumes_ || (MakeReport().candidate && !state->paused)) && MayRebuild(decision);
     return may ? std::optional(NextRecord(nobody)) : std::nullopt;
   }

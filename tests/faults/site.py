@@ -22,6 +22,7 @@ class Site:
         With `alone`, a primary may go on without a second copy.
         """
         self.cluster = cluster
+        self.bucket = bucket
         self.network = Network(cluster)
         self.arbiter_hosts = [self.network.host(f"arbiter{number}") for number in range(1 if bucket else 3)]
         places = [(host.address, host.wrapper) for host in self.arbiter_hosts]

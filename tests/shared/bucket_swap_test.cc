@@ -43,20 +43,28 @@ class FlawedBucket : public Bucket {
 
   std::vector<std::string> Folders(const std::string& start) override { return real_->Folders(start); }
   std::vector<ListedObject> List(const std::string& folder) override { return real_->List(folder); }
-  std::optional<std::string> Get(const std::string& folder, const std::string& name) override { return real_->Get(folder, name); }
-  void Put(const std::string& folder, const std::string& name, std::string_view bytes) override { real_->Put(folder, name, bytes); }
-  void Remove(const std::string& folder, std::span<const std::string> names) override { real_->Remove(folder, names); }
+  std::optional<std::string> Get(const std::string& folder, const std::string& name) override {
+    return real_->Get(folder, name);
+  }
+  void Put(const std::string& folder, const std::string& name, std::string_view bytes) override {
+    real_->Put(folder, name, bytes);
+  }
+  void Remove(const std::string& folder, std::span<const std::string> names) override {
+    real_->Remove(folder, names);
+  }
 
   std::optional<TaggedObject> GetLatest(const std::string& folder, const std::string& name) override {
     std::optional<TaggedObject> latest = real_->GetLatest(folder, name);
     return flaw_ == Flaw::kStaleReads ? std::exchange(last_read_, latest) : latest;
   }
 
-  std::optional<std::string> Swap(const std::string& folder, const std::string& name, const std::string& tag, std::string_view bytes) override {
+  std::optional<std::string> Swap(const std::string& folder, const std::string& name, const std::string& tag,
+                                  std::string_view bytes) override {
     const std::lock_guard lock(mutex_);
     if (flaw_ == Flaw::kRefusesIfMatch && !tag.empty()) return std::nullopt;
     const bool ignores = flaw_ == (tag.empty() ? Flaw::kIgnoresIfNoneMatch : Flaw::kIgnoresIfMatch);
-    return real_->Swap(folder, name, ignores ? real_->GetLatest(folder, name).value_or(TaggedObject()).tag : tag, bytes);
+    return real_->Swap(folder, name,
+                       ignores ? real_->GetLatest(folder, name).value_or(TaggedObject()).tag : tag, bytes);
   }
 
  private:

@@ -3,6 +3,7 @@
 import random
 import shutil
 import sqlite3
+import threading
 import time
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from harness import BANK, Cluster, bank, execute, wait_until
 from harness.archives import Archive, Minio, Relay, start_garage
 from harness.etcd import Etcd
+from harness.processes import run
 from harness.roles import saved_scripts, settle, wait_in_sync
 from test_archive_roles import lose
 
@@ -104,7 +106,9 @@ def test_a_lone_machine_loses_nothing(cluster, archive, name):
     writer.advance(50)
     old.kill()
     writer.kill()
-    heir = cluster.node(name, *archive.failover(), db=cluster.folder / "new/app.db").start()
+    # A machine that was once a standby still has its --follow.
+    follow = ["--follow", cluster.address()] * (name == "a")
+    heir = cluster.node(name, *archive.failover(), *follow, db=cluster.folder / "new/app.db").start()
     assert [member["node"] for member in heir.wait_healthy()["members"]] == [name]
     assert writer.acknowledged() <= bank.tokens(heir.db)
     heir.restart()
@@ -123,6 +127,116 @@ def test_a_frozen_lone_primary_acknowledges_nothing_once_it_is_replaced(cluster,
     old.wait_for(lambda status: status["role"] == "standby", "to give way")
     writer.kill()
     assert writer.acknowledged() <= bank.tokens(heir.db)
+
+
+def test_a_lease_lasts_as_long_as_its_holder_chose(cluster, archive):
+    old = cluster.primary(*archive.failover(6), schema=BANK)
+    commit(cluster, old)
+    lease_ends = time.monotonic() + old.status()["election"]["lease_seconds"]
+    old.pause()
+    cluster.node("heir", *archive.failover(2)).start().wait_writable()
+    assert time.monotonic() > lease_ends
+
+
+def test_a_restored_pair_goes_on_if_the_archive_was_the_second_copy(cluster, archive):
+    primary, standby = elected_pair(cluster, *archive.failover())
+    standby.stop()
+    wait_archive_in_sync(primary)
+    tokens = commit(cluster, primary)
+    lose(primary, standby)
+    nodes = [primary.start(), standby.start()]
+    heir = wait_until(lambda: next((node for node in nodes if node.status()["writable"]), None), "a primary")
+    assert bank.tokens(heir.db) == tokens
+
+
+def test_a_rolled_back_primary_does_not_let_the_archive_go(cluster, archive):
+    primary, standby = elected_pair(cluster, *archive.failover())
+    standby.stop()
+    primary.stop()
+    run(["cp", "-a", primary.db.parent, cluster.folder / "saved"]).expect(0)
+    primary.start().wait_writable()
+    tokens = commit(cluster, primary)
+    primary.stop()
+    run(["find", primary.db.parent, "-type", "f", "-delete"]).expect(0)
+    run(["cp", "-a", f"{cluster.folder}/saved/.", primary.db.parent]).expect(0)
+    primary.start()
+    standby.start().wait_for(lambda status: status["connected"], "to follow")
+    primary.wait_problem("takes no writes", "was rolled back")
+    lose(primary)
+    standby.cli("promote", "--force")
+    assert bank.tokens(standby.db) == tokens
+
+
+@pytest.mark.parametrize("arbiter", ["bucket", "etcd"])
+def test_a_standby_with_another_archive_is_not_promoted_without_the_commits(cluster, archive, arbiter):
+    etcd = Etcd(cluster).options() if arbiter == "etcd" else None
+    first, second = ([*each.options("1h"), *etcd] if etcd else each.failover()
+                     for each in (archive, Archive(cluster)))
+    primary = cluster.primary(*first, schema=BANK)
+    standby = cluster.standby(primary, *(first if etcd else second))
+    if not etcd:
+        assert "the same --archive" in standby.cli("promote", code=1).err
+    standby.stop()
+    wait_archive_in_sync(primary)
+    if etcd:
+        primary.stop()
+        primary.options = second
+        primary.start().wait_writable()
+    commit(cluster, primary)
+    lose(primary)
+    assert "--archive lacks them" in standby.start().cli("promote", "--force", code=1).err
+
+
+@pytest.mark.parametrize("heir", ["standby", "new machine"])
+def test_a_rebase_whose_snapshot_never_went_up_is_left_behind(cluster, relay, bucket, heir):
+    primary = cluster.primary(*bucket.failover(), schema=BANK)
+    if heir == "standby":
+        standby = cluster.standby(primary, *bucket.failover())
+        wait_whole(primary, standby)
+        standby.stop()
+    wait_archive_in_sync(primary)
+    tokens = commit(cluster, primary)
+    primary.stop()
+    execute(primary.db, "PRAGMA journal_mode = DELETE; PRAGMA page_size = 8192; VACUUM")
+    relay.mischief = lambda method, path: "AccessDenied" if path.endswith(".snapshot") else None
+    primary.start().wait_problem("AccessDenied")
+    lose(primary)
+    relay.mischief = lambda method, path: None
+    if heir == "standby":
+        standby.start().cli("promote", "--force")
+    successor = standby if heir == "standby" else primary.start()
+    successor.wait_writable()
+    assert tokens | commit(cluster, successor) == bank.tokens(bucket.restore())
+
+
+def test_a_store_that_hangs_is_reported_and_stops_a_switchover_in_time(cluster, relay, bucket):
+    primary, standby = elected_pair(cluster, *bucket.failover())
+    thawed = threading.Event()
+    cluster.cleanup.callback(thawed.set)
+    relay.mischief = lambda method, path: thawed.wait() and None
+    assert "a promotion needs the bucket" in standby.cli("promote", code=1).err
+    commit(cluster, primary)
+
+    relay.mischief = lambda method, path: path.endswith(".log") and thawed.wait() and None
+    standby.stop()
+    primary.wait_problem("writes are waiting for the archive")
+    thawed.set()
+    wait_archive_in_sync(primary)
+    thawed.clear()
+    writer = cluster.bank_writer(primary, count=1, guarded=True)
+    primary.wait_problem("writes are waiting for the archive")
+    thawed.set()
+    writer.finish()
+
+
+def test_an_emptied_archive_is_filled_again_at_once(cluster, archive):
+    primary = cluster.primary(*archive.failover(), schema=BANK)
+    tokens = commit(cluster, primary)
+    primary.wait_for(lambda status: status["archive"]["drilled"], "to drill")
+    for folder in archive.objects("log")[0].parent, archive.folder / "failover":
+        folder.rename(cluster.folder / folder.name)
+    wait_until(lambda: len(archive.objects("snapshot")) > 1, "a snapshot to go up")
+    assert tokens | commit(cluster, primary) == bank.tokens(archive.restore())
 
 
 def test_a_primary_restarts_while_its_standby_is_away(cluster, archive):

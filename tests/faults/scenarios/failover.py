@@ -32,9 +32,10 @@ def other_faults(trial: Trial, site: Site, primary: Node) -> dict[str, Injection
     everyone = nodes + site.arbiter_hosts
     some = chance.sample(everyone, chance.randint(1, len(everyone) // 2))
     rest = [host for host in everyone if host not in some]
-    clock, jump, percent = site.clocks[chance.choice(site.nodes)], chance.randint(-9999,
-                                                                                  9999), chance.randint(
-                                                                                      5, 40)
+    # S3 refuses a client whose clock is a quarter of an hour off.
+    furthest = 800 if site.bucket else 9999
+    clock, jump = site.clocks[chance.choice(site.nodes)], chance.randint(-furthest, furthest)
+    percent = chance.randint(5, 40)
     return {
         "standby killed": standby.kill,
         "standby frozen": standby.process.pause,
@@ -63,16 +64,16 @@ def leave_to_the_archive(trial: Trial, site: Site, primary: Node) -> None:
 @scenario()
 def failover(trial: Trial) -> None:
     """Three nodes and a three-member etcd, under partitions, packet loss, kills, freezes and clock jumps."""
-    disturb(trial, Site(trial.cluster, alone=trial.seed % 2 == 0), archives=False)
+    disturb(trial, Site(trial.cluster, alone=trial.seed % 2 == 0))
 
 
 @scenario()
 def bucket_failover(trial: Trial) -> None:
     """The same faults for two nodes and a bucket, which is also the second copy at times."""
-    disturb(trial, Site(trial.cluster, alone=False, bucket=True), archives=True)
+    disturb(trial, Site(trial.cluster, alone=False, bucket=True))
 
 
-def disturb(trial: Trial, site: Site, archives: bool) -> None:
+def disturb(trial: Trial, site: Site) -> None:
     chance = trial.chance
 
     def inject(choices: dict[str, Injection]) -> None:
@@ -84,7 +85,7 @@ def disturb(trial: Trial, site: Site, archives: bool) -> None:
         primary = site.wait_whole()
         site.wait_write(site.nodes)
         trial.linger(0.3)
-        if archives and turn % 2 == 0:
+        if site.bucket and turn % 2 == 0:
             leave_to_the_archive(trial, site, primary)
         if turn % 3 != 1:
             inject(faults_that_depose(site, primary))
