@@ -36,7 +36,7 @@ add_subdirectory(proto)
 
 redoubt_folder(shared/base PUBLIC fmt::fmt PkgConfig::xxhash
                PRIVATE PkgConfig::lz4 spdlog::spdlog absl::time absl::strings absl::cleanup nlohmann_json::nlohmann_json)
-redoubt_folder(shared/fs USES shared/base PRIVATE absl::cleanup absl::strings)
+redoubt_folder(shared/fs USES shared/base PRIVATE PkgConfig::sodium absl::cleanup absl::strings)
 redoubt_folder(shared/rpc USES shared/fs PUBLIC redoubt_proto PRIVATE gRPC::grpc++ OpenSSL::Crypto OpenSSL::SSL absl::strings)
 redoubt_folder(shared/sqlite USES shared/fs PUBLIC SQLite3::SQLite3 PRIVATE absl::strings absl::cleanup)
 redoubt_folder(shared/log USES shared/sqlite PRIVATE absl::strings)

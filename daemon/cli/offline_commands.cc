@@ -127,7 +127,7 @@ Command KeygenEntry() {
            parameter::Flag("--encryption", "Make a key for --archive-key", state->encryption)},
           [state] {
             const Path& file = state->file;
-            if (!(state->encryption ? CreateSecretFile(file, EncryptionKeys::Generate())
+            if (!(state->encryption ? CreateSecretFile(file, KeyRing::Generate())
                                     : CreateClusterKey(file))) {
               throw Error(Fault::kRefused, fmt::format("{} already exists", file.native()),
                           "use it, or name another file");

@@ -1,6 +1,5 @@
 #include "shared/archive/sealing.h"
 
-#include <absl/strings/ascii.h>
 #include <sodium.h>
 #include <zstd.h>
 
@@ -8,27 +7,18 @@
 #include "shared/base/bytes.h"
 #include "shared/base/compression.h"
 #include "shared/bucket/bucket.h"
-#include "shared/fs/secret_file.h"
 
 namespace redoubt {
 namespace {
 
-constexpr std::string_view kObjectMagic = "rdba", kKeyLineStart = "redoubt-encryption-key:";
+constexpr std::string_view kObjectMagic = "rdba";
 constexpr std::uint32_t kObjectVersion = 1;
 constexpr std::size_t kPlainHeaderBytes = 16, kNonceBytes = crypto_aead_xchacha20poly1305_ietf_NPUBBYTES,
                       kTagOfSealBytes = crypto_aead_xchacha20poly1305_ietf_ABYTES;
 constexpr int kCompressionLevel = 1;
 
-void StartSodium() { REDOUBT_CHECK(sodium_init() >= 0); }
-
 unsigned char* Unsigned(std::string& bytes, std::size_t offset = 0) {
   return reinterpret_cast<unsigned char*>(bytes.data() + offset);
-}
-
-std::uint64_t IdOfKey(std::span<const unsigned char> key) {
-  std::string digest(crypto_generichash_BYTES_MIN, '\0');
-  crypto_generichash(Unsigned(digest), digest.size(), key.data(), key.size(), nullptr, 0);
-  return Load<std::uint64_t>(digest.data()) | 1;
 }
 
 // A sum of the header's own tells a damaged id from another key's.
@@ -40,63 +30,36 @@ std::uint64_t MarkedId(std::uint64_t id) {
 
 }  // namespace
 
-EncryptionKeys::EncryptionKeys(Path file) : file_(std::move(file)) {
-  if (file_ == ArchiveOptions::kNoKey) return;
-  StartSodium();
-  for (std::string line : ReadSecretLines(file_, "the key file")) {
-    absl::AsciiStrToLower(&line);
-    std::erase(line, ' ');
-    Key& key = keys_.emplace_back();
-    const std::size_t digits = 2 * key.bytes.size();
-    if (!line.starts_with(kKeyLineStart) || line.size() != kKeyLineStart.size() + digits ||
-        sodium_hex2bin(key.bytes.data(), key.bytes.size(), &line[kKeyLineStart.size()], digits, nullptr,
-                       nullptr, nullptr) != 0) {
-      keys_.clear();
-      break;
-    }
-    key.id = MarkedId(IdOfKey(key.bytes));
-  }
-  if (!keys_.empty()) return;
-  throw Error(Fault::kUsage, fmt::format("{} is not a file of encryption keys", file_.native()),
-              "name one that `redoubt keygen FILE --encryption` has made, and not the cluster key");
-}
-
-std::string EncryptionKeys::Generate() {
-  StartSodium();
-  Key key;
-  crypto_aead_xchacha20poly1305_ietf_keygen(key.bytes.data());
-  std::array<char, 2 * sizeof key.bytes + 1> digits{};
-  sodium_bin2hex(digits.data(), digits.size(), key.bytes.data(), key.bytes.size());
-  return fmt::format("# Key {:08x}. Without it, what it has encrypted cannot be restored.\n{}{}\n",
-                     static_cast<std::uint32_t>(IdOfKey(key.bytes)), kKeyLineStart, digits.data());
-}
+EncryptionKeys::EncryptionKeys(const Path& file)
+    : ring_(file == ArchiveOptions::kNoKey ? KeyRing() : KeyRing(file)) {}
 
 std::uint64_t EncryptionKeys::Mark() const {
   std::string ids;
-  for (const Key& key : keys_) PutFixed(ids, key.id);
+  for (const KeyRing::Key& key : ring_.keys()) PutFixed(ids, MarkedId(key.id));
   return Checksum(ids);
 }
 
 std::string EncryptionKeys::Seal(std::string_view name, std::string_view content) const {
+  const auto& keys = ring_.keys();
   std::string out(kObjectMagic);
   PutFixed(out, kObjectVersion);
-  PutFixed(out, keys_.empty() ? std::uint64_t{0} : keys_.front().id);
+  PutFixed(out, keys.empty() ? std::uint64_t{0} : MarkedId(keys.front().id));
   std::string covered = out + std::string(name);
-  const std::size_t start = kPlainHeaderBytes + (keys_.empty() ? sizeof(std::uint64_t) : kNonceBytes);
+  const std::size_t start = kPlainHeaderBytes + (keys.empty() ? sizeof(std::uint64_t) : kNonceBytes);
   const std::size_t room = ZSTD_compressBound(content.size());
   out.resize(start + room + kTagOfSealBytes);
   const std::size_t size =
       ZSTD_compress(&out[start], room, content.data(), content.size(), kCompressionLevel);
   if (ZSTD_isError(size) != 0) throw Error(Fault::kFailed, ZSTD_getErrorName(size));
-  out.resize(start + size + (keys_.empty() ? 0 : kTagOfSealBytes));
-  if (keys_.empty()) {
+  out.resize(start + size + (keys.empty() ? 0 : kTagOfSealBytes));
+  if (keys.empty()) {
     StoreAt(&out[kPlainHeaderBytes], Checksum(std::string_view(out).substr(start), Checksum(covered)));
     return out;
   }
   randombytes_buf(&out[kPlainHeaderBytes], kNonceBytes);
   crypto_aead_xchacha20poly1305_ietf_encrypt(Unsigned(out, start), nullptr, Unsigned(out, start), size,
                                              Unsigned(covered), covered.size(), nullptr,
-                                             Unsigned(out, kPlainHeaderBytes), keys_.front().bytes.data());
+                                             Unsigned(out, kPlainHeaderBytes), keys.front().bytes.data());
   return out;
 }
 
@@ -109,8 +72,9 @@ std::string EncryptionKeys::Unseal(std::string_view name, std::string stored, st
     throw Error(Fault::kDamaged, damage.what(), "or a newer redoubt wrote it, and this one needs an upgrade");
   const auto id = Load<std::uint64_t>(&stored[8]);
   if (id != 0 && id != MarkedId(id)) throw Error(damage);
-  const auto key = std::ranges::find(keys_, id, &Key::id);
-  if (id == 0 ? !keys_.empty() : key == keys_.end()) throw WrongKey(id, shown);
+  const auto& keys = ring_.keys();
+  const auto key = std::ranges::find(keys, id, [](const KeyRing::Key& each) { return MarkedId(each.id); });
+  if (id == 0 ? !keys.empty() : key == keys.end()) throw WrongKey(id, shown);
 
   std::string covered = stored.substr(0, kPlainHeaderBytes) + std::string(name);
   const std::size_t start = kPlainHeaderBytes + (id == 0 ? sizeof(std::uint64_t) : kNonceBytes);
@@ -141,9 +105,8 @@ Error EncryptionKeys::WrongKey(std::uint64_t id, std::string_view shown) const {
             "give --archive-key none; to begin encrypting, give the daemon a new --archive"};
   }
   return {Fault::kRefused,
-          fmt::format("the key is wrong: {} has objects that are encrypted with the key {:08x}, {}", folder,
-                      static_cast<std::uint32_t>(id),
-                      keys_.empty() ? "and none was given" : fmt::format("which {} lacks", file_.native())),
+          fmt::format("the key is wrong: {} has objects that are encrypted with {}", folder,
+                      ring_.DescribeMissing(id)),
           "give --archive-key a file that has it, beside any newer key"};
 }
 

@@ -5,21 +5,16 @@
 //   Without:     a u64 XXH3 of the rest, seeded with that of the name, and the compressed bytes.
 #pragma once
 
-#include <array>
-
 #include "shared/base/error.h"
-#include "shared/fs/file_system.h"
+#include "shared/fs/key_ring.h"
 
 namespace redoubt {
 
-// The keys in a file, a line each. The first encrypts, and any decrypts.
+// An archive's keys.
 class EncryptionKeys {
  public:
   // `file` may be ArchiveOptions::kNoKey. Throws Fault::kUsage.
-  explicit EncryptionKeys(Path file);
-
-  // The text of a file with one new key.
-  static std::string Generate();
+  explicit EncryptionKeys(const Path& file);
 
   // Tells one set of keys from another.
   std::uint64_t Mark() const;
@@ -29,15 +24,9 @@ class EncryptionKeys {
   std::string Unseal(std::string_view name, std::string stored, std::string_view shown) const;
 
  private:
-  struct Key {
-    std::uint64_t id = 0;
-    std::array<unsigned char, 32> bytes{};
-  };
-
   Error WrongKey(std::uint64_t id, std::string_view shown) const;
 
-  Path file_;
-  std::vector<Key> keys_;
+  KeyRing ring_;
 };
 
 }  // namespace redoubt

@@ -73,7 +73,7 @@ TEST(ArchivePlans, JoinsKeepADayOfUploadsFewAndCheap) {
 
 TEST(ArchiveSealing, NoChangedByteOrNamePassesOrLooksLikeAnotherKey) {
   const TemporaryFolder folder;
-  WriteFileAtomically(RealFileSystem(), folder / "key", EncryptionKeys::Generate());
+  WriteFileAtomically(RealFileSystem(), folder / "key", KeyRing::Generate());
   for (const Path& file : {folder / "key", Path(ArchiveOptions::kNoKey)}) {
     const EncryptionKeys keys(file);
     const std::string stored = keys.Seal("name", "some content");

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "shared/fs/sealed_disk.h"
 #include "shared/snapshot/snapshot.h"
 #include "shared/store/store.h"
 #include "support/memory_disk.h"
@@ -32,13 +33,14 @@ void WriteAsPrimary(Store& store, Lsa& acknowledged) {
   }
 }
 
-std::unique_ptr<Store> NewStore(MemoryDisk& disk) {
+std::unique_ptr<Store> NewStore(FileSystem& disk) {
   auto store = std::make_unique<Store>(disk, "/data", kSmallSegment);
   store->NoteSeed({FirstLogState(), FirstLogState().end});
   return store;
 }
 
-class PowerCut : public testing::Test {
+// The parameter says whether the log is encrypted.
+class PowerCut : public testing::TestWithParam<bool> {
  protected:
   PowerCut() {
     WriteAsPrimary(*NewStore(whole_disk_), end_);
@@ -51,22 +53,24 @@ class PowerCut : public testing::Test {
       for (int seed = 0; seed < 3; ++seed) {
         SCOPED_TRACE(testing::Message() << "call " << call << ", seed " << seed);
         MemoryDisk disk;
+        SealedDisk fs(disk, ring_, [](const Path& file) { return file.extension() == ".log"; });
         Lsa acknowledged;
-        const auto store = NewStore(disk);
+        const auto store = NewStore(fs);
         disk.CutPowerAt(call);
         was_cut = !Survives([&] { workload(*store, acknowledged); }, disk);
         std::mt19937_64 chance(call * 3 + seed);
         disk.Reboot(chance);
         // The power may fail during recovery too.
         disk.CutPowerAt(1 + static_cast<int>(chance() % 8));
-        Survives([&] { Store(disk, "/data", kSmallSegment).OpenLog(); }, disk);
+        Survives([&] { Store(fs, "/data", kSmallSegment).OpenLog(); }, disk);
         disk.Reboot(chance);
-        CheckRecovery(disk, acknowledged);
+        CheckRecovery(fs, acknowledged);
       }
     }
     EXPECT_GT(call, 100);
   }
 
+  const KeyRing ring_ = GetParam() ? KeyRing::Ephemeral() : KeyRing();
   MemoryDisk whole_disk_;
   const LogFolder whole_log_{&whole_disk_, "/data/log"};
   Lsa end_;
@@ -83,7 +87,7 @@ class PowerCut : public testing::Test {
     }
   }
 
-  void CheckRecovery(MemoryDisk& disk, Lsa acknowledged) {
+  void CheckRecovery(FileSystem& disk, Lsa acknowledged) {
     Store store(disk, "/data", kSmallSegment);
     const auto log = store.OpenLog();
     const Lsa end = log->flushed().end.lsa;
@@ -101,9 +105,9 @@ class PowerCut : public testing::Test {
   }
 };
 
-TEST_F(PowerCut, PrimaryKeepsEveryAcknowledgedRecord) { CutAtEveryCall(WriteAsPrimary); }
+TEST_P(PowerCut, PrimaryKeepsEveryAcknowledgedRecord) { CutAtEveryCall(WriteAsPrimary); }
 
-TEST_F(PowerCut, StandbyKeepsEveryAcknowledgedRecord) {
+TEST_P(PowerCut, StandbyKeepsEveryAcknowledgedRecord) {
   CutAtEveryCall([&](Store& store, Lsa& acknowledged) {
     const auto log = store.OpenLog();
     LogReader reader(whole_log_, Lsa::OfPage(1));
@@ -116,6 +120,8 @@ TEST_F(PowerCut, StandbyKeepsEveryAcknowledgedRecord) {
     }
   });
 }
+
+INSTANTIATE_TEST_SUITE_P(PlainAndEncrypted, PowerCut, testing::Bool());
 
 TEST(FailedFlush, IsNeverRetriedIntoSuccess) {
   MemoryDisk disk;
