@@ -26,7 +26,7 @@ void CommitDecoder::Decode(const History& history, TransactionReader& reader, co
   view_->Step(reader, commit, history.progress, [&](PageView& before, std::span<const PageNumber> changed) {
     if (changed.empty()) return;
     if (preview) preview(before, *view_);
-    if (!rows_) rows_ = std::make_unique<RowDecoder>(history.scratch.folder);
+    if (!rows_) rows_ = std::make_unique<RowDecoder>(history.scratch);
     rows_->Decode(before, *view_, changed, emit, detail);
   });
   std::move(failure).Cancel();

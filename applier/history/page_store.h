@@ -2,16 +2,10 @@
 
 #include <unordered_map>
 
-#include "shared/fs/file_system.h"
+#include "shared/fs/scratch_space.h"
 #include "shared/sqlite/page.h"
 
 namespace redoubt {
-
-// Where work keeps what does not fit in memory.
-struct Scratch {
-  FileSystem* fs = nullptr;
-  Path folder;
-};
 
 // Pages by their numbers: those used lately in memory, the others in a file without a name.
 class PageStore {

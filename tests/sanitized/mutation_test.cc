@@ -207,7 +207,7 @@ TEST(MutatedDatabase, NeverStopsTheRowDecoder) {
     const auto emit = [&](RecordType, std::string_view payload) {
       reloads += Summarize(payload).schema_changes().contains("reload") ? 1 : 0;
     };
-    RowDecoder decoder(testing::TempDir());
+    RowDecoder decoder({&RealFileSystem(), testing::TempDir()});
     decoder.Decode(sound, mutated, all, emit);
     decoder.Decode(mutated, sound, all, emit);
   };

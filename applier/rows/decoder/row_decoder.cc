@@ -28,11 +28,11 @@ void OutlineAllTables(PageView& database, const EmitPayload& emit) {
 // What is known of the database as the last commit left it.
 class RowDecoder::State {
  public:
-  State(const Path& scratch_folder, const DatabasePages& pages)
+  State(const Scratch& scratch, const DatabasePages& pages)
       : schema_(std::make_unique<Schema>(pages)),
         sequences_(pages, schema_->sequence_root()),
         out_([this](RecordType type, std::string_view payload) { emit_(type, payload); }),
-        differ_(scratch_folder, map_, out_, emit_) {
+        differ_(scratch, map_, out_, emit_) {
     map_.AddTree(pages, Schema::kRoot);
     map_.AddTree(pages, schema_->sequence_root());
     for (const SchemaObject& object : schema_->objects()) {
@@ -199,7 +199,7 @@ class RowDecoder::State {
   std::vector<DecodedTable> decoded_;
 };
 
-RowDecoder::RowDecoder(Path scratch_folder) : scratch_folder_(std::move(scratch_folder)) {}
+RowDecoder::RowDecoder(Scratch scratch) : scratch_(std::move(scratch)) {}
 
 RowDecoder::~RowDecoder() = default;
 
@@ -207,7 +207,7 @@ void RowDecoder::Decode(PageView& before, PageView& after, std::span<const PageN
                         const EmitPayload& emit, Detail detail) {
   std::unique_ptr<State> state = std::move(state_);
   try {
-    if (!state) state = std::make_unique<State>(scratch_folder_, DatabasePages(before));
+    if (!state) state = std::make_unique<State>(scratch_, DatabasePages(before));
   } catch (const Unreadable&) {
     OutlineAllTables(after, emit);
     return CopyTables(after, [](const auto&) { return true; }, true, emit);

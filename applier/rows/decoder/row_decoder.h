@@ -6,17 +6,17 @@
 #include <span>
 
 #include "applier/rows/change.h"
-#include "shared/fs/file_system.h"
+#include "shared/fs/scratch_space.h"
 #include "shared/log/record.h"
 #include "shared/sqlite/page.h"
 
 namespace redoubt {
 
 // Its work follows the size of the transaction. It keeps five bytes for each page of the database, and what
-// it must remember of a large transaction goes to nameless files in `scratch_folder`.
+// it must remember of a large transaction goes to nameless files in `scratch`.
 class RowDecoder {
  public:
-  explicit RowDecoder(Path scratch_folder);
+  explicit RowDecoder(Scratch scratch);
   ~RowDecoder();
 
   // Call it for every commit, in order. `changed` is ascending: pages whose bytes differ, or that were added
@@ -29,7 +29,7 @@ class RowDecoder {
  private:
   class State;
 
-  Path scratch_folder_;
+  Scratch scratch_;
   std::unique_ptr<State> state_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "applier/rows/statement.h"
 #include "shared/base/random.h"
+#include "shared/fs/sealed_disk.h"
 
 namespace redoubt {
 namespace {
@@ -23,11 +24,12 @@ Connection OpenKeyDatabase(const Path& folder) {
 
 }  // namespace
 
-DeferredRows::DeferredRows(Path folder)
-    : folder_(std::move(folder)), encoder_([this](RecordType, std::string_view payload) { Keep(payload); }) {}
+DeferredRows::DeferredRows(Scratch scratch)
+    : scratch_(std::move(scratch)),
+      encoder_([this](RecordType, std::string_view payload) { Keep(payload); }) {}
 
 void DeferredRows::Keep(std::string_view payload) {
-  if (!file_) file_ = OpenNamelessFile(RealFileSystem(), folder_);
+  if (!file_) file_ = OpenNamelessFile(*scratch_.fs, scratch_.folder);
   file_->WriteAt(end_, payload);
   end_ += payload.size();
   sizes_.push_back(static_cast<std::uint32_t>(payload.size()));
@@ -57,9 +59,12 @@ struct KeyIndex::OnDisk {
   Statement add{connection, "INSERT OR IGNORE INTO places VALUES (?, ?, ?)"};
   Statement find{connection, "SELECT page, cell FROM places WHERE key = ?"};
   Statement remove{connection, "DELETE FROM places WHERE key = ?"};
+  std::optional<Blinder> blinder;  // SQLite writes this file, so it cannot be encrypted.
+
+  std::string Stored(const std::string& key) const { return blinder ? blinder->Digest(key) : key; }
 };
 
-KeyIndex::KeyIndex(Path folder) : folder_(std::move(folder)) {}
+KeyIndex::KeyIndex(Scratch scratch) : scratch_(std::move(scratch)) {}
 
 KeyIndex::~KeyIndex() = default;
 
@@ -67,8 +72,12 @@ void KeyIndex::Add(const std::string& key, CellPlace place) {
   ++size_;
   memory_bytes_ += key.size() + kKeyOverheadBytes;
   if (memory_bytes_ <= kKeyMemoryBytesMax) return void(in_memory_.emplace(key, place));
-  if (!on_disk_) on_disk_.reset(new OnDisk{OpenKeyDatabase(folder_)});
-  on_disk_->add.BindBlob(key).Bind(place.page).Bind(place.index).Run();
+  if (!on_disk_) {
+    on_disk_.reset(new OnDisk{OpenKeyDatabase(scratch_.folder)});
+    if (Encrypts(*scratch_.fs)) on_disk_->blinder.emplace();
+  }
+  const std::string stored = on_disk_->Stored(key);
+  on_disk_->add.BindBlob(stored).Bind(place.page).Bind(place.index).Run();
 }
 
 std::optional<CellPlace> KeyIndex::Take(const std::string& key) {
@@ -76,11 +85,13 @@ std::optional<CellPlace> KeyIndex::Take(const std::string& key) {
     --size_;
     return entry.mapped();
   }
-  if (!on_disk_ || !on_disk_->find.BindBlob(key).Next()) return std::nullopt;
+  if (!on_disk_) return std::nullopt;
+  const std::string stored = on_disk_->Stored(key);
+  if (!on_disk_->find.BindBlob(stored).Next()) return std::nullopt;
   const CellPlace place{static_cast<PageNumber>(on_disk_->find.Integer(0)),
                         static_cast<unsigned>(on_disk_->find.Integer(1))};
   on_disk_->find.Run();
-  on_disk_->remove.BindBlob(key).Run();
+  on_disk_->remove.BindBlob(stored).Run();
   --size_;
   return place;
 }

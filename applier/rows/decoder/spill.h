@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "applier/rows/codec.h"
-#include "shared/fs/file_system.h"
+#include "shared/fs/scratch_space.h"
 #include "shared/sqlite/page.h"
 
 namespace redoubt {
@@ -13,7 +13,7 @@ namespace redoubt {
 // Rows that must wait until their table's deletes are out.
 class DeferredRows {
  public:
-  explicit DeferredRows(Path folder);
+  explicit DeferredRows(Scratch scratch);
 
   ChangeEncoder& encoder() { return encoder_; }
   // `emit` is where `out` sends its payloads.
@@ -23,7 +23,7 @@ class DeferredRows {
  private:
   void Keep(std::string_view payload);
 
-  Path folder_;
+  Scratch scratch_;
   std::unique_ptr<File> file_;
   std::vector<std::uint32_t> sizes_;
   std::uint64_t end_ = 0;
@@ -38,7 +38,7 @@ struct CellPlace {
 // Where the row with each key is.
 class KeyIndex {
  public:
-  explicit KeyIndex(Path folder);
+  explicit KeyIndex(Scratch scratch);
   ~KeyIndex();
 
   bool empty() const { return size_ == 0; }
@@ -48,7 +48,7 @@ class KeyIndex {
  private:
   struct OnDisk;
 
-  Path folder_;
+  Scratch scratch_;
   std::unordered_map<std::string, CellPlace> in_memory_;
   std::size_t memory_bytes_ = 0, size_ = 0;
   std::unique_ptr<OnDisk> on_disk_;

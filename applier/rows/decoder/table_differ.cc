@@ -146,7 +146,7 @@ void TableDiffer::ForEachUnmatched(const auto& on_old, const auto& on_new, bool 
 void TableDiffer::JoinByKey() {
   const auto pass = [](const Cursor&) {};
   const bool all_go = job_->pages.new_pages.empty();
-  KeyIndex unmatched(scratch_folder_);
+  KeyIndex unmatched(scratch_);
   if (!all_go) {
     ForEachUnmatched([&](const Cursor& row) { unmatched.Add(LoadOld(row.cell()).Key(), row.place()); }, pass,
                      false);

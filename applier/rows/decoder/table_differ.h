@@ -18,8 +18,8 @@ class TableDiffer {
   };
 
   // `emit` is where `out` sends its payloads.
-  TableDiffer(const Path& scratch_folder, PageMap& map, ChangeEncoder& out, const EmitPayload& emit)
-      : scratch_folder_(scratch_folder), map_(map), out_(out), emit_(emit), deferred_(scratch_folder) {}
+  TableDiffer(const Scratch& scratch, PageMap& map, ChangeEncoder& out, const EmitPayload& emit)
+      : scratch_(scratch), map_(map), out_(out), emit_(emit), deferred_(scratch) {}
 
   void set_detail(Detail detail) { detail_ = detail; }
 
@@ -39,7 +39,7 @@ class TableDiffer {
   void Write(ChangeEncoder& out, RowAction action, std::int64_t rowid, TableRow& row);
   void Update(std::int64_t rowid, TableRow old_row, TableRow new_row);
 
-  Path scratch_folder_;
+  Scratch scratch_;
   PageMap& map_;
   ChangeEncoder& out_;
   const EmitPayload& emit_;
