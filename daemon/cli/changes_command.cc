@@ -12,6 +12,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/cli/source_arguments.h"
 #include "daemon/offline/offline.h"
+#include "daemon/offline/temporary_files.h"
 #include "redoubt/v1/changes.pb.h"
 #include "shared/base/logging.h"
 #include "shared/base/outcome.h"
@@ -178,7 +179,7 @@ void PrintStoredChanges(const LogSource& from, const v1::ChangesRequest& request
   const auto since = time == WallTime() ? std::nullopt : std::optional(time);
   const OpenFolder source(from, {after.transform([](EpochLsa position) { return position.lsa; }), since},
                           OpenFolder::Need::kRest);
-  RowCache cache(source.folder(), {&RealFileSystem(), TemporaryFiles()});
+  RowCache cache(source.folder(), TemporaryFilesFor(from));
   ChangeFollower follower(request);
   BatchWriter writer(
       [&](const Message& batch) { follower.Print(static_cast<const v1::ChangeBatch&>(batch)); });

@@ -33,7 +33,8 @@ Command RestoreEntry() {
       }
       if (!in_place) return RestoreCommand(source.Resolve(), output, moment);
       const Path path = source.RequirePath();
-      RestoreInPlaceCommand(path, data_dir.empty() ? DefaultDataDir(path) : ResolvePath(data_dir), moment);
+      RestoreInPlaceCommand(path, data_dir.empty() ? DefaultDataDir(path) : ResolvePath(data_dir),
+                            source.log_key(), moment);
     }
   };
   const auto state = std::make_shared<State>();
@@ -86,9 +87,10 @@ Command LogEntry() {
 }
 
 // A command on a database whose daemon is stopped.
-Command FileEntry(const std::string& name, std::string summary, void (*act)(const Path&, const Path&)) {
+Command FileEntry(const std::string& name, std::string summary,
+                  void (*act)(const Path&, const Path&, const Path&)) {
   struct State {
-    Path database, data_dir;
+    Path database, data_dir, log_key;
   };
   const auto state = std::make_shared<State>();
   return {
@@ -96,10 +98,30 @@ Command FileEntry(const std::string& name, std::string summary, void (*act)(cons
       std::move(summary),
       {fmt::format("redoubt {} app.db", name)},
       {parameter::Location("DB", "FILE", "The database, with its daemon stopped", state->database),
-       parameter::Location("--data-dir", "DIR", "Its data directory (default DB-redoubt)", state->data_dir)},
+       parameter::Location("--data-dir", "DIR", "Its data directory (default DB-redoubt)", state->data_dir),
+       LogKeyParameter(state->log_key)},
       [state, act] {
         const Path database = ResolvePath(state->database);
-        act(database, state->data_dir.empty() ? DefaultDataDir(database) : ResolvePath(state->data_dir));
+        act(database, state->data_dir.empty() ? DefaultDataDir(database) : ResolvePath(state->data_dir),
+            state->log_key);
+        return 0;
+      }};
+}
+
+Command DecryptEntry() {
+  struct State {
+    Path file, output, log_key;
+  };
+  const auto state = std::make_shared<State>();
+  return {
+      "decrypt",
+      "Make a plain copy of a file that --log-key has encrypted",
+      {"redoubt decrypt app.db-redoubt/history/2026-03-01T120000.000000Z/app.db old.db --log-key log.key"},
+      {parameter::Location("FILE", "FILE", "A file of a data directory", state->file),
+       parameter::Location("OUTPUT", "FILE", "The file to make", state->output),
+       LogKeyParameter(state->log_key)},
+      [state] {
+        DecryptCommand(state->file, state->output, state->log_key);
         return 0;
       }};
 }
@@ -121,14 +143,13 @@ Command KeygenEntry() {
   };
   const auto state = std::make_shared<State>();
   return {"keygen",
-          "Make a cluster key ahead of the first primary, or a key for an archive",
+          "Make a cluster key ahead of the first primary, or an encryption key",
           {"redoubt keygen /etc/redoubt/cluster.key", "redoubt keygen /etc/redoubt/archive.key --encryption"},
           {parameter::Location("FILE", "FILE", "The file to make", state->file),
-           parameter::Flag("--encryption", "Make a key for --archive-key", state->encryption)},
+           parameter::Flag("--encryption", "Make a key for --archive-key or --log-key", state->encryption)},
           [state] {
             const Path& file = state->file;
-            if (!(state->encryption ? CreateSecretFile(file, KeyRing::Generate())
-                                    : CreateClusterKey(file))) {
+            if (!(state->encryption ? CreateSecretFile(file, KeyRing::Generate()) : CreateClusterKey(file))) {
               throw Error(Fault::kRefused, fmt::format("{} already exists", file.native()),
                           "use it, or name another file");
             }
@@ -151,6 +172,7 @@ std::vector<Command> OfflineCommands() {
       FileEntry("adopt", "Take a primary's file as the truth, keeping its earlier history", AdoptCommand),
       FileEntry("release", "Make a standby's file, or a backup of it, an ordinary database", ReleaseCommand),
       KeygenEntry(),
+      DecryptEntry(),
   };
 }
 

@@ -6,6 +6,7 @@
 #include "primary/archiving/archiver.h"
 #include "shared/base/text.h"
 #include "shared/cluster/etcd_client.h"
+#include "shared/store/log_key.h"
 
 namespace redoubt {
 namespace {
@@ -47,6 +48,8 @@ class ServeArguments {
     for (const DatabaseOptions& database : options.databases) {
       EtcdClient::CheckFiles(database.failover.etcd);
       CheckArchiveFiles(database.archive);
+      SealedDisk disk = DataDisk(RealFileSystem(), database.data_dir, database.log_key);
+      RequireLogKeys(disk, database.data_dir);
       PrintResult(Printable(fmt::format("{}: {}{}", database.name, database.path.native(),
                                         database.follow.empty() ? "" : ", following " + database.follow)) +
                   '\n');

@@ -5,6 +5,10 @@
 
 namespace redoubt {
 
+Parameter LogKeyParameter(Path& target) {
+  return parameter::Location("--log-key", "FILE", "The keys of an encrypted data directory", target);
+}
+
 Parameter SourceArguments::source(std::string help) {
   return {"SOURCE", "PATH|URL", std::move(help), [this](const std::string& value) {
             if (value.empty()) throw Error(Fault::kUsage, "'' is not a path");
@@ -13,7 +17,7 @@ Parameter SourceArguments::source(std::string help) {
 }
 
 Parameters SourceArguments::options() {
-  return AccessParametersOf(chosen_.archive) +
+  return Parameters{LogKeyParameter(chosen_.log_key)} + AccessParametersOf(chosen_.archive) +
          Parameters{parameter::Name("--branch", "ID",
                                     "Read another of the archive's histories, as `verify` lists them",
                                     chosen_.branch)};
@@ -46,7 +50,7 @@ LogSource SourceArguments::Resolve(const std::string& database) const {
       if (!has_log && HasArchiveOptions())
         throw Error(Fault::kFailed, fmt::format("{} holds no archive", ArchiveUrl(text_)),
                     "give what --archive was given");
-      return {.data_dir = path};
+      return {.data_dir = path, .log_key = chosen_.log_key};
     }
   }
   source.archive.bucket.url = ArchiveUrl(text_);

@@ -76,6 +76,8 @@ Parameters ParametersOf(DatabaseOptions& database) {
   const Parameters own = {
       Location("--data-dir", "DIR", "Where the log and snapshots are kept (default DB-redoubt)",
                database.data_dir),
+      Location("--log-key", "FILE", "Encrypt the log, snapshots, history and scratch files with these keys",
+               database.log_key),
       Flag("--create", "Start a new primary on an empty database if the file is missing", database.create),
       Address("--follow", "Start as a standby of this node", database.follow),
       Span("--delay", "As a standby, apply each commit this much later", database.delay),

@@ -12,6 +12,7 @@
 #include "shared/base/text.h"
 #include "shared/sqlite/wal_publisher.h"
 #include "shared/store/file_trust.h"
+#include "shared/store/log_key.h"
 #include "shared/store/store.h"
 #include "shared/upkeep/advice.h"
 
@@ -72,7 +73,7 @@ void DealWithWal(DatabaseFile& file, const Store& store, const Commit& last) {
   PrintResult(Printable(*kept) + '\n');
 }
 
-Adoption Examine(DatabaseFile& file, const Path& data_dir) {
+Adoption Examine(DatabaseFile& file, const std::string& arguments) {
   const Progress progress = ProgressOnTerminal();
   WalTail head(file);
   const std::set<std::string> faults = FindStructuralFaults(*head.Pages(), progress);
@@ -83,8 +84,7 @@ Adoption Examine(DatabaseFile& file, const Path& data_dir) {
       stderr, "{}\n",
       Printable(fmt::format("warning: {} is malformed ({}), and its standbys will be too; `redoubt restore "
                             "--in-place {}` gives the logged database back",
-                            Mention(file.path().native()), Mention(*faults.begin()),
-                            DatabaseArguments(file.path(), data_dir))));
+                            Mention(file.path().native()), Mention(*faults.begin()), arguments)));
   return adoption;
 }
 
@@ -99,8 +99,11 @@ void ConfirmMove(const Path& data_dir) {
 
 }  // namespace
 
-void AdoptCommand(const Path& database, const Path& data_dir) {
-  const DataFolder folder{&RealFileSystem(), data_dir};
+void AdoptCommand(const Path& database, const Path& data_dir, const Path& log_key) {
+  SealedDisk disk = DataDisk(RealFileSystem(), data_dir, log_key);
+  RequireLogKeys(disk, data_dir);
+  const DataFolder folder{&disk, data_dir};
+  const std::string arguments = DatabaseArguments(database, data_dir, log_key);
   if (!folder.fs->Exists(folder.control_file()) && folder.log().Segments().empty()) {
     throw Error(Fault::kFailed, fmt::format("{} holds no history to keep", data_dir.native()),
                 "name it with --data-dir, or just serve the file");
@@ -116,7 +119,7 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
         fmt::format(
             "a standby is promoted, or emptied and seeded again; to put a backup in a primary's place, "
             "run `redoubt release {}` first",
-            DatabaseArguments(database, data_dir)));
+            arguments));
   }
   if (!control) RemakeControl(folder);
 
@@ -125,13 +128,14 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
     throw Error(Fault::kRefused, fmt::format("{} is a standby's", data_dir.native()),
                 "start it, and promote it");
   }
+  ApplyLogKey(disk, data_dir, ProgressOnTerminal());
   GuardHost::Abandon(database);
   const bool sound = HasSoundLog(store);
   // A control file that was made anew does not know the file, so it shows no change either.
   if (store.control().file != FileIdentity())
     DealWithWal(file, store, sound ? store.log()->flushed().commit : Commit());
   if (sound) AdvanceSchemaCookie(file, store);
-  const Adoption adoption = Examine(file, data_dir);
+  const Adoption adoption = Examine(file, arguments);
   if (!sound) store.SetLogAside(folder.history());
   FileTrust(folder).Adopt(adoption);
   store.NoteFile(file.identity());
@@ -144,7 +148,7 @@ void AdoptCommand(const Path& database, const Path& data_dir) {
       '\n');
 }
 
-void ReleaseCommand(const Path& database, const Path& data_dir) {
+void ReleaseCommand(const Path& database, const Path& data_dir, const Path& /*log_key*/) {
   FileSystem& fs = RealFileSystem();
   const bool has_data_dir = fs.Exists(data_dir);
   const auto lock = has_data_dir ? fs.TryLock(data_dir, LockMode::kExclusive) : nullptr;

@@ -58,12 +58,12 @@ class ClosedDatabase {
 
 class InPlaceRestore {
  public:
-  InPlaceRestore(const Path& database, const Path& data_dir)
+  InPlaceRestore(const Path& database, const Path& data_dir, const Path& log_key)
       : path_(database),
-        arguments_(DatabaseArguments(database, data_dir)),
+        arguments_(DatabaseArguments(database, data_dir, log_key)),
         stopped_daemon_(IdentifyFile(data_dir) ? RealFileSystem().TryLock(data_dir, LockMode::kExclusive)
                                                : nullptr),
-        source_(data_dir),
+        source_(data_dir, log_key),
         last_(source_.state().commit),
         trust_(source_.folder()) {}
 
@@ -218,12 +218,13 @@ class InPlaceRestore {
 
 }  // namespace
 
-void RestoreInPlaceCommand(const Path& database, const Path& data_dir, const Moment& moment) {
+void RestoreInPlaceCommand(const Path& database, const Path& data_dir, const Path& log_key,
+                           const Moment& moment) {
   if (std::error_code code; std::filesystem::is_directory(database, code)) {
     throw Error(Fault::kUsage, fmt::format("{} is a folder", database.native()),
                 "with --in-place, name the database itself");
   }
-  InPlaceRestore(database, data_dir).Run(moment);
+  InPlaceRestore(database, data_dir, log_key).Run(moment);
 }
 
 }  // namespace redoubt

@@ -5,6 +5,7 @@
 #include "applier/history/commit_summary.h"
 #include "daemon/offline/offline.h"
 #include "daemon/offline/open_folder.h"
+#include "daemon/offline/temporary_files.h"
 #include "shared/base/log_output.h"
 #include "shared/base/logging.h"
 #include "shared/base/text.h"
@@ -101,9 +102,8 @@ std::string LineOf(const std::string& lsa, std::string_view type, std::uint64_t 
 // Derives what the commits did, one after another. Where it cannot, it says so once and gives nothing.
 class Summarizer {
  public:
-  explicit Summarizer(const OpenFolder& source)
-      : history_{
-            source.folder(), {&RealFileSystem(), TemporaryFiles()}, [&source] { return source.state(); }} {}
+  Summarizer(const OpenFolder& source, const Scratch& scratch)
+      : history_{source.folder(), scratch, [&source] { return source.state(); }} {}
 
   CommitSummary Of(const Record& record) {
     const Commit commit = DecodeCommit(record);
@@ -152,7 +152,7 @@ void LogCommand(const LogSource& log_source, std::optional<EpochLsa> from, bool 
   }
   const LogFolder log = source.folder().log();
   LogReader reader(log, from ? from->lsa : log.Segments().front());
-  Summarizer summarizer(source);
+  Summarizer summarizer(source, TemporaryFilesFor(log_source));
   const Lsa stored_rows_end = EndOfFirstFormat(log, reader.position().lsa);
   std::string out;
   try {

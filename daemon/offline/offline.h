@@ -10,14 +10,14 @@ namespace redoubt {
 // Shows long work on standard error.
 Progress ProgressOnTerminal();
 
-// Where work that has no data directory keeps its files.
-Path TemporaryFiles();
-
 void VerifyArchiveCommand(const LogSource& source);
 void RestoreCommand(const LogSource& from, const Path& output, const Moment& moment);
-void RestoreInPlaceCommand(const Path& database, const Path& data_dir, const Moment& moment);
+void RestoreInPlaceCommand(const Path& database, const Path& data_dir, const Path& log_key,
+                           const Moment& moment);
 void LogCommand(const LogSource& log_source, std::optional<EpochLsa> from, bool json);
-void AdoptCommand(const Path& database, const Path& data_dir);
-void ReleaseCommand(const Path& database, const Path& data_dir);
+void AdoptCommand(const Path& database, const Path& data_dir, const Path& log_key);
+// It reads no log, and so works even if the key is lost.
+void ReleaseCommand(const Path& database, const Path& data_dir, const Path& log_key);
+void DecryptCommand(const Path& file, const Path& output, const Path& log_key);
 
 }  // namespace redoubt

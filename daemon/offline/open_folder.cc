@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include "shared/base/poll.h"
-#include "shared/base/printed_command.h"
+#include "shared/store/log_key.h"
+#include "shared/upkeep/advice.h"
 
 namespace redoubt {
 
@@ -17,7 +18,7 @@ std::shared_ptr<Archive> LogSource::RequireArchive() const {
 
 OpenFolder::OpenFolder(const LogSource& source, const ArchiveReader::Start& start, Need need) {
   if (!source.archive.in_use()) {
-    OpenDataDir(source.data_dir);
+    OpenDataDir(source.data_dir, source.log_key);
     return;
   }
   const std::shared_ptr<Archive> archive = source.RequireArchive();
@@ -39,9 +40,9 @@ OpenFolder::OpenFolder(const LogSource& source, const ArchiveReader::Start& star
   }
 }
 
-void OpenFolder::OpenDataDir(const Path& path) {
-  folder_ = {&RealFileSystem(), path};
-  arguments_ = ShellWord(path.native());
+void OpenFolder::OpenDataDir(const Path& path, const Path& log_key) {
+  folder_ = {&disk_.emplace(DataDisk(RealFileSystem(), path, log_key)), path};
+  arguments_ = ShellWord(path.native()) + LogKeyArgument(log_key);
   const LogFolder log = folder_.log();
   if (std::error_code code; !std::filesystem::is_directory(path, code) || log.Segments().empty()) {
     throw Error(Fault::kFailed, fmt::format("{} holds no log", path.native()),

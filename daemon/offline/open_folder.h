@@ -1,12 +1,13 @@
 #pragma once
 
 #include "shared/archive/archive_reader.h"
+#include "shared/fs/sealed_disk.h"
 
 namespace redoubt {
 
 // What a command is to read: a data directory, or an archive.
 struct LogSource {
-  Path data_dir;
+  Path data_dir, log_key;
   ArchiveOptions archive;
   std::string database, branch;
 
@@ -21,7 +22,7 @@ class OpenFolder {
   enum class Need { kMoment, kRest };
 
   // These throw if there is no log.
-  explicit OpenFolder(const Path& path) { OpenDataDir(path); }
+  OpenFolder(const Path& path, const Path& log_key) { OpenDataDir(path, log_key); }
   OpenFolder(const LogSource& source, const ArchiveReader::Start& start, Need need);
 
   const DataFolder& folder() const { return folder_; }
@@ -41,8 +42,9 @@ class OpenFolder {
   void CheckEnd() const;
 
  private:
-  void OpenDataDir(const Path& path);
+  void OpenDataDir(const Path& path, const Path& log_key);
 
+  std::optional<SealedDisk> disk_;
   DataFolder folder_;
   std::unique_ptr<File> lock_;
   std::optional<ReaderMark> mark_;

@@ -48,11 +48,6 @@ Progress ProgressOnTerminal() {
   return std::bind_front(&ProgressMeter::Report, meter);
 }
 
-Path TemporaryFiles() {
-  std::error_code unknown;
-  return std::filesystem::temp_directory_path(unknown);
-}
-
 void RestoreCommand(const LogSource& from, const Path& output, const Moment& moment) {
   ArchiveReader::Start start{.time = moment.time};
   if (moment.lsa) start.lsa = moment.lsa->lsa;

@@ -2,6 +2,7 @@
 
 #include "applier/redo/rebuild.h"
 #include "daemon/offline/offline.h"
+#include "daemon/offline/temporary_files.h"
 #include "shared/base/outcome.h"
 #include "shared/base/text.h"
 
@@ -47,7 +48,8 @@ void VerifyArchiveCommand(const LogSource& source) {
   const std::optional<Error> loss = LossIn([&] {
     const ArchiveReader::Part part = reader.Around({});
     last = part.state.commit;
-    const auto copy = OpenNamelessFile(RealFileSystem(), TemporaryFiles());
+    const Scratch scratch = TemporaryFilesFor(source);
+    const auto copy = OpenNamelessFile(*scratch.fs, scratch.folder);
     Rebuild(part.view->folder(), last, *copy, {.progress = progress});
   });
   if (loss && !std::ranges::contains(errors, loss->what())) errors.emplace_back(loss->what());

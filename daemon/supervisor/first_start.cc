@@ -38,7 +38,7 @@ std::unique_ptr<DatabaseFile> OpenNewPrimary(const DatabaseOptions& options) {
         Fault::kRefused, fmt::format("{} is a standby's file, or a copy of one", Mention(path.native())),
         fmt::format(
             "name its data directory with --data-dir, or run `redoubt release {}` to make it a new primary",
-            DatabaseArguments(path, options.data_dir)));
+            DatabaseArguments(path, options.data_dir, options.log_key)));
   }
   return database;
 }

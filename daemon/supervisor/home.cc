@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "shared/base/compression.h"
+#include "shared/store/log_key.h"
 #include "shared/upkeep/advice.h"
 
 namespace redoubt {
@@ -19,7 +20,8 @@ Home HomeOf(const DatabaseOptions& options, const NodeContext& node) {
 
 LogState LatestState(const Control& control, const DatabaseOptions& options) {
   try {
-    if (const auto state = AnalyzeLog(DataFolder{&RealFileSystem(), options.data_dir}.log())) return *state;
+    SealedDisk disk = DataDisk(RealFileSystem(), options.data_dir, options.log_key);
+    if (const auto state = AnalyzeLog(DataFolder{&disk, options.data_dir}.log())) return *state;
   } catch (const Error&) {
     // The copy may have been made while the log was written.
   }
@@ -39,7 +41,7 @@ Error CopyRefusal(const DatabaseOptions& options, const std::string& of) {
           "if the node has moved here and the original is gone, run `redoubt adopt {0}`; for a drill, run "
           "`redoubt release {0}`, move that directory away, and serve the file as a new database without "
           "--follow, --etcd or --archive",
-          DatabaseArguments(options.path, options.data_dir))};
+          DatabaseArguments(options.path, options.data_dir, options.log_key))};
 }
 
 }  // namespace

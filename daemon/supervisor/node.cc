@@ -68,8 +68,8 @@ void Node::Expect(const std::vector<DatabaseOptions>& databases) {
 
 void Node::Add(const DatabaseOptions& options, DatabaseHooks hooks) {
   const std::shared_ptr<ServedDatabase> database =
-      options.tables ? ServeTableReplica({options.name, options.path, options.data_dir, options.follow,
-                                          options.filter, options.audit},
+      options.tables ? ServeTableReplica({options.name, options.path, options.data_dir, options.log_key,
+                                          options.follow, options.filter, options.audit},
                                          context_, std::move(hooks))
                      : std::make_shared<Supervisor>(options, context_, coordinator_, std::move(hooks));
   database->Start();

@@ -1,19 +1,20 @@
 #include "daemon/supervisor/open_database.h"
 
 #include "applier/history/table_history.h"
+#include "shared/store/log_key.h"
 #include "shared/upkeep/window.h"
 
 namespace redoubt {
 
 OpenDatabase::OpenDatabase(const DatabaseOptions& options, const NodeContext& node, Journal& journal,
-                           Waker wake, Waker news)
+                           Waker wake, Waker news, std::shared_ptr<Cancellation> cancellation)
     : options_(options),
       journal_(journal),
       wake_(std::move(wake)),
       news_(std::move(news)),
       disk_(options.data_dir, WalPath(options.path)),
-      store_(disk_, options.data_dir, SegmentBytesFor(options, disk_.Measure())),
-      binding_(journal, disk_, options.data_dir),
+      sealed_disk_(DataDisk(disk_, options.data_dir, options.log_key)),
+      store_(sealed_disk_, options.data_dir, SegmentBytesFor(options, disk_.Measure())),
       suspicions_(options.verify_every),
       neighbours_(node, options.name, options.follow, store_,
                   {news_, wake_, [this](const Error&) { suspicions_.Raise(); }}),
@@ -21,6 +22,12 @@ OpenDatabase::OpenDatabase(const DatabaseOptions& options, const NodeContext& no
                {[this] { return neighbours_.freshness(); }, [this] { return neighbours_.Self(); },
                 [this](const Error&) { suspicions_.Raise(); },
                 [&journal](const std::string& text) { journal.Note("changes", text); }}) {
+  const std::size_t encrypted =
+      ApplyLogKey(sealed_disk_, options.data_dir, Work(std::move(cancellation)).progress());
+  binding_.emplace(journal, sealed_disk_, options.data_dir);
+  if (encrypted != 0)
+    journal.Note("key", fmt::format("encrypted {} files with the first key of {}", encrypted,
+                                    options.log_key.native()));
   store_.ages().SetDelay(options.delay);
   if (!options.audit.folder.empty())
     audit_.emplace(Work(nullptr), options.audit, changes_.cache(), suspicions_);

@@ -4,6 +4,7 @@
 #include "applier/serving/local_audit.h"
 #include "daemon/config/options.h"
 #include "primary/archiving/archiver.h"
+#include "shared/fs/sealed_disk.h"
 #include "shared/role/describe.h"
 #include "shared/role/role.h"
 
@@ -14,9 +15,9 @@ namespace redoubt {
 class OpenDatabase {
  public:
   // `wake` asks the supervisor for a turn, and `news` tells the group. Throws Fault::kRefused if another
-  // process has the data directory.
+  // process has the data directory. `cancellation` interrupts the encrypting of its files.
   OpenDatabase(const DatabaseOptions& options, const NodeContext& node, Journal& journal, Waker wake,
-               Waker news);
+               Waker news, std::shared_ptr<Cancellation> cancellation);
 
   Store& store() { return store_; }
   Neighbours& neighbours() { return neighbours_; }
@@ -42,8 +43,9 @@ class OpenDatabase {
   const Waker wake_, news_;
   const Instant started_ = Now();
   SparingDisk disk_;
+  SealedDisk sealed_disk_;
   Store store_;
-  const Journal::Binding binding_;
+  std::optional<Journal::Binding> binding_;
   const CommitAges commit_ages_{store_};
   Suspicions suspicions_;
   Neighbours neighbours_;

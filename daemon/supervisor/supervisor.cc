@@ -14,6 +14,7 @@
 #include "shared/base/poll.h"
 #include "shared/fs/access.h"
 #include "shared/sqlite/wal_repair.h"
+#include "shared/store/log_key.h"
 #include "shared/upkeep/advice.h"
 #include "shared/upkeep/window.h"
 
@@ -26,7 +27,7 @@ const std::string kDeposedSubject = "!deposed";
 constexpr Duration kStartPatience = 3s;
 
 // The store refuses these too, but does not know the database that the remedy must name.
-std::optional<Control> ReadControlOrAdvise(const DataFolder& folder, const Path& database) {
+std::optional<Control> ReadControlOrAdvise(const DataFolder& folder, const StorageOptions& options) {
   std::optional<Control> control = folder.ReadControlIfSound();
   const bool exists = folder.fs->Exists(folder.control_file());
   if (control || (!exists && folder.log().Segments().empty())) return control;
@@ -35,7 +36,7 @@ std::optional<Control> ReadControlOrAdvise(const DataFolder& folder, const Path&
                           exists ? "damaged" : "missing, though there is a log"),
               fmt::format("on a primary run `redoubt adopt {}`; on a standby move the database and its data "
                           "directory away, and it is seeded again",
-                          DatabaseArguments(database, folder.path)));
+                          DatabaseArguments(options.path, options.data_dir, options.log_key)));
 }
 
 }  // namespace
@@ -93,8 +94,10 @@ void Supervisor::Open() {
     throw Error(Fault::kRefused, fmt::format("{} is a table replica", options_.path.native()),
                 "start it with --follow, --tables and its filter");
   }
-  const DataFolder folder{&RealFileSystem(), options_.data_dir};
-  std::optional<Control> control = ReadControlOrAdvise(folder, options_.path);
+  SealedDisk disk = DataDisk(RealFileSystem(), options_.data_dir, options_.log_key);
+  RequireLogKeys(disk, options_.data_dir);
+  const DataFolder folder{&disk, options_.data_dir};
+  std::optional<Control> control = ReadControlOrAdvise(folder, options_);
   CheckArchiveFiles(options_.archive);
   CheckArbiter(options_.failover);
   // A restore was cut short before its log was in place.
@@ -113,7 +116,8 @@ void Supervisor::Open() {
   if (control) RefuseCopy(*control, options_, node_);
 
   MakeDataDir(options_);
-  const auto open = std::make_shared<OpenDatabase>(options_, node_, journal_, waker(), news_.waker());
+  const auto open =
+      std::make_shared<OpenDatabase>(options_, node_, journal_, waker(), news_.waker(), cancellation_.Get());
   if (database) open->store().FoundDatabase(database->identity());
   if (archive) RestoreNode(open->Work(cancellation_.Get()), options_.archive, node_, archive);
   SettleAtHome(open->store(), options_, node_, journal_);

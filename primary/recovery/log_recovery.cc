@@ -67,10 +67,11 @@ bool RecoverOwnLog(const Workspace& work, Neighbours& neighbours, PrimaryFile& f
     log = RecoverLog(work, neighbours);
   } catch (const Error& error) {
     if (error.fault() != Fault::kDamaged) throw;
-    throw Error(Fault::kRefused, Mention(error.what()),
-                fmt::format("start a standby that has that part, or run `redoubt adopt {}` to go on from the "
-                            "database as it is",
-                            DatabaseArguments(work.options.path, work.options.data_dir)));
+    throw Error(
+        Fault::kRefused, Mention(error.what()),
+        fmt::format("start a standby that has that part, or run `redoubt adopt {}` to go on from the "
+                    "database as it is",
+                    DatabaseArguments(work.options.path, work.options.data_dir, work.options.log_key)));
   }
   if (work.store.Summarize().is_primary) return true;
   // It stepped down, or never got as far as opening its epoch. Either way the database is fenced.

@@ -62,12 +62,12 @@ DatabaseFile& PrimaryFile::Open() {
 
 Error PrimaryFile::Refuse(const std::string& finding) {
   refused_now_ = true;
-  refusal_ = {
-      Error(Fault::kRefused, Mention(finding) + ", so it is not replicated",
-            fmt::format("to get the logged database back, stop the application and run `redoubt restore "
-                        "--in-place {0}`; to go on from the file as it is, stop the daemon and run "
-                        "`redoubt adopt {0}`",
-                        DatabaseArguments(work_.options.path, work_.options.data_dir)))};
+  refusal_ = {Error(
+      Fault::kRefused, Mention(finding) + ", so it is not replicated",
+      fmt::format("to get the logged database back, stop the application and run `redoubt restore "
+                  "--in-place {0}`; to go on from the file as it is, stop the daemon and run "
+                  "`redoubt adopt {0}`",
+                  DatabaseArguments(work_.options.path, work_.options.data_dir, work_.options.log_key)))};
   return *refusal_.error;
 }
 

@@ -15,6 +15,7 @@
 #include "shared/fs/access.h"
 #include "shared/role/commands.h"
 #include "shared/role/describe.h"
+#include "shared/store/log_key.h"
 
 namespace redoubt {
 namespace {
@@ -23,11 +24,14 @@ namespace {
 struct OpenReplica {
   OpenReplica(const TableReplicaOptions& options, const NodeContext& node, const ErrorHandler& refused,
               Journal& journal)
-      : tables(options.path, options.name) {
+      : disk(DataDisk(RealFileSystem(), options.data_dir, options.log_key)),
+        tables(options.path, options.name) {
     FileSystem& fs = RealFileSystem();
+    RequireLogKeys(disk, options.data_dir);
     fs.MakeFolder(options.data_dir);
     WriteFileAtomically(fs, TableReplicaMark(options.data_dir), "");
-    binding.emplace(journal, fs, options.data_dir);
+    ApplyLogKey(disk, options.data_dir, IgnoreProgress);
+    binding.emplace(journal, disk, options.data_dir);
     if (!options.audit.folder.empty()) audit.emplace(fs, options.audit, options.name);
 
     ChangeReceiver::Options receiving{
@@ -49,6 +53,7 @@ struct OpenReplica {
   }
   ~OpenReplica() { tables.Interrupt(); }
 
+  SealedDisk disk;
   TableApplier tables;
   std::optional<Journal::Binding> binding;
   std::optional<AuditLog> audit;

@@ -8,7 +8,7 @@ namespace redoubt {
 
 struct TableReplicaOptions {
   std::string name;
-  Path path, data_dir;
+  Path path, data_dir, log_key;
   std::string follow;
   TableFilter filter;
   AuditOptions audit;

@@ -34,6 +34,9 @@ struct DataFolder {
   PageChecksums ChecksumsAt(const Commit& target, const Progress& progress) const;
 };
 
+// A log on its way to history/ or diverged/ waits under this and the name of that folder.
+inline constexpr std::string_view kLeavingPrefix = "leaving-for-";
+
 // Names that sort by time.
 std::string FolderNameFor(WallTime time);
 Path NewDatedFolder(FileSystem& fs, const Path& parent);

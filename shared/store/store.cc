@@ -9,8 +9,6 @@ namespace redoubt {
 namespace {
 
 constexpr std::size_t kHoldsMax = 4096;
-// A log on its way to history/ or diverged/ waits here, under the name of that folder.
-constexpr std::string_view kLeavingPrefix = "leaving-for-";
 
 void RemovePartialFiles(FileSystem& fs, const Path& folder) {
   for (const std::string& name : fs.List(folder)) {

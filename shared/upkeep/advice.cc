@@ -4,9 +4,14 @@
 
 namespace redoubt {
 
-std::string DatabaseArguments(const Path& database, const Path& data_dir) {
+std::string LogKeyArgument(const Path& log_key) {
+  return log_key.empty() ? "" : " --log-key " + ShellWord(log_key.native());
+}
+
+std::string DatabaseArguments(const Path& database, const Path& data_dir, const Path& log_key) {
   return ShellWord(database.native()) +
-         (data_dir == DefaultDataDir(database) ? "" : " --data-dir " + ShellWord(data_dir.native()));
+         (data_dir == DefaultDataDir(database) ? "" : " --data-dir " + ShellWord(data_dir.native())) +
+         LogKeyArgument(log_key);
 }
 
 }  // namespace redoubt

@@ -6,7 +6,9 @@
 
 namespace redoubt {
 
-// "app.db", or "app.db --data-dir /var/app" where that is needed.
-std::string DatabaseArguments(const Path& database, const Path& data_dir);
+// " --log-key FILE", or nothing if there is none.
+std::string LogKeyArgument(const Path& log_key);
+// "app.db", with --data-dir and --log-key where those are needed.
+std::string DatabaseArguments(const Path& database, const Path& data_dir, const Path& log_key);
 
 }  // namespace redoubt

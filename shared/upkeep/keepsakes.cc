@@ -53,10 +53,11 @@ void Save(const Workspace& work, const Kind& kind, const Upheaval& upheaval, con
   }
   const std::shared_ptr<const Lineage> lineage = work.store.Summarize().log.lineage;
   work.journal.Note(
-      "window", fmt::format("the state before {} at {} is kept: `redoubt restore {} {} --to-lsa {}` gives it",
-                            kind.what, ToString(lineage->Position(upheaval.commit)), ShellWord(kept.native()),
-                            ShellWord(work.options.path.native() + "." + kept.filename().native()),
-                            ToString(lineage->Position(upheaval.before))));
+      "window",
+      fmt::format("the state before {} at {} is kept: `redoubt restore {} {} --to-lsa {}{}` gives it",
+                  kind.what, ToString(lineage->Position(upheaval.commit)), ShellWord(kept.native()),
+                  ShellWord(work.options.path.native() + "." + kept.filename().native()),
+                  ToString(lineage->Position(upheaval.before)), LogKeyArgument(work.options.log_key)));
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ struct StorageOptions {
   std::string name;  // The file's stem unless given.
   Path path;         // Absolute, with links resolved.
   Path data_dir;     // "<path>-redoubt" unless given.
+  Path log_key;      // Empty unless given.
   unsigned redo_workers = 2;
   Duration retain = 72h;
   std::uint64_t max_log_size = 0;  // Zero unless given.

@@ -1,0 +1,17 @@
+#include "daemon/offline/offline.h"
+#include "shared/base/text.h"
+
+namespace redoubt {
+
+void DecryptCommand(const Path& file, const Path& output, const Path& log_key) {
+  SealedDisk disk(RealFileSystem(), KeyRing::IfGiven(log_key), [](const Path&) { return true; });
+  const auto source = disk.Open(file, OpenMode::kRead);
+  if (RealFileSystem().Exists(output))
+    throw Error(Fault::kRefused, fmt::format("{} already exists", output.native()), "choose another output");
+  PendingFile copy(RealFileSystem(), output);
+  CopyContents(*source, copy);
+  copy.Commit();
+  PrintResult(Printable(fmt::format("{} is a plain copy of {}", output.native(), file.native())) + '\n');
+}
+
+}  // namespace redoubt
