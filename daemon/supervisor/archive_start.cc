@@ -81,7 +81,7 @@ void RestoreNode(const Workspace& work, const ArchiveOptions& options, const Nod
     const LogState& state = part.state;
     const Lsa end = reader.stretches().back().to();
     // Only an arbiter's record tells that none of the rest was acknowledged.
-    if (state.end.lsa != end && !state.lineage->membership.elects)
+    if (part.rebase != Lsa() && !state.lineage->membership.elects)
       throw Error(Fault::kDamaged, "the snapshot that leads to it is missing");
     Seed seed(work, part.view->folder(), state, part.view->FileMode());
     RefuseIfAlive(work, node, archive, *state.lineage, end);

@@ -32,9 +32,11 @@ std::unique_ptr<ArchivedLog> ArchivedLog::Find(const Workspace& work, const Arch
 ArchivedLog::ArchivedLog(const Workspace& work, std::shared_ptr<Archive> archive, Subscription interrupt)
     : work_(work), archive_(std::move(archive)), interrupt_(std::move(interrupt)), reader_(archive_) {}
 
-Lsa ArchivedLog::UsableEnd(Lsa shown) const {
+ArchivedLog::Usable ArchivedLog::UsableFrom(Lsa shown) const {
   const std::unique_ptr<ArchiveView> view = reader_.LogFrom({end().byte - 1});
-  return view && view->State().base <= shown ? end() : reader_.LastRestorable().state.end.lsa;
+  if (view && view->State().base <= shown) return {end(), end()};
+  const ArchiveReader::Part part = reader_.LastRestorable();
+  return {part.state.end.lsa, part.rebase != Lsa() ? Lsa{part.rebase.byte - 1} : part.state.end.lsa};
 }
 
 bool ArchivedLog::Extend(Log& log, Lsa limit, const Callback& appended) const {

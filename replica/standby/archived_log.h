@@ -17,8 +17,12 @@ class ArchivedLog {
   const Lineage& lineage() const { return reader_.lineage(); }
   Lsa end() const { return reader_.stretches().back().to(); }
 
-  // The same, but before a rebase that has no snapshot yet, for a database that shows that commit.
-  Lsa UsableEnd(Lsa shown) const;
+  // What a database that shows that commit can get from it, which is not a rebase that has no snapshot yet.
+  struct Usable {
+    Lsa end;
+    Lsa restorable_to;  // As its writer would say.
+  };
+  Usable UsableFrom(Lsa shown) const;
 
   void Claim(std::uint32_t epoch) const { archive_->Put(NameOfClaim(epoch), ""); }
   // Appends what it has after the end of `log`, up to `limit`. `appended` runs after each flush. False if it

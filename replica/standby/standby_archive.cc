@@ -53,16 +53,17 @@ std::optional<Ending> StandbyRole::TakeArchiveIfOrdered(const Orders& orders) {
 }
 
 // The archive counts as a primary would whose log that is.
-std::optional<Ending> StandbyRole::TakeArchive(const ArchivedLog& archive, Lsa& end) {
-  end = archive.end();
+std::optional<Ending> StandbyRole::TakeArchive(const ArchivedLog& archive, Lsa& reach) {
+  reach = archive.end();
   log_->Flush();
   const Kinship kinship = Compare(*log_->flushed().lineage, archive.lineage());
-  if (kinship == Kinship::kOlder || (kinship == Kinship::kSame && Applied() >= end)) return std::nullopt;
+  if (kinship == Kinship::kOlder || (kinship == Kinship::kSame && Applied() >= reach)) return std::nullopt;
   if (kinship == Kinship::kRival) {
     throw Error(Fault::kRefused, fmt::format("another node has archived an epoch {} of its own",
                                              archive.lineage().current().number));
   }
-  end = archive.UsableEnd(applier_->state().commit.lsa);
+  const auto [end, restorable_to] = archive.UsableFrom(applier_->state().commit.lsa);
+  reach = restorable_to;
   if (kinship == Kinship::kSame && log_->flushed().end.lsa >= end && !stuck_ &&
       log_->flushed().base <= applier_->state().commit.lsa)
     return std::nullopt;

@@ -69,8 +69,8 @@ class StandbyRole : public Role {
   // standby_archive.cc
   bool CatchUpFromArchive(const Peer& source);
   std::optional<Ending> TakeArchiveIfOrdered(const Orders& orders);
-  // Sets `end` as in Taking.
-  std::optional<Ending> TakeArchive(const ArchivedLog& archive, Lsa& end);
+  // Sets `reach` to Taking::end.
+  std::optional<Ending> TakeArchive(const ArchivedLog& archive, Lsa& reach);
 
   const RoleContext context_;
   const Workspace& work_ = context_.upkeep.work;

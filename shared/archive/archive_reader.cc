@@ -241,8 +241,10 @@ ArchiveReader::Part ArchiveReader::Cut(const Start& start, bool to_the_end) cons
 ArchiveReader::Part ArchiveReader::LastRestorable() const {
   Part part = Around({});
   if (part.gap) throw Error(*part.gap);
-  while (part.state.base > stretches_.back().snapshots.back().start)
-    part.state = AnalyzeLog(part.view->folder().log(), {part.state.base.byte - 1}).value_or(LogState());
+  while (part.state.base > stretches_.back().snapshots.back().start) {
+    part.rebase = part.state.base;
+    part.state = AnalyzeLog(part.view->folder().log(), {part.rebase.byte - 1}).value_or(LogState());
+  }
   return part;
 }
 

@@ -48,6 +48,7 @@ class ArchiveReader {
     bool is_latest = false;      // The archive has nothing after it.
     std::optional<Error> gap;    // It ends where log is missing or damaged.
     std::string damaged_object;  // In the latter case.
+    Lsa rebase;                  // If set, it ends before this commit, which no snapshot has followed.
   };
 
   // It takes the latest epoch's history, or that of `branch`. Throws Fault::kRefused if two have an equal

@@ -200,6 +200,7 @@ def test_a_rebase_whose_snapshot_never_went_up_is_left_behind(cluster, relay, bu
     execute(primary.db, "PRAGMA journal_mode = DELETE; PRAGMA page_size = 8192; VACUUM")
     relay.mischief = lambda method, path: "AccessDenied" if path.endswith(".snapshot") else None
     primary.start().wait_problem("AccessDenied")
+    primary.wait_writable()
     lose(primary)
     relay.mischief = lambda method, path: None
     if heir == "standby":
