@@ -3,10 +3,7 @@
 #include "daemon/cli/command.h"
 #include "daemon/config/config_file.h"
 #include "daemon/process/daemon.h"
-#include "primary/archiving/archiver.h"
 #include "shared/base/text.h"
-#include "shared/cluster/etcd_client.h"
-#include "shared/store/log_key.h"
 
 namespace redoubt {
 namespace {
@@ -46,10 +43,7 @@ class ServeArguments {
     const ServeOptions options = Load();
     if (!options.node.keys.authority.empty()) LoadCredentials(options.node.keys);
     for (const DatabaseOptions& database : options.databases) {
-      EtcdClient::CheckFiles(database.failover.etcd);
-      CheckArchiveFiles(database.archive);
-      SealedDisk disk = DataDisk(RealFileSystem(), database.data_dir, database.log_key);
-      RequireLogKeys(disk, database.data_dir);
+      CheckFilesOf(database);
       PrintResult(Printable(fmt::format("{}: {}{}", database.name, database.path.native(),
                                         database.follow.empty() ? "" : ", following " + database.follow)) +
                   '\n');

@@ -15,6 +15,7 @@
 #include "shared/base/version.h"
 #include "shared/cluster/etcd_client.h"
 #include "shared/sqlite/wal_keeper.h"
+#include "shared/store/log_key.h"
 
 namespace redoubt {
 namespace {
@@ -119,6 +120,11 @@ class Daemon {
     ServeOptions options;
     try {
       options = load();
+      // A database that runs must not be stopped for options with which it cannot start.
+      for (const DatabaseOptions& database : options.databases) {
+        if (const auto old = served_.find(database.name); old != served_.end() && old->second != database)
+          CheckFilesOf(database);
+      }
     } catch (const std::exception& error) {
       return Say(Level::kError, {}, fmt::format("the configuration stays as it was: {}", error.what()));
     }
@@ -176,6 +182,13 @@ int RunDaemon(const std::function<ServeOptions()>& load, bool reconfigurable) {
   // Never destroyed: once its databases have stopped, no slow client should hold up the exit.
   static auto* const daemon = new Daemon(options, reconfigurable);
   return daemon->Run(signals, load);
+}
+
+void CheckFilesOf(const DatabaseOptions& database) {
+  EtcdClient::CheckFiles(database.failover.etcd);
+  CheckArchiveFiles(database.archive);
+  SealedDisk disk = DataDisk(RealFileSystem(), database.data_dir, database.log_key);
+  RequireLogKeys(disk, database.data_dir);
 }
 
 }  // namespace redoubt

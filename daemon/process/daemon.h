@@ -13,4 +13,7 @@ namespace redoubt {
 // start is only reported. Without, it ends the daemon.
 int RunDaemon(const std::function<ServeOptions()>& load, bool reconfigurable);
 
+// Throws if a key, a certificate or credentials that the options name would not do. It makes no request.
+void CheckFilesOf(const DatabaseOptions& database);
+
 }  // namespace redoubt

@@ -26,7 +26,8 @@ OpenDatabase::OpenDatabase(const DatabaseOptions& options, const NodeContext& no
       ApplyLogKey(sealed_disk_, options.data_dir, Work(std::move(cancellation)).progress());
   binding_.emplace(journal, sealed_disk_, options.data_dir);
   if (encrypted != 0)
-    journal.Note("key", fmt::format("encrypted {} files with the first key of {}", encrypted,
+    journal.Note("key", fmt::format("encrypted {} files with the key {:08x}, the first of {}", encrypted,
+                                    static_cast<std::uint32_t>(sealed_disk_.ring().keys().front().id),
                                     options.log_key.native()));
   store_.ages().SetDelay(options.delay);
   if (!options.audit.folder.empty())

@@ -20,6 +20,7 @@ class OpenDatabase {
                Waker news, std::shared_ptr<Cancellation> cancellation);
 
   Store& store() { return store_; }
+  const SealedDisk& disk() const { return sealed_disk_; }
   Neighbours& neighbours() { return neighbours_; }
   Suspicions& suspicions() { return suspicions_; }
   ChangeService& changes() { return changes_; }

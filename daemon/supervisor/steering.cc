@@ -55,6 +55,7 @@ DatabaseView Steering::View() {
                .successor = lineage.successor};
   view.lineage = own.log.lineage;
   view.commit = own.log.commit;
+  view.base = own.log.base;
   view.pledge = own.pledge;
   view.restored = own.is_restored;
   view.running = role != nullptr;

@@ -52,6 +52,7 @@ void Supervisor::AfterTurn() {
   const auto open = open_.Get();
   if (!open) return;
   journal_.SetProblem("stranded", stranded_.Problem());
+  journal_.SetProblem("log key", LogKeyProblem(open->disk()));
   if (!role_.Get()) YieldWithoutRole(steering_->BeginTurn().orders);
   if (open->audit() != nullptr) open->audit()->Tend();
   if (open->archiver() != nullptr) open->archiver()->Tend([this] { return Problem().empty(); });

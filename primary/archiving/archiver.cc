@@ -83,6 +83,7 @@ void Archiver::Show(DatabaseView& view) const {
   const ArchiveWriter::Standing standing = Standing();
   if (standing.epoch_id == view.copy.epoch_id) view.archived = standing.restorable_to;
   if (standing.claimed_epoch <= view.copy.epoch) view.surveyed = standing.surveyed;
+  view.archive_strays = standing.conflict == Conflict::kSameEpoch && standing.epoch_id == view.copy.epoch_id;
   view.archive_fails = standing.conflict != Conflict::kNone || !uploading_.failure.Get().empty() ||
                        Now() - kUploadStall > uploading_since_.load();
 }

@@ -102,7 +102,10 @@ void ArbiterSession::Absorb(BootTime now, const ArbiterState& state) {
   state_ = state;
   read_at_ = requested_;
   const std::optional<LeaderRecord>& read = state.record;
-  if (read) Hear(read->version);
+  if (read) {
+    Hear(read->version);
+    leader_ttl_ = read->ttl;
+  }
   const auto went_back = [&](const auto& floor) {
     const Seat* const seat = read->Find(floor.first);
     return seat != nullptr && seat->epoch < floor.second;

@@ -39,6 +39,8 @@ class ArbiterSession {
   // The record of a swap that is under way.
   const LeaderRecord* proposed() const;
   std::optional<BootTime> lost_since() const { return lost_since_; }
+  // Of this node's and the last leader's.
+  Duration longest_ttl() const { return std::max(ttl_, leader_ttl_); }
   bool has_tried() const { return has_tried_; }
   bool reachable() const { return reachable_; }
   std::uint64_t version() const { return version_; }
@@ -50,7 +52,7 @@ class ArbiterSession {
  private:
   void Absorb(BootTime now, const ArbiterState& state);
   void CountBucketLease(BootTime now, bool swapped, bool changed);
-  BootTime ChallengeEnds() const { return challenge_seen_ + std::max(ttl_, state_->record->ttl); }
+  BootTime ChallengeEnds() const { return challenge_seen_ + longest_ttl(); }
   ArbiterRequest Rewrite(ArbiterRequest::Kind kind) const;
   Duration Round() const { return ttl_ / 4; }
 
@@ -74,6 +76,7 @@ class ArbiterSession {
   bool holds_key_ = false;
 
   // In a bucket.
+  Duration leader_ttl_{};
   LeaderRecord swapped_;                       // By this session, last.
   BootTime challenge_seen_ = BootTime::min();  // When the last one was first seen.
 };

@@ -62,7 +62,9 @@ void Core::AskArbiter(Decision& decision) {
              (!leads_ && now_ + Round() >= promised_until_ && FindObstacle() == Obstacle::kNone)) {
     read_every = kHurry;
   }
-  const auto awaits_read = [](const auto& entry) { return entry.second.archive.AwaitsRead(); };
+  const auto awaits_read = [&](const auto& entry) {
+    return entry.second.archive.AwaitsRead() && MayConfirmUploads(*FindDatabase(entry.first));
+  };
   if (!decision.request && std::ranges::any_of(tenures_, awaits_read) && RecordNamesThisNode() && Certain())
     decision.request = ArbiterRequest{};
   arbiter_.Send(now_, view_, read_every, decision);

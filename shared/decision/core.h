@@ -153,11 +153,15 @@ class Core {
 
   // second_copy.cc: the archive in the in-sync set.
   void TrackArchive(const DatabaseView& database, Tenure& tenure, bool may_join);
-  // The record counts on the archive, and this run has yet to see that its log has all that is there.
-  bool AwaitsArchiveCheck(const DatabaseView& database, const Tenure& tenure) const;
+  // Whether a primary has yet to see that its log has all that the archive may have acknowledged.
+  bool MayLackArchivedCommits(const DatabaseView& database) const;
+  bool AwaitsArchiveCheck(const DatabaseView& database, const Tenure& tenure) const {
+    return !tenure.confirmed && MayLackArchivedCommits(database);
+  }
   // What the seat should say of the archive. Sets `differs` if that calls for a swap.
   Lsa ArchiveInSeat(const DatabaseView& database, const Tenure& tenure, const Seat* seat,
                     bool& differs) const;
+  bool MayConfirmUploads(const DatabaseView& database) const;
   void ConfirmUploads();
   bool ArchiveShowsNoSuccessor(const DatabaseView& database, BootTime since);
   // Whether the archive may have acknowledged commits that this node lacks, by the record.

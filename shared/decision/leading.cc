@@ -36,6 +36,10 @@ void Core::Lead(Decision& decision) {
     for (const auto& [address, contact] : contacts_.all()) {
       if (tenure->alarm.empty()) tenure->alarm = AlarmAbout(contact, database);
     }
+    if (options_.elects && database.archive_strays && tenure->alarm.empty()) {
+      tenure->alarm = "the archive has commits that this primary lacks, so it takes no writes" +
+                      OfferToForce("this node's data is right");
+    }
     if (database.working && !database.resuming)
       KeepMembership(database, *tenure, decision.databases[i].orders);
     // Nothing tells when a follower falls silent, or has caught up.

@@ -240,7 +240,10 @@ void Core::UpdateCertainty(Decision& decision) {
       std::ranges::all_of(view_.databases, [](const DatabaseView& each) { return each.copy.has_log(); });
   if (logs_are_open && std::ranges::all_of(view_.databases, vouched_for))
     vouched_until_ = now_ + window - options_.ttl;
-  PollMembers(Certain() || now_ > doubt_since_ + window ? Round() : kHurry, decision);
+  // A leader in a bucket ends its own doubt by a swap, and can then end this node's.
+  const bool ends_soon = options_.by_bucket && Certain() && now_ >= certain_until_ && arbiter_.reachable() &&
+                         now_ < LeaderOverdueAt();
+  PollMembers(!ends_soon && (Certain() || now_ > doubt_since_ + window) ? Round() : kHurry, decision);
 }
 
 }  // namespace redoubt

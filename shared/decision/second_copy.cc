@@ -18,10 +18,15 @@ void Core::TrackArchive(const DatabaseView& database, Tenure& tenure, bool may_j
 }
 
 // A primary whose disk was rolled back would otherwise let the archive go, and with it acknowledged commits.
-bool Core::AwaitsArchiveCheck(const DatabaseView& database, const Tenure& tenure) const {
+bool Core::MayLackArchivedCommits(const DatabaseView& database) const {
+  if (database.archive_strays) return true;
+  // With no record, an archive that fails holds up nothing.
+  if (arbiter_.lost_since())
+    return database.wishes.archives && database.surveyed == BootTime() && database.archived == Lsa() &&
+           !database.archive_fails;
   const Seat* const seat = arbiter_.SeatOf(database.id());
-  return !tenure.confirmed && seat != nullptr && seat->archived != Lsa() && database.wishes.archives &&
-         database.archived == Lsa();
+  if (seat == nullptr || seat->archived == Lsa()) return false;
+  return database.copy.end.lsa < seat->archived || (database.wishes.archives && database.archived == Lsa());
 }
 
 // The position is kept fresh, so that a successor notices another archive than this one, or objects that are
@@ -34,16 +39,24 @@ Lsa Core::ArchiveInSeat(const DatabaseView& database, const Tenure& tenure, cons
                      database.membership().archived && (database.obeyed || was_named);
   // A swap also ends a doubt for good, and with it the looks at the archive.
   const bool is_stale =
-      now_ >= certain_until_ || (database.archived > recorded && now_ >= swapped_at_ + 1min);
+      now_ >= certain_until_ ||
+      (database.archived > recorded &&
+       (now_ >= swapped_at_ + 1min || (recorded < database.base && database.archived >= database.base)));
   differs = differs || tenure.archive.Unsettled() || named != was_named || named != tenure.archive.InSync() ||
             (named && is_stale);
   return !named ? Lsa() : database.archived != Lsa() ? database.archived : recorded;
 }
 
+// A successor goes back before a rebase that has no snapshot, unless the record has come past it.
+bool Core::MayConfirmUploads(const DatabaseView& database) const {
+  const Seat* const seat = arbiter_.SeatOf(database.id());
+  return seat != nullptr && (seat->archived == Lsa() || seat->archived >= database.base);
+}
+
 void Core::ConfirmUploads() {
   if (!RecordNamesThisNode()) return;
   for (auto& [id, tenure] : tenures_) {
-    if (arbiter_.SeatOf(id) != nullptr) tenure.archive.ReadNamesEpoch();
+    if (MayConfirmUploads(*FindDatabase(id))) tenure.archive.ReadNamesEpoch();
   }
 }
 

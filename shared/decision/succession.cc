@@ -185,9 +185,7 @@ std::optional<LeaderRecord> Core::ResumptionRecord(Decision& decision) {
     return arbiter_.record()->Find(database.id()) != nullptr || AllKnowOfMove(database, *resuming_since_);
   };
   const auto archive_has_no_more = [&](const DatabaseView& database) {
-    const Seat* const seat = arbiter_.SeatOf(database.id());
-    return seat == nullptr || !database.copy.primary || seat->archived == Lsa() ||
-           !database.wishes.archives || database.archived != Lsa();
+    return !database.copy.primary || !MayLackArchivedCommits(database);
   };
   if (!Certain() || Deposed() || !std::ranges::all_of(others_, has_no_more) ||
       !std::ranges::all_of(view_.databases, archive_has_no_more) ||
@@ -293,7 +291,7 @@ std::optional<LeaderRecord> Core::Candidacy(Decision& decision) {
     if (!arbiter_.lost_since() || now_ < promised_until_) return std::nullopt;
     // A leader's lease went with the record, and it counts on that for as long as it would have lasted.
     const bool may = Forced()
-                         ? now_ >= *arbiter_.lost_since() + options_.ttl && HasTakenArchive()
+                         ? now_ >= *arbiter_.lost_since() + arbiter_.longest_ttl() && HasTakenArchive()
                          : (resumes_ || (MakeReport().candidate && !state->paused)) && MayRebuild(decision);
     return may ? std::optional(NextRecord(nobody)) : std::nullopt;
   }

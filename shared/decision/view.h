@@ -36,6 +36,7 @@ struct DatabaseView {
   Copy copy;
   std::shared_ptr<const Lineage> lineage;
   Commit commit;  // The last in its log.
+  Lsa base;       // As in LogState.
   Wishes wishes;
   std::optional<Grouping> regroup;  // What its primary should log, to match the configuration.
 
@@ -61,6 +62,7 @@ struct DatabaseView {
   BootTime
       surveyed{};  // When it last began to look for such a writer, or a later epoch's claim, and found none.
   bool archive_fails = false;
+  bool archive_strays = false;  // It has commits of this epoch that this log lacks.
 
   // As a standby.
   bool restored = false;  // From an archive, and it has found no primary since.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "shared/base/error.h"
-#include "shared/fs/sealed_file.h"
 
 namespace redoubt {
 
@@ -13,7 +12,7 @@ const KeyRing::Key& SealedDisk::RequireKey(std::uint64_t id, const Path& file) c
   throw Error(Fault::kRefused,
               fmt::format("the log key is {}: {} is encrypted with {}", has_key() ? "wrong" : "missing",
                           file.native(), ring_.DescribeMissing(id)),
-              "give --log-key a file that has it, beside any newer key");
+              "add that key to the file of --log-key; if it is lost, move away what it has encrypted");
 }
 
 bool SealedDisk::IsCurrent(const Path& file) {
@@ -26,7 +25,7 @@ std::unique_ptr<File> SealedDisk::Open(const Path& file, OpenMode mode) {
   if (mode == OpenMode::kCreate) return has_key() ? Create(file) : inner_.Open(file, mode);
   std::unique_ptr<File> stored = inner_.Open(file, mode);
   if (const std::optional<SealHeader> header = ReadSealHeader(*stored, file))
-    return Unsealed(std::move(stored), *header, RequireKey(header->key_id, file));
+    return Unsealed(std::move(stored), *header, RequireKey(header->key_id, file), failures_);
   if (mode == OpenMode::kRead || !has_key()) return stored;
   throw Error(Fault::kFailed,
               fmt::format("{} has lost its header, or was replaced by a plain file", file.native()),
@@ -46,7 +45,7 @@ std::unique_ptr<File> SealedDisk::Create(const Path& file) {
     throw;
   }
   if (has_readers) inner_.Rename(draft, file);
-  return Unsealed(std::move(stored), header, ring_.keys().front());
+  return Unsealed(std::move(stored), header, ring_.keys().front(), failures_);
 }
 
 bool Encrypts(const FileSystem& fs) {

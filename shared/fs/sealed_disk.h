@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "shared/fs/key_ring.h"
+#include "shared/fs/sealed_file.h"
 
 namespace redoubt {
 
@@ -18,6 +18,9 @@ class SealedDisk : public FileSystem {
       : inner_(inner), ring_(std::move(ring)), scope_(std::move(scope)) {}
 
   bool has_key() const { return !ring_.keys().empty(); }
+  const KeyRing& ring() const { return ring_; }
+  // How often a sector that fails its tag has been read.
+  std::uint64_t failures() const { return *failures_; }
   bool Covers(const Path& file) const { return scope_(file); }
   // Whether a file is as this would make it now. Throws as Open does.
   bool IsCurrent(const Path& file);
@@ -40,6 +43,7 @@ class SealedDisk : public FileSystem {
   FileSystem& inner_;
   const KeyRing ring_;
   const Scope scope_;
+  const SharedCount failures_ = std::make_shared<std::atomic<std::uint64_t>>();
 };
 
 // Whether `fs` encrypts, for work that must write around it.

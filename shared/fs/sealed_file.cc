@@ -64,8 +64,13 @@ std::shared_ptr<std::mutex> MutexOfFile(const SealHeader& header) {
 // It remembers nothing of the content, which another descriptor could outdate.
 class SealedFile : public File {
  public:
-  SealedFile(std::unique_ptr<File> stored, const SealHeader& header, const KeyRing::Key& key)
-      : stored_(std::move(stored)), header_(header), key_(key), writing_(MutexOfFile(header)) {}
+  SealedFile(std::unique_ptr<File> stored, const SealHeader& header, const KeyRing::Key& key,
+             SharedCount failures)
+      : stored_(std::move(stored)),
+        header_(header),
+        key_(key),
+        failures_(std::move(failures)),
+        writing_(MutexOfFile(header)) {}
 
   std::size_t ReadAt(std::uint64_t offset, std::span<char> out) override {
     if (out.empty()) return 0;
@@ -188,8 +193,9 @@ class SealedFile : public File {
     for (std::size_t at = 0; at < count * kSectorBytes && at + kSectorBytes <= sealed.size();) {
       const std::uint64_t number = first + at / kSectorBytes;
       const std::string_view rest = std::string_view(sealed).substr(at);
-      if (Decrypt(number, rest.substr(0, 2 * kSectorBytes), sector) ||
-          (at < earlier.size() && earlier.compare(at, kSectorBytes, rest, 0, kSectorBytes) == 0)) {
+      const bool sound = Decrypt(number, rest.substr(0, 2 * kSectorBytes), sector);
+      if (sound || (at < earlier.size() && earlier.compare(at, kSectorBytes, rest, 0, kSectorBytes) == 0)) {
+        if (!sound) ++*failures_;
         use(number, {sector.content.data(), sector.length});
         at += kSectorBytes;
         continue;
@@ -203,6 +209,7 @@ class SealedFile : public File {
   const std::unique_ptr<File> stored_;
   const SealHeader header_;
   const KeyRing::Key key_;
+  const SharedCount failures_;
   const std::shared_ptr<std::mutex> writing_;
 };
 
@@ -241,8 +248,8 @@ SealHeader WriteSealHeader(File& stored, const KeyRing::Key& key) {
 }
 
 std::unique_ptr<File> Unsealed(std::unique_ptr<File> stored, const SealHeader& header,
-                               const KeyRing::Key& key) {
-  return std::make_unique<SealedFile>(std::move(stored), header, key);
+                               const KeyRing::Key& key, SharedCount failures) {
+  return std::make_unique<SealedFile>(std::move(stored), header, key, std::move(failures));
 }
 
 }  // namespace redoubt

@@ -15,11 +15,14 @@
 // from damage.
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "shared/fs/key_ring.h"
 
 namespace redoubt {
+
+using SharedCount = std::shared_ptr<std::atomic<std::uint64_t>>;
 
 struct SealHeader {
   std::uint64_t key_id = 0;
@@ -32,7 +35,8 @@ std::optional<SealHeader> ReadSealHeader(File& stored, const Path& shown);
 SealHeader WriteSealHeader(File& stored, const KeyRing::Key& key);
 
 // The content of `stored`. One process may write it, through any number of these, while others read.
+// Each read of a sector that fails its tag is counted in `failures`.
 std::unique_ptr<File> Unsealed(std::unique_ptr<File> stored, const SealHeader& header,
-                               const KeyRing::Key& key);
+                               const KeyRing::Key& key, SharedCount failures);
 
 }  // namespace redoubt

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shared/base/crash_point.h"
+#include "shared/base/logging.h"
 #include "shared/store/data_folder.h"
 
 namespace redoubt {
@@ -62,6 +63,20 @@ void RequireLogKeys(SealedDisk& disk, const Path& data_dir) {
   });
 }
 
+std::string LogKeyProblem(const SealedDisk& disk) {
+  if (!disk.has_key()) return {};
+  const std::uint64_t id = disk.ring().keys().front().id;
+  try {
+    const KeyRing now(disk.ring().file());
+    if (std::ranges::contains(now.keys(), id, &KeyRing::Key::id)) return {};
+    return fmt::format(
+        "the data directory is encrypted with {}, so this node could not start again; put it back",
+        now.DescribeMissing(id));
+  } catch (const Error& error) {
+    return fmt::format("this node could not start again without its log key: {}", error.what());
+  }
+}
+
 std::size_t ApplyLogKey(SealedDisk& disk, const Path& data_dir, const Progress& progress) {
   if (!disk.has_key()) return 0;
   std::vector<Path> outdated;
@@ -77,12 +92,16 @@ std::size_t ApplyLogKey(SealedDisk& disk, const Path& data_dir, const Progress& 
   ForEachCovered(disk, data_dir, note, [](const Error& error) { throw Error(error); });
   for (const Path& file : outdated) {
     const auto old = disk.Open(file, OpenMode::kRead);
+    const std::uint64_t failures = disk.failures();
     PendingFile copy(disk, file);
     for (std::uint64_t offset = 0, size = old->Size(); offset < size; offset += kMiB) {
       const std::string bytes = ReadBytes(*old, offset, kMiB);
       copy.Append(bytes);
       progress("encrypting the data directory", done += bytes.size(), total);
     }
+    if (disk.failures() != failures)
+      Say(Level::kWarning, {},
+          fmt::format("{} has damaged or torn parts, which stay wrong under the new key", file.native()));
     CrashPoint("log-key-copied");
     copy.Commit();
   }

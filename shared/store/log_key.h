@@ -14,6 +14,9 @@ SealedDisk DataDisk(FileSystem& inner, const Path& data_dir, const Path& key_fil
 // recovery, which must never take such a file for a lost one.
 void RequireLogKeys(SealedDisk& disk, const Path& data_dir);
 
+// Reads the key file again. Empty while that has the key in use.
+std::string LogKeyProblem(const SealedDisk& disk);
+
 // Gives the first key to each file that is plain or has another, and returns how many there were. Each is
 // replaced atomically. The directory must be locked, with none of them open for writing.
 std::size_t ApplyLogKey(SealedDisk& disk, const Path& data_dir, const Progress& progress);

@@ -16,7 +16,8 @@ TTL = 2
 
 
 class Site:
-    def __init__(self, cluster: Cluster, sabotage: str = "", alone: bool = True, bucket: bool = False) -> None:
+    def __init__(self, cluster: Cluster, sabotage: str = "", alone: bool = True,
+                 bucket: bool = False) -> None:
         """Three nodes and three members of etcd or, with `bucket`, two nodes and a store.
 
         With `alone`, a primary may go on without a second copy.

@@ -73,6 +73,19 @@ def strand_commits(cluster, primary, standby):
     return tokens
 
 
+def commit_and_roll_back(cluster, stopped):
+    """Returns commits that the record vouches for, and that the node's disk has then lost."""
+    run(["cp", "-a", stopped.db.parent, cluster.folder / "saved"]).expect(0)
+    stopped.start().wait_writable()
+    tokens = commit(cluster, stopped)
+    stopped.restart()
+    stopped.wait_writable()
+    stopped.stop()
+    run(["find", stopped.db.parent, "-type", "f", "-delete"]).expect(0)
+    run(["cp", "-a", f"{cluster.folder}/saved/.", stopped.db.parent]).expect(0)
+    return tokens
+
+
 @pytest.mark.parametrize("arbiter", ["folder", "bucket", "etcd"])
 def test_a_pair_stays_writable_and_loses_nothing_when_both_are_lost_in_turn(cluster, request, arbiter):
     archive = request.getfixturevalue("bucket" if arbiter == "bucket" else "archive")
@@ -149,16 +162,14 @@ def test_a_restored_pair_goes_on_if_the_archive_was_the_second_copy(cluster, arc
     assert bank.tokens(heir.db) == tokens
 
 
-def test_a_rolled_back_primary_does_not_let_the_archive_go(cluster, archive):
+@pytest.mark.parametrize("record", ["kept", "lost"])
+def test_a_rolled_back_primary_does_not_let_the_archive_go(cluster, archive, record):
     primary, standby = elected_pair(cluster, *archive.failover())
     standby.stop()
     primary.stop()
-    run(["cp", "-a", primary.db.parent, cluster.folder / "saved"]).expect(0)
-    primary.start().wait_writable()
-    tokens = commit(cluster, primary)
-    primary.stop()
-    run(["find", primary.db.parent, "-type", "f", "-delete"]).expect(0)
-    run(["cp", "-a", f"{cluster.folder}/saved/.", primary.db.parent]).expect(0)
+    tokens = commit_and_roll_back(cluster, primary)
+    if record == "lost":
+        shutil.rmtree(archive.folder / "failover")
     primary.start()
     standby.start().wait_for(lambda status: status["connected"], "to follow")
     primary.wait_problem("takes no writes", "was rolled back")
@@ -208,6 +219,32 @@ def test_a_rebase_whose_snapshot_never_went_up_is_left_behind(cluster, relay, bu
     successor = standby if heir == "standby" else primary.start()
     successor.wait_writable()
     assert tokens | commit(cluster, successor) == bank.tokens(bucket.restore())
+
+
+def test_a_rolled_back_primary_whose_archive_has_gone_too_goes_on_only_by_force(cluster, archive):
+    primary = cluster.primary(*archive.failover(), schema=BANK)
+    commit(cluster, primary)
+    primary.stop()
+    earlier = set(archive.objects("log"))
+    commit_and_roll_back(cluster, primary)
+    for path in set(archive.objects("log")) - earlier:
+        path.unlink()
+    primary.start().wait_for(lambda status: status["archive"]["archived_lsa"], "to look at the archive")
+    primary.wait_problem("takes no writes", "promote --force")
+    primary.cli("promote", "--force")
+    commit(cluster, primary)
+
+
+def test_a_snapshot_that_has_gone_after_a_rebase_stops_a_takeover(cluster, archive):
+    primary = cluster.primary(*archive.failover(), schema=BANK)
+    commit(cluster, primary)
+    primary.stop()
+    execute(primary.db, "PRAGMA journal_mode = DELETE; PRAGMA page_size = 8192; VACUUM")
+    primary.start().wait_writable()
+    commit(cluster, primary)
+    lose(primary)
+    archive.objects("snapshot")[-1].unlink()
+    primary.start().wait_problem("--archive lacks them")
 
 
 def test_a_store_that_hangs_is_reported_and_stops_a_switchover_in_time(cluster, relay, bucket):

@@ -260,6 +260,30 @@ def test_a_flipped_byte_is_damage_and_is_repaired(cluster, key):
     assert pages(primary.db) == content and not in_plain(primary)
 
 
+def test_a_running_node_keeps_its_key_and_misses_it_in_the_file(cluster, key):
+    node = cluster.node("a")
+    execute(node.db, BANK)
+    config, command = cluster.folder / "redoubt.toml", node.command()
+    config.write_text(f'[[database]]\npath = "{node.db}"\nlog_key = "{key}"\n')
+    node.command = lambda: [f"--config={config}" if word == node.db else word for word in command]
+    node.start().wait_healthy()
+    other = new_key(cluster, "other")
+    config.write_text(config.read_text().replace(key.name, other.name))
+    node.hang_up("the configuration stays as it was")
+    assert "stopping" not in node.log()
+    other.rename(key)
+    node.wait_problem("could not start again", "lacks")
+
+
+def test_decrypt_names_damage_and_plain_files(cluster):
+    golden = ROOT / "tests/golden/log-key"
+    keys, damaged = ("--log-key", golden / "keys"), cluster.folder / "damaged"
+    damaged.write_bytes((golden / "format-1").read_bytes())
+    flip_byte(damaged, 600)
+    assert "is damaged" in cluster.redoubt("decrypt", damaged, "plain", *keys, code=1).err
+    assert "is not encrypted" in cluster.redoubt("decrypt", "plain", "again", *keys, code=1).err
+
+
 def test_the_first_format_still_opens(cluster):
     golden = ROOT / "tests/golden/log-key"
     cluster.redoubt("decrypt", golden / "format-1", "plain", "--log-key", golden / "keys")

@@ -55,6 +55,9 @@ def other_faults(trial: Trial, site: Site, primary: Node) -> dict[str, Injection
 
 def leave_to_the_archive(trial: Trial, site: Site, primary: Node) -> None:
     """Afterwards some acknowledged commits are only on the primary and in the archive."""
+    for node in site.nodes:
+        node.wait_for(lambda status: status["election"]["may_lead"], "to be in touch with the bucket")
+    time.sleep(TTL / 4)  # For the standby's next poll, which ends any doubt from an outage of the store.
     trial.fault("archive made the second copy", f"while {primary} led")
     site.network.cut([site.hosts[node] for node in site.others(primary)], [site.hosts[primary]])
     primary.wait_for(lambda status: status["election"]["archive_in_sync"], "to count on the archive")
