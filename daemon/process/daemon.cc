@@ -12,6 +12,7 @@
 #include "daemon/monitoring/pages.h"
 #include "daemon/supervisor/first_start.h"
 #include "daemon/supervisor/node.h"
+#include "primary/archiving/archiver.h"
 #include "shared/base/version.h"
 #include "shared/cluster/etcd_client.h"
 #include "shared/sqlite/wal_keeper.h"

@@ -1,5 +1,6 @@
 """The archive's bucket as the arbiter, and the archive as the second copy of a commit."""
 
+import itertools
 import random
 import shutil
 import sqlite3
@@ -14,6 +15,8 @@ from harness.etcd import Etcd
 from harness.processes import run
 from harness.roles import saved_scripts, settle, wait_in_sync
 from test_archive_roles import lose
+
+_prefixes = itertools.count()
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +37,7 @@ def archive(cluster):
 
 @pytest.fixture
 def bucket(cluster, relay):
-    return Archive(cluster, relay.address, cluster.folder.name)
+    return Archive(cluster, relay.address, f"test{next(_prefixes)}")
 
 
 def elected_pair(cluster, *options, schema=BANK):
