@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import BANK, Cluster
+from harness.archives import Minio, Relay
 from harness.settings import TSAN
 from harness.sqlites import SQLITES
 
@@ -58,6 +59,17 @@ def pair(cluster):
     """A primary with the bank's tables, and its standby."""
     primary = cluster.primary(schema=BANK)
     return primary, cluster.standby(primary)
+
+
+@pytest.fixture(scope="module")
+def minio():
+    with Cluster() as host:
+        yield Minio(host).address
+
+
+@pytest.fixture
+def relay(cluster, minio):
+    return Relay(cluster, minio)
 
 
 @pytest.hookimpl(hookwrapper=True)

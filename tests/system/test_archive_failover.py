@@ -9,25 +9,14 @@ import time
 
 import pytest
 
-from harness import BANK, Cluster, bank, execute, wait_until
-from harness.archives import Archive, Minio, Relay, start_garage
+from harness import BANK, bank, execute, wait_until
+from harness.archives import Archive, start_garage
 from harness.etcd import Etcd
 from harness.processes import run
 from harness.roles import saved_scripts, settle, wait_in_sync
 from test_archive_roles import lose
 
 _prefixes = itertools.count()
-
-
-@pytest.fixture(scope="module")
-def minio():
-    with Cluster() as host:
-        yield Minio(host).address
-
-
-@pytest.fixture
-def relay(cluster, minio):
-    return Relay(cluster, minio)
 
 
 @pytest.fixture
@@ -175,7 +164,8 @@ def test_a_rolled_back_primary_does_not_let_the_archive_go(cluster, archive, rec
         shutil.rmtree(archive.folder / "failover")
     primary.start()
     standby.start().wait_for(lambda status: status["connected"], "to follow")
-    primary.wait_problem("takes no writes", "was rolled back")
+    primary.wait_problem("was rolled back")
+    assert not primary.status()["writable"]
     lose(primary)
     standby.cli("promote", "--force")
     assert bank.tokens(standby.db) == tokens

@@ -9,8 +9,8 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from harness import BANK, Cluster, assert_same_pages, bank, execute, rounds, scalar, wait_until
-from harness.archives import ACCESS_KEY, SECRET_KEY, Archive, Minio, Relay, start_garage
+from harness import BANK, assert_same_pages, bank, execute, rounds, scalar, wait_until
+from harness.archives import ACCESS_KEY, SECRET_KEY, Archive, Relay, start_garage
 from harness.database import insert_blobs
 from harness.leaks import SECRET, shows
 from harness.processes import run
@@ -20,17 +20,6 @@ from harness.web import Dashboard, fetch
 from test_archive import RESTLESS, SMALL, archived
 
 _prefixes = itertools.count()
-
-
-@pytest.fixture(scope="module")
-def minio():
-    with Cluster() as host:
-        yield Minio(host).address
-
-
-@pytest.fixture
-def relay(cluster, minio):
-    return Relay(cluster, minio)
 
 
 @pytest.fixture
