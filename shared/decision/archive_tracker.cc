@@ -2,6 +2,17 @@
 
 namespace redoubt {
 
+void ArchiveTracker::Reset(BootTime now, const DatabaseView& database, bool may_be_named) {
+  tracker_.Reset(now, AsMembers(may_be_named));
+  began_at_ = database.copy.end.lsa;
+}
+
+// A successor must not be content with an archive that an earlier run wrote elsewhere, nor go back before a
+// rebase whose snapshot has gone.
+Lsa ArchiveTracker::LeastInRecord(const DatabaseView& database) const {
+  return std::min(uploaded_, std::max(database.base, Lsa{began_at_.byte + 1}));
+}
+
 void ArchiveTracker::Update(BootTime now, const DatabaseView& database, bool alone, bool may_join) {
   if (!database.wishes.archives && !WaitedFor()) return;
   uploaded_ = database.archived;

@@ -13,7 +13,7 @@ namespace redoubt {
 // whatever the clocks do.
 class ArchiveTracker {
  public:
-  void Reset(BootTime now, bool may_be_named) { tracker_.Reset(now, AsMembers(may_be_named)); }
+  void Reset(BootTime now, const DatabaseView& database, bool may_be_named);
   // `alone` says that commits need a second copy, and have no standby for it.
   void Update(BootTime now, const DatabaseView& database, bool alone, bool may_join);
 
@@ -32,6 +32,8 @@ class ArchiveTracker {
 
   bool needed() const { return needed_; }
 
+  // The least that the record must say of the archive before what is uploaded is acknowledged.
+  Lsa LeastInRecord(const DatabaseView& database) const;
   bool AwaitsRead() const { return WaitedFor() && uploaded_ > confirmed_; }
   void ReadSent() { asked_ = uploaded_; }
   void ReadNamesEpoch() { confirmed_ = std::max(confirmed_, asked_); }
@@ -43,7 +45,7 @@ class ArchiveTracker {
 
   InSyncTracker tracker_{std::nullopt};
   bool needed_ = false;
-  Lsa uploaded_, asked_, confirmed_;
+  Lsa began_at_, uploaded_, asked_, confirmed_;
 };
 
 }  // namespace redoubt

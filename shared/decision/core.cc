@@ -63,7 +63,7 @@ void Core::AskArbiter(Decision& decision) {
     read_every = kHurry;
   }
   const auto awaits_read = [&](const auto& entry) {
-    return entry.second.archive.AwaitsRead() && MayConfirmUploads(*FindDatabase(entry.first));
+    return entry.second.archive.AwaitsRead() && MayConfirmUploads(*FindDatabase(entry.first), entry.second);
   };
   if (!decision.request && std::ranges::any_of(tenures_, awaits_read) && RecordNamesThisNode() && Certain())
     decision.request = ArbiterRequest{};

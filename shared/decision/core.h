@@ -161,7 +161,7 @@ class Core {
   // What the seat should say of the archive. Sets `differs` if that calls for a swap.
   Lsa ArchiveInSeat(const DatabaseView& database, const Tenure& tenure, const Seat* seat,
                     bool& differs) const;
-  bool MayConfirmUploads(const DatabaseView& database) const;
+  bool MayConfirmUploads(const DatabaseView& database, const Tenure& tenure) const;
   void ConfirmUploads();
   bool ArchiveShowsNoSuccessor(const DatabaseView& database, BootTime since);
   // Whether the archive may have acknowledged commits that this node lacks, by the record.

@@ -79,7 +79,8 @@ Core::Tenure* Core::TenureOf(const DatabaseView& database) {
                                                : Members());
   // An earlier run may have opened the epoch, and not logged its members.
   const bool unlogged = database.pledge.version != 0 && database.copy.epoch != last_opening_;
-  tenure.archive.Reset(now_, options_.elects && (logged.archived || (unlogged && database.wishes.archives)));
+  tenure.archive.Reset(now_, database,
+                       options_.elects && (logged.archived || (unlogged && database.wishes.archives)));
   tenure.confirmed = tenure.has_led = !options_.elects && database.confirmed_epoch == tenure.epoch_id;
   // Whatever decided on this epoch had heard from all who could object.
   if (!options_.elects && opening_cause_ != kByEarlierRun && database.copy.epoch == last_opening_)

@@ -38,25 +38,24 @@ Lsa Core::ArchiveInSeat(const DatabaseView& database, const Tenure& tenure, cons
   const bool named = seat != nullptr && tenure.archive.Wanted(now_, was_named) &&
                      database.membership().archived && (database.obeyed || was_named);
   // A swap also ends a doubt for good, and with it the looks at the archive.
-  const bool is_stale =
-      now_ >= certain_until_ ||
-      (database.archived > recorded &&
-       (now_ >= swapped_at_ + 1min || (recorded < database.base && database.archived >= database.base)));
+  const bool is_stale = now_ >= certain_until_ ||
+                        (database.archived > recorded &&
+                         (now_ >= swapped_at_ + 1min || recorded < tenure.archive.LeastInRecord(database)));
   differs = differs || tenure.archive.Unsettled() || named != was_named || named != tenure.archive.InSync() ||
             (named && is_stale);
   return !named ? Lsa() : database.archived != Lsa() ? database.archived : recorded;
 }
 
-// A successor goes back before a rebase that has no snapshot, unless the record has come past it.
-bool Core::MayConfirmUploads(const DatabaseView& database) const {
+bool Core::MayConfirmUploads(const DatabaseView& database, const Tenure& tenure) const {
   const Seat* const seat = arbiter_.SeatOf(database.id());
-  return seat != nullptr && (seat->archived == Lsa() || seat->archived >= database.base);
+  return seat != nullptr &&
+         (seat->archived == Lsa() || seat->archived >= tenure.archive.LeastInRecord(database));
 }
 
 void Core::ConfirmUploads() {
   if (!RecordNamesThisNode()) return;
   for (auto& [id, tenure] : tenures_) {
-    if (MayConfirmUploads(*FindDatabase(id))) tenure.archive.ReadNamesEpoch();
+    if (MayConfirmUploads(*FindDatabase(id), tenure)) tenure.archive.ReadNamesEpoch();
   }
 }
 

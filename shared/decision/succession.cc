@@ -26,6 +26,12 @@ Members NamedIn(const LeaderRecord& record, const Seat& seat) {
   return named;
 }
 
+// A record that was restored may name a member that has left the set since. The last primary's log does not.
+bool IsFlagged(const DatabaseView& database, const Member& member) {
+  const Member* const logged = database.membership().Find(member.name);
+  return logged != nullptr && logged->in_sync;
+}
+
 }  // namespace
 
 bool Core::HasOpened(const DatabaseView& database) const {
@@ -192,7 +198,10 @@ std::optional<LeaderRecord> Core::ResumptionRecord(Decision& decision) {
       !std::ranges::all_of(view_.databases, belongs_here) || !std::ranges::all_of(tenures_, is_calm))
     return std::nullopt;
   return NextRecord(
-      [&](const DatabaseView&, const Member& member) { return !forgotten_.contains(member.name); }, true);
+      [&](const DatabaseView& database, const Member& member) {
+        return IsFlagged(database, member) && !forgotten_.contains(member.name);
+      },
+      true);
 }
 
 bool Core::Won() const {
@@ -308,7 +317,7 @@ std::optional<LeaderRecord> Core::Candidacy(Decision& decision) {
   };
   if (named_ && Certain() && record->seats.size() == view_.databases.size() &&
       std::ranges::all_of(view_.databases, stepped_down))
-    return NextRecord([](const DatabaseView&, const Member&) { return true; }, true);
+    return NextRecord(IsFlagged, true);
   if (resumes_ && !Forced()) return ResumptionRecord(decision);
   if (state->leader_lease != 0 || now_ < promised_until_) return std::nullopt;
   // A node that cannot read the archive must not win, and keep out one that can.
