@@ -244,6 +244,7 @@ def test_rename_is_known_after_it_has_left_the_log(cluster):
     early = audited_replica(cluster, source, *options, name="early")
     execute(source.db, RENAME + "ALTER TABLE wallets RENAME pan TO number")
     outlive_the_log(source)
+    source.options = []  # Or the commits below might leave the window before they are read.
     source.restart()
     seeded_since = cluster.standby(source)
     early.restart()

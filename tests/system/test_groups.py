@@ -294,7 +294,9 @@ def test_an_application_ends_with_the_lease_whatever_else_goes_on(cluster, troub
         wait_until(lambda: "stopping the application" in a.log(), "the restart to begin")
         a.path("x").unlink()
     else:
-        a.settings["etcd_ca"] = str(cluster.folder / "mistyped.crt")
+        # The changed option restarts the database, which is then refused.
+        Path(f"{a.path('x')}-redoubt/table-replica").touch()
+        a.settings["retain"] = "2d"
         a.reload()
     wait_until(lambda: len(pids.read_text().split()) > 1, "the other node's application")
     assert not Path(f"/proc/{first}").exists()
