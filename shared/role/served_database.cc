@@ -127,8 +127,12 @@ Outcome<EpochLsa> ServedDatabase::Await(std::optional<EpochLsa> target, Duration
     stopping_.ThrowIfCancelled();
     if (interrupted()) throw Error(Fault::kCancelled, "the wait was interrupted");
     if (!target) {
-      const Outcome<EpochLsa> head = Head(std::max<Duration>(timeout - (Now() - start), 1ms));
-      head ? void(target = *head) : void(obstacle = head.error());
+      const Duration patience = std::max<Duration>(timeout - (Now() - start), 1ms);
+      const Outcome<EpochLsa> head = Head(patience);
+      // A last try that had no time to be answered must not hide the real reason.
+      const bool was_cut_short = !obstacle.empty() && patience < 100ms && Now() - start >= timeout;
+      if (head) target = *head;
+      if (!head && !was_cut_short) obstacle = head.error();
     }
     if (target) obstacle = ObstacleToShowing(*target);
     if (target && obstacle.empty() && archived) obstacle = ObstacleToArchiving(*target);
