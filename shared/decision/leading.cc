@@ -271,7 +271,8 @@ BootTime Core::LeadUntil(const DatabaseView& database, const Tenure& tenure) con
       (!arbiter_.has_tried() || tenure.tracker.InSync().empty() || unrelated ||
        AwaitsArchiveCheck(database, tenure) || !original_known_ || SomeMemberIsFedByAnother(tenure.since)))
     return {};
-  const bool leased = tenure.confirmed && arbiter_.holds_key();
+  // A read renews a bucket's lease however old that is, and may be of a record that was restored.
+  const bool leased = tenure.confirmed && arbiter_.holds_key() && (!options_.by_bucket || Certain());
   return std::min(furthest,
                   std::max(leased ? arbiter_.renewed() + SafePartOf(options_.ttl) : BootTime(),
                            std::min(tenure.tracker.PromisedUntil(), tenure.archive.PromisedUntil())));
