@@ -1,5 +1,7 @@
 #include "shared/archive/plans.h"
 
+#include <algorithm>
+
 namespace redoubt {
 namespace {
 

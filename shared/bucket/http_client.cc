@@ -40,6 +40,11 @@ int StopIfCancelled(void* cancellation, curl_off_t, curl_off_t, curl_off_t, curl
   return static_cast<const Cancellation*>(cancellation)->cancelled() ? 1 : 0;
 }
 
+int CountSending(void* sendings, char*, char*, int, int) {
+  ++*static_cast<int*>(sendings);
+  return CURL_PREREQFUNC_OK;
+}
+
 }  // namespace
 
 IncomingReply SendRequest(const OutgoingRequest& request, const Cancellation& cancellation) {
@@ -70,6 +75,8 @@ IncomingReply SendRequest(const OutgoingRequest& request, const Cancellation& ca
   set(CURLOPT_XFERINFOFUNCTION, StopIfCancelled);
   set(CURLOPT_XFERINFODATA, &cancellation);
   set(CURLOPT_NOPROGRESS, 0L);
+  set(CURLOPT_PREREQFUNCTION, CountSending);
+  set(CURLOPT_PREREQDATA, &reply.sendings);
   if (request.direct) set(CURLOPT_PROXY, "");
   if (const char* const authorities = std::getenv("AWS_CA_BUNDLE")) set(CURLOPT_CAINFO, authorities);
   if (request.method != "GET") {

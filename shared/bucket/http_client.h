@@ -24,6 +24,7 @@ struct IncomingReply {
   long status = 0;   // 0 if there was no whole reply,
   std::string body;  // and then this says why.
   std::string tag;   // Its ETag.
+  int sendings = 0;  // libcurl sends a request again when a kept connection closes without a reply.
 };
 
 // Waits for the reply. Connections are kept for the next request of any thread.

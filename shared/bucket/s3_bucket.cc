@@ -170,6 +170,8 @@ class S3Bucket final : public Bucket {
                                 .body = bytes,
                                 .limit = kSwapLimit});
     if (reply.status == 200) return std::move(reply.tag);
+    // The first sending may be the very write that made the condition fail.
+    if (reply.sendings > 1) throw Failure("write to", Complaint({.body = "a reply was lost"}));
     // 409 means that another write was under way, and 501 that the store has no conditions.
     const Complaint complaint(reply);
     if (reply.status == 412 || reply.status == 409 || reply.status == 501 || complaint.code == "NoSuchKey")

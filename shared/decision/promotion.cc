@@ -284,7 +284,9 @@ void Core::AskForStepDown(Decision& decision) {
 void Core::AwaitTakeover(Decision& decision) {
   const bool under_way = opening_ != 0 || pledge_ != Pledge();
   const Duration patience = under_way ? kLongPatience : promotion_->request.force ? 1s : kStepPatience;
-  if (now_ < promotion_->moved + patience) return;
+  // The log of another node's later epoch is no progress, and may never end.
+  const bool overtaken = !under_way && !named_ && epoch_ > promotion_->latest_epoch;
+  if (now_ < (overtaken ? promotion_->since : promotion_->moved) + patience) return;
   const DatabaseView* const culprit =
       FirstThat(view_, [](const DatabaseView& each) { return !each.copy.primary; });
   SwitchoverFailed(decision,
@@ -333,7 +335,8 @@ void Core::WatchRival(Decision& decision) {
 // Force goes on without an archive that fails. Where the record counts on that, it is asked again.
 bool Core::HasTriedArchive(Decision& decision) {
   if (promotion_->has_tried_archive) return true;
-  OrderTaking(0);
+  // An election may be taking it already, and two orders would each restart the other.
+  OrderTaking(taking_.occasion.value_or(0));
   const auto is_waiting = [&](const DatabaseView& each) {
     return each.wishes.archives && !each.copy.primary && each.taking.order != taking_.order;
   };

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "shared/fs/layered_disk.h"
 #include "shared/fs/sealed_file.h"
 
 namespace redoubt {
@@ -9,13 +10,13 @@ namespace redoubt {
 // A file system on which some files are encrypted, as sealed_file.h says. Those that it makes get the first
 // key, if there is one. It reads plain ones too, but with a key it writes to none. Opening a file whose key
 // it lacks throws Fault::kRefused. Thread-safe.
-class SealedDisk : public FileSystem {
+class SealedDisk : public LayeredDisk {
  public:
   // Whether a path is one of those files.
   using Scope = std::function<bool(const Path&)>;
 
   SealedDisk(FileSystem& inner, KeyRing ring, Scope scope)
-      : inner_(inner), ring_(std::move(ring)), scope_(std::move(scope)) {}
+      : LayeredDisk(inner), ring_(std::move(ring)), scope_(std::move(scope)) {}
 
   bool has_key() const { return !ring_.keys().empty(); }
   const KeyRing& ring() const { return ring_; }
@@ -26,21 +27,11 @@ class SealedDisk : public FileSystem {
   bool IsCurrent(const Path& file);
 
   std::unique_ptr<File> Open(const Path& file, OpenMode mode) override;
-  bool Exists(const Path& path) override { return inner_.Exists(path); }
-  std::vector<std::string> List(const Path& folder) override { return inner_.List(folder); }
-  void MakeFolder(const Path& folder) override { inner_.MakeFolder(folder); }
-  void Rename(const Path& from, const Path& to) override { inner_.Rename(from, to); }
-  void Remove(const Path& path) override { inner_.Remove(path); }
-  void SyncFolder(const Path& folder) override { inner_.SyncFolder(folder); }
-  std::unique_ptr<File> TryLock(const Path& folder, LockMode mode) override {
-    return inner_.TryLock(folder, mode);
-  }
 
  private:
   std::unique_ptr<File> Create(const Path& file);
   const KeyRing::Key& RequireKey(std::uint64_t id, const Path& file) const;
 
-  FileSystem& inner_;
   const KeyRing ring_;
   const Scope scope_;
   const SharedCount failures_ = std::make_shared<std::atomic<std::uint64_t>>();

@@ -43,7 +43,8 @@ std::uint64_t DiskSpace::reserve() const {
          std::min({wal_bytes, size / 8, kGiB});
 }
 
-SparingDisk::SparingDisk(Path data_dir, Path wal) : data_dir_(std::move(data_dir)), wal_(std::move(wal)) {}
+SparingDisk::SparingDisk(Path data_dir, Path wal)
+    : LayeredDisk(RealFileSystem()), data_dir_(std::move(data_dir)), wal_(std::move(wal)) {}
 
 DiskSpace SparingDisk::Measure() const {
   std::error_code unknown;
@@ -83,8 +84,15 @@ void SparingDisk::Grow(std::uint64_t bytes) {
   until_measuring_ = kMeasureEvery;
 }
 
+void SparingDisk::MakeFolder(const Path& folder) {
+  if (folder != data_dir_ && !Exists(data_dir_))
+    throw Error(Fault::kFailed, fmt::format("{} was deleted or moved while in use", data_dir_.native()),
+                "put it back");
+  inner_.MakeFolder(folder);
+}
+
 std::unique_ptr<File> SparingDisk::Open(const Path& file, OpenMode mode) {
-  std::unique_ptr<File> opened = real_.Open(file, mode);
+  std::unique_ptr<File> opened = inner_.Open(file, mode);
   if (mode == OpenMode::kRead) return opened;
   const DataFolder folder{this, data_dir_};
   const std::array roomy{folder.log().path, folder.snapshots().path, folder.scratch(), folder.history(),

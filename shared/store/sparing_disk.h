@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "shared/base/broadcast.h"
-#include "shared/fs/file_system.h"
+#include "shared/fs/layered_disk.h"
 
 namespace redoubt {
 
@@ -19,7 +19,7 @@ struct DiskSpace {
 
 // The real file system, on which a data directory's log, snapshots and scratch files cannot grow into the
 // disk's reserve. Thread-safe.
-class SparingDisk : public FileSystem {
+class SparingDisk : public LayeredDisk {
  public:
   SparingDisk(Path data_dir, Path wal);
 
@@ -34,22 +34,14 @@ class SparingDisk : public FileSystem {
   [[nodiscard]] Subscription OnAlert(Waker listener) { return alerts_.Subscribe(std::move(listener)); }
 
   std::unique_ptr<File> Open(const Path& file, OpenMode mode) override;
-  bool Exists(const Path& path) override { return real_.Exists(path); }
-  std::vector<std::string> List(const Path& folder) override { return real_.List(folder); }
-  void MakeFolder(const Path& folder) override { real_.MakeFolder(folder); }
-  void Rename(const Path& from, const Path& to) override { real_.Rename(from, to); }
-  void Remove(const Path& path) override { real_.Remove(path); }
-  void SyncFolder(const Path& folder) override { real_.SyncFolder(folder); }
-  std::unique_ptr<File> TryLock(const Path& folder, LockMode mode) override {
-    return real_.TryLock(folder, mode);
-  }
+  // Throws if the data directory has gone: a new, empty one would hide that, and be in the way of its return.
+  void MakeFolder(const Path& folder) override;
 
  private:
   class SparingFile;
 
   void Grow(std::uint64_t bytes);
 
-  FileSystem& real_ = RealFileSystem();
   const Path data_dir_, wal_;
   std::atomic<bool> borrowing_ = false;
   std::atomic<std::int64_t> until_measuring_ = 0, until_alert_ = 0;

@@ -3,8 +3,10 @@
 
 #include <gtest/gtest.h>
 
+#include "shared/store/sparing_disk.h"
 #include "support/memory_disk.h"
 #include "support/model_database.h"
+#include "support/temporary_folder.h"
 
 namespace redoubt {
 namespace {
@@ -73,6 +75,16 @@ TEST_F(Transitions, AStandbyInAnotherFolderIsANewIncarnation) {
   EXPECT_EQ(store_->control().incarnation, incarnation);
   store_->SettleAt({3, 3});
   EXPECT_NE(store_->control().incarnation, incarnation);
+}
+
+TEST(DataDirectory, IsNotMadeAgainOnceItHasGone) {
+  const TemporaryFolder folder;
+  const Path data_dir = folder / "data";
+  SparingDisk disk(data_dir, folder / "app.db-wal");
+  const Store store(disk, data_dir, kMiB);
+  std::filesystem::rename(data_dir, folder / "away");
+  EXPECT_THROW(disk.MakeFolder(data_dir / "snapshots"), Error);
+  EXPECT_FALSE(disk.Exists(data_dir));
 }
 
 }  // namespace

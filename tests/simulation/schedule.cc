@@ -7,7 +7,7 @@
 namespace redoubt::simulation {
 namespace {
 
-constexpr Duration kRecoveryMax = 15 * World::kTtl;
+constexpr Duration kRecoveryMax = 15 * World::kTtl, kPromotionMax = 3min;
 
 class Schedule {
  public:
@@ -334,7 +334,11 @@ class Schedule {
   // switchover.
   bool FollowRunbook(bool partial) {
     if (!forced_ && world_.grouped && (world_.wiped == 0 || world_.elects())) return false;
-    while (std::ranges::any_of(world_.nodes, &Node::forcing)) timeline_.RunFor(1s);
+    for (const Duration end = timeline_.now() + kPromotionMax;
+         std::ranges::any_of(world_.nodes, &Node::forcing);) {
+      if (timeline_.now() > end) return story_ += "a forced promotion does not end\n", false;
+      timeline_.RunFor(1s);
+    }
     StartAll();
     timeline_.RunFor(1s);
     Node* right = nullptr;

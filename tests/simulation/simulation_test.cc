@@ -39,7 +39,7 @@ INSTANTIATE_TEST_SUITE_P(Seeds, ClusterSimulation, testing::Range(0, kShards));
 
 // Each of these is one in a million.
 TEST(ClusterSchedule, RareOnesEndWell) {
-  for (const int seed : {61537, 74440, 174006, 374630, 869648, 996042}) {
+  for (const int seed : {61537, 74440, 174006, 374630, 655519, 695411, 869648, 996042}) {
     const Verdict verdict = PlaySchedule(seed, Sabotage::kNone);
     EXPECT_EQ(verdict.Findings(), "") << "seed " << seed << '\n' << verdict.story;
   }

@@ -349,6 +349,18 @@ def test_failovers_through_a_store_that_errs_and_loses_replies(cluster, relay, b
     settle(cluster, old, new)
 
 
+def test_a_write_whose_reply_was_lost_is_not_taken_for_a_refused_one(cluster, relay, bucket):
+    def lose_first_replies(method, path):
+        """On a connection that it has kept, libcurl then sends the request again, and that is refused."""
+        if method != "PUT" or "probe-" not in path or not path.endswith("-2"):
+            return None
+        return "lose" if sum(request[:2] == (method, path) for request in relay.requests) <= 6 else None
+
+    relay.mischief = lose_first_replies
+    cluster.node("a", *bucket.failover(), "--create").start().wait_writable()
+    assert sum(request[0] == "PUT" and request[1].endswith("-2") for request in relay.requests) > 18
+
+
 def test_pause_switchover_and_a_lost_record(cluster, archive):
     first, second = elected_pair(cluster, *archive.failover())
     second.cli("failover", "pause")

@@ -113,6 +113,7 @@ def test_a_crash_within_a_forced_promotion_is_finished_by_the_next_start(cluster
     new.start(env={"REDOUBT_CRASH_AT": "epoch-opened"})
     new.wait_all(lambda status: status["role"], "to start")
     new.cli("promote", "--force", "--all", code=1)
+    assert new.process.wait() == -signal.SIGKILL
     new.start().wait_all(lambda status: status["role"] == "primary", "to be opened")
     settle_group(new, old.start())
 
