@@ -73,14 +73,18 @@ redoubt_folder(replica/standby USES applier/audit applier/redo shared/archive sh
 redoubt_folder(replica/tables USES applier/audit applier/table shared/role)
 
 redoubt_folder(daemon/config USES applier/audit shared/archive shared/cluster shared/upkeep PRIVATE absl::strings PkgConfig::toml)
-redoubt_folder(daemon/application USES daemon/config)
+redoubt_folder(daemon/application USES daemon/config primary/guard PRIVATE absl::strings)
 redoubt_folder(daemon/supervisor USES daemon/config applier/serving primary/archiving primary/role
                replica/standby replica/tables)
 redoubt_folder(daemon/dashboard)
 redoubt_folder(daemon/http USES daemon/config PRIVATE Boost::headers Boost::url)
 redoubt_folder(daemon/monitoring USES daemon/dashboard daemon/http daemon/supervisor
                PRIVATE absl::strings prometheus-cpp::core)
-redoubt_folder(daemon/process USES daemon/application daemon/monitoring PRIVATE PkgConfig::systemd)
+redoubt_folder(daemon/proxy USES daemon/application shared/role PRIVATE Boost::headers)
+if(NOT CMAKE_UNITY_BUILD)  # GCC does not see that Asio's coroutine frames have a matching operator delete.
+  target_compile_options(redoubt_daemon_proxy PRIVATE -Wno-mismatched-new-delete)
+endif()
+redoubt_folder(daemon/process USES daemon/monitoring daemon/proxy PRIVATE PkgConfig::systemd absl::cleanup)
 redoubt_folder(daemon/offline USES daemon/application primary/recovery replica/standby
                PRIVATE absl::strings nlohmann_json::nlohmann_json)
 redoubt_folder(daemon/cli USES daemon/offline daemon/process PRIVATE CLI11::CLI11 absl::strings nlohmann_json::nlohmann_json)

@@ -20,4 +20,12 @@ function(use_precompiled_headers target name)
   endif()
 endfunction()
 
+# Most of the rest goes on other libraries' headers, and on the templates that each source instantiates anew.
+function(compile_in_batches target)
+  if(NOT CMAKE_UNITY_BUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+    target_compile_options(${target} PRIVATE -Wno-subobject-linkage)  # It takes each source for a header.
+  endif()
+endfunction()
+
 add_precompiled_headers(standard_headers)

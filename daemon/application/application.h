@@ -1,25 +1,32 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <string>
 
-#include "daemon/application/process_group.h"
+#include "daemon/application/doorway.h"
+#include "daemon/application/guard_check.h"
+#include "daemon/application/role_hook.h"
 #include "daemon/config/options.h"
 
 namespace redoubt {
 
-// Runs `--exec` and `--on-role-change` as the roles of a daemon's databases change. Thread-safe, and only
-// Stop waits.
+// Runs `--exec` and `--on-role-change` as the roles of a daemon's databases change, and tells the proxy when
+// the application may be sent requests. Thread-safe, and only Stop waits.
 class Application {
  public:
-  // `on_exit` hears the exit status when the application ends by itself, which should end the daemon too. But
-  // one that ends while `writes_are_off` on a primary is taken to have died of that, and starts again.
-  Application(ApplicationOptions options, std::string node, std::function<void(int status)> on_exit,
-              std::function<bool(const std::string& database)> writes_are_off);
+  struct Hooks {
+    // The application has ended by itself, which should end the daemon too.
+    std::function<void(int status)> on_exit;
+    // One that ends while this is so on a primary is taken to have died of that, and starts again.
+    std::function<bool(const std::string& database)> writes_are_off;
+  };
+
+  Application(ApplicationOptions options, bool behind_proxy, std::string node, Hooks hooks);
   ~Application();
+
+  Doorway& doorway() { return doorway_; }
 
   // The application waits until every database that was added has a role. One that is added again, as its
   // options have changed, keeps its role and its lease until there is news of them.
@@ -29,6 +36,17 @@ class Application {
 
   // The application is stopped before that time, unless a later one follows.
   void NoteLease(const std::string& name, BootTime ends);
+
+  // While a database's switchover or a lending asks for it, the application finishes its requests, stops, and
+  // stays stopped.
+  void DismissFor(const std::string& name, bool dismissed);
+  void DismissForLending(bool dismissed);
+  bool IsDismissedFor(const std::string& name) const;
+  // False once that has happened, and always if there is neither a program nor a proxy.
+  bool IsActive() const;
+
+  // Empty unless it keeps exiting.
+  std::string Problem() const;
 
   void Restart();
   void Forward(int signal);
@@ -43,41 +61,59 @@ class Application {
     std::uint32_t epoch = 0;
     BootTime lease_ends = BootTime::max();
     Duration notice{};  // How long before that the application is told to stop.
+    bool dismisses = false;
   };
   struct Deadline {
     BootTime stop = BootTime::max(), kill = BootTime::max();
   };
 
   Environment Describe(const std::string& name, const Standing& standing) const;
-  // These two need the mutex held.
+  // These need the mutex held.
   // The application's environment, or nothing if it should not run now.
   std::optional<Environment> Wanted() const;
   Deadline FirstDeadline() const;
+  bool IsDismissed() const;
+  void Reconsider();
+
+  // These are the task's.
+  void Step();
+  void StartIfItCan();
+  void Supervise();
   bool AnyPrimaryRefusesWrites();
+  // True once the proxy's requests have ended, or have had their time.
+  bool Drain();
   // Its time to stop ends with the lease, if that comes first.
-  int EndApplication(int signal);
-  void StartIfItCanWrite(const Environment& environment, const Deadline& deadline);
-  void SuperviseApplication();
-  void SuperviseHook();
+  int EndProgram(int signal);
+  void NoteStopped();
+  void HandleExit(int status);
+  void CheckGuard();
 
   const ApplicationOptions options_;
+  const bool behind_proxy_;
   const std::string node_, preload_;
-  const std::function<void(int)> on_exit_;
-  const std::function<bool(const std::string&)> writes_are_off_;
+  const Hooks hooks_;
+  Doorway doorway_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::map<std::string, Standing> databases_;
-  bool restart_ = false;
+  // What it was started as. Without --exec another supervises it, and is taken to have started it once the
+  // hook has run.
+  Doorway::State running_ = Doorway::State::kClosed;
+  bool restart_ = false, lending_ = false;
   std::vector<int> signals_;
-  std::deque<Environment> role_changes_;
+  std::string problem_;
 
-  // Each belongs to its task.
-  std::optional<ProcessGroup> application_, hook_;
+  // The task's own.
+  std::optional<ProcessGroup> program_;
   bool exited_ = false;
-  Instant waiting_since_ = Instant::max();
-  Instant hook_deadline_;
+  Instant waiting_since_ = Instant::max(), draining_since_ = Instant::max();
+  Instant started_, next_start_, hung_up_;
+  Duration backoff_{};
+  GuardCheck guard_check_;
 
-  Task application_task_, hook_task_;
+  Task task_;
+  RoleHook role_hook_;
+  Subscription emptyings_;
 };
 
 }  // namespace redoubt

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <regex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace redoubt {
@@ -18,6 +20,14 @@ namespace {
 constexpr const char* kKeeperScript = R"(read -r group <&3 && { read -r _ <&3; kill -9 "-$group"; } 2>&-)";
 constexpr const char* kLeaderScript = R"(echo $$ >&3 && exec /bin/sh -c "$0" 3>&-)";
 constexpr int kLifelineFd = 3;
+
+// The shell's command that undoes RaiseOpenFileLimit.
+std::string restore_limit;
+
+// The service manager's variables are meant for the daemon alone.
+bool IsForDaemon(std::string_view name) {
+  return name == "NOTIFY_SOCKET" || name == "WATCHDOG_USEC" || name == "WATCHDOG_PID";
+}
 
 // Debian's shell stays between the daemon and even a single program, and would die of signals meant for that.
 std::string WithoutShellBetween(const std::string& command) {
@@ -37,7 +47,8 @@ pid_t StartShell(const char* script, const std::string& argument, const Environm
   std::vector<char*> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
-    if (!added.contains(std::string(text.substr(0, text.find('='))))) environment.push_back(*entry);
+    const std::string name(text.substr(0, text.find('=')));
+    if (!added.contains(name) && !IsForDaemon(name)) environment.push_back(*entry);
   }
   for (std::string& assignment : assignments) environment.push_back(assignment.data());
   environment.push_back(nullptr);
@@ -68,13 +79,26 @@ pid_t StartShell(const char* script, const std::string& argument, const Environm
 
 }  // namespace
 
+int ExitStatusOf(int raw) { return WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw); }
+
+void RaiseOpenFileLimit() {
+  constexpr rlim_t kEnough = 1 << 17;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  const rlim_t raised = std::min(limit.rlim_max, kEnough);
+  if (raised <= limit.rlim_cur) return;
+  restore_limit = fmt::format("ulimit -Sn {}; ", std::exchange(limit.rlim_cur, raised));
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 ProcessGroup::ProcessGroup(const std::string& command, const Environment& added, Callback on_exit) {
   int ends[2];
   if (::pipe2(ends, O_CLOEXEC) != 0) throw SystemError("make a pipe for", command);
   lifeline_ = ends[1];
   try {
     keeper_ = StartShell(kKeeperScript, "redoubt-keeper", {}, ends[0]);
-    leader_ = StartShell(kLeaderScript, WithoutShellBetween(command), added, lifeline_);
+    leader_ =
+        StartShell((restore_limit + kLeaderScript).c_str(), WithoutShellBetween(command), added, lifeline_);
   } catch (const Error&) {
     ::close(ends[0]);
     DismissKeeper();
@@ -105,7 +129,7 @@ std::optional<int> ProcessGroup::ExitStatus() {
   int raw = 0;
   // When the daemon is a container's first process, the command's orphans are its children too.
   for (pid_t ended = 0; (ended = ::waitpid(-leader_, &raw, WNOHANG)) > 0;) {
-    if (ended == leader_) status_ = WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
+    if (ended == leader_) status_ = ExitStatusOf(raw);
   }
   return status_;
 }

@@ -12,6 +12,15 @@ namespace redoubt {
 
 using Environment = std::map<std::string, std::string>;
 
+// How long a command has between SIGTERM and SIGKILL.
+inline constexpr Duration kStopGrace = 10s;
+
+// What waitpid gave, as a shell reports it: 128 + N after signal N.
+int ExitStatusOf(int raw);
+
+// Raises this process's limit on descriptors, but not that of the commands that it starts.
+void RaiseOpenFileLimit();
+
 // A shell command and all that it starts. They are killed when this is destroyed, or when the daemon dies
 // in any way. For one thread at a time.
 class ProcessGroup {
@@ -22,7 +31,8 @@ class ProcessGroup {
   ProcessGroup& operator=(const ProcessGroup&) = delete;
   ~ProcessGroup();
 
-  // As a shell reports it: 128 + N after signal N. Nothing while the command runs.
+  pid_t id() const { return leader_; }
+  // Nothing while the command runs.
   std::optional<int> ExitStatus();
   // To the command alone, which knows what its own children should hear.
   void Signal(int signal);

@@ -55,6 +55,7 @@ std::vector<Command> AllCommands() {
   std::vector<Command> all = {ServeCommand()};
   for (const auto& group : {AdminCommands(), OfflineCommands()})
     all.insert(all.end(), group.begin(), group.end());
+  all.push_back(RunCommand());
   all.push_back(DemoCommand());
   return all;
 }

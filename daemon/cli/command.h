@@ -26,6 +26,7 @@ std::vector<Command> AllCommands();
 Command ServeCommand();
 Command DemoCommand();
 Command ChangesCommand();
+Command RunCommand();
 // Those that talk to a daemon, and those that need none.
 std::vector<Command> AdminCommands();
 std::vector<Command> OfflineCommands();

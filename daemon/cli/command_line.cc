@@ -55,22 +55,23 @@ void Declare(CLI::App& parser, const Parameter& parameter) {
   if (parameter.repeats) option->take_all();
 }
 
-// Another program's words bypass CLI11, which would split one in [brackets] at its commas. False if the
-// command takes none, or if an option comes first.
-bool TakeForeignWords(const Command& command, std::span<char*> words) {
+// Another program's words bypass CLI11, which would split one in [brackets] at its commas. They are those
+// after
+// --, or all if no option comes first. Returns how many words are left before them.
+std::size_t TakeForeignWords(const Command& command, std::span<char*> words) {
   const Parameter& taker = command.parameters.front();
-  if (!taker.positional() || !taker.repeats || words.empty()) return false;
-  const bool marked = std::string_view(words.front()) == "--";
-  if (!marked && *words.front() == '-') return false;
-  for (const char* word : words.subspan(marked ? 1 : 0)) taker.set(word);
-  return true;
+  if (!taker.positional() || !taker.repeats || words.empty()) return words.size();
+  const bool has_options = *words.front() == '-';
+  const auto mark = has_options ? std::ranges::find(words, std::string_view("--")) : words.begin();
+  if (mark != words.end()) std::for_each(mark + (has_options ? 1 : 0), words.end(), taker.set);
+  return mark - words.begin();
 }
 
 int ParseAndRun(int argc, char** argv) {
   const std::vector<Command> commands = AllCommands();
   for (const Command& command : commands) {
-    if (argc > 1 && command.name == argv[1] && TakeForeignWords(command, {argv + 2, argv + argc}))
-      return command.run();
+    if (argc > 1 && command.name == argv[1])
+      argc = 2 + static_cast<int>(TakeForeignWords(command, {argv + 2, argv + argc}));
   }
   CLI::App parser("Live standbys, failover and point-in-time restore for an ordinary SQLite database.",
                   "redoubt");

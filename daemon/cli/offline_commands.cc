@@ -1,5 +1,4 @@
 // The commands that need no daemon.
-#include "daemon/application/preload.h"
 #include "daemon/cli/command.h"
 #include "daemon/cli/source_arguments.h"
 #include "daemon/config/settings.h"
@@ -126,16 +125,6 @@ Command DecryptEntry() {
       }};
 }
 
-Command RunEntry() {
-  const auto words = std::make_shared<std::vector<std::string>>();
-  const auto add = [&words = *words](const std::string& word) { words.push_back(word); };
-  return {"run",
-          "Run a program with the guard preloaded",
-          {"redoubt run -- python3 manage.py migrate"},
-          {Parameter{"COMMAND", "COMMAND", "The program and its arguments, after --", add}.Repeating()},
-          [words]() -> int { RunGuarded(*words); }};
-}
-
 Command KeygenEntry() {
   struct State {
     Path file;
@@ -168,7 +157,7 @@ std::vector<Command> OfflineCommands() {
   return {
       RestoreEntry(),
       LogEntry(),
-      RunEntry(),
+
       FileEntry("adopt", "Take a primary's file as the truth, keeping its earlier history", AdoptCommand),
       FileEntry("release", "Make a standby's file, or a backup of it, an ordinary database", ReleaseCommand),
       KeygenEntry(),

@@ -1,6 +1,7 @@
 // What `serve` was asked to do, from the command line or a configuration file.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,8 @@ struct DatabaseOptions : StorageOptions {
   std::optional<unsigned> min_in_sync;  // Likewise.
   std::string group;                    // Likewise, if empty.
   bool group_is_needed = true;          // False if only --exec-on always has made the group.
-  bool exec_needs_all = false;          // --exec runs only where every database is a primary.
+  bool exec_needs_all = false;  // The application takes writes only where every database is a primary.
+  bool behind_proxy = false;
   FailoverOptions failover;
   bool no_failover =
       false;  // Else a node whose log says that an arbiter is in use will not lead without one.
@@ -46,7 +48,27 @@ struct ApplicationOptions {
   bool exec_always = false;  // Else it runs only while every database is a primary.
   std::string on_role_change;
 
+  Duration drain = 10s;  // How long the proxy's requests get to finish before the application is stopped.
+
   friend bool operator==(const ApplicationOptions&, const ApplicationOptions&) = default;
+};
+
+// An IPv4 address is mapped into IPv6.
+struct Network {
+  std::array<unsigned char, 16> address{};
+  unsigned bits = 0;
+
+  friend bool operator==(const Network&, const Network&) = default;
+};
+
+struct ProxyOptions {
+  std::string listen, application;  // Both are empty without a proxy.
+  bool reads_locally = false;
+  Duration timeout = 30s;
+  std::vector<Network> trusted;
+
+  bool in_use() const { return !listen.empty(); }
+  friend bool operator==(const ProxyOptions&, const ProxyOptions&) = default;
 };
 
 }  // namespace redoubt

@@ -4,6 +4,7 @@
 
 #include "daemon/config/archive_settings.h"
 #include "daemon/config/failover_settings.h"
+#include "daemon/config/proxy_settings.h"
 #include "shared/base/printed_command.h"
 #include "shared/rpc/cluster_key.h"
 
@@ -55,7 +56,7 @@ Parameters ParametersOf(NodeOptions& node) {
       Text("--on-role-change", "COMMAND", "Run this whenever a role is taken, with REDOUBT_ROLE set",
            node.application.on_role_change),
   };
-  return own + ParametersOf(node.keys);
+  return own + ProxyParametersOf(node.proxy, node.application) + ParametersOf(node.keys);
 }
 
 Parameters ParametersOf(FilterOptions& filter) {
@@ -99,7 +100,8 @@ Parameters ParametersOf(DatabaseOptions& database) {
          Count("", "", chosen.emplace(), 0, 64).set(value);
        }},
       Name("--group", "NAME",
-           "Databases of one group change their primary together (default one for all, with --exec)",
+           "Databases of one group change their primary together (default one for all, with --exec or "
+           "--proxy)",
            database.group),
       Flag("--tables", "With --follow: keep chosen tables in a database of its own, which is never promoted",
            database.tables),
@@ -170,10 +172,13 @@ void Complete(DatabaseOptions& database) {
 void Complete(ServeOptions& options) {
   Complete(options.node);
   const ApplicationOptions& application = options.node.application;
+  const bool has_proxy = options.node.proxy.in_use();
+  CompleteProxy(options.node.proxy, application);
   std::map<std::string, const DatabaseOptions*> first_of;
   for (DatabaseOptions& database : options.databases) {
     if (database.tables) continue;
-    database.exec_needs_all = !application.exec.empty() && !application.exec_always;
+    database.behind_proxy = has_proxy;
+    database.exec_needs_all = has_proxy || (!application.exec.empty() && !application.exec_always);
     if (!database.group.empty()) {
       const DatabaseOptions& first = *first_of.emplace(database.group, &database).first->second;
       if (first.failover == database.failover) continue;
@@ -182,9 +187,9 @@ void Complete(ServeOptions& options) {
                               first.name, database.name, database.group),
                   "set those above the first [[database]]");
     }
-    if (application.exec.empty()) continue;
+    if (application.exec.empty() && !has_proxy) continue;
     database.group = "application";
-    database.group_is_needed = !application.exec_always;
+    database.group_is_needed = database.exec_needs_all;
   }
 }
 

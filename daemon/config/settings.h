@@ -25,6 +25,7 @@ struct NodeOptions {
   Level log_level = Level::kInfo;
   LogFormat log_format = LogFormat::kAuto;
   ApplicationOptions application;
+  ProxyOptions proxy;
 
   friend bool operator==(const NodeOptions&, const NodeOptions&) = default;
 };

@@ -14,6 +14,7 @@ Objection CheckHealthy(const v1::DatabaseStatus& database) {
 
 Objection CheckPrimary(const v1::DatabaseStatus& database) {
   if (database.role() != "primary") return "it is not the primary";
+  if (database.handing_over()) return "it is handing over to another node";
   if (database.writable()) return {};
   return CheckHealthy(database).value_or("it takes no writes at present");
 }

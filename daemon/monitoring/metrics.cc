@@ -139,6 +139,19 @@ void SampleTableApply(const Sampler& add, const v1::TableApplyStatus& apply) {
   add("tables_withheld", apply.withheld_size(), "Tables and columns that may hold excluded rows, up to 100.");
 }
 
+void SampleProxy(const Sampler& add, const v1::ProxyStatus& proxy) {
+  add("proxy_connections", proxy.connections(),
+      "Connections that clients and other nodes have to the proxy.");
+  add("proxy_held_requests", proxy.held_requests(), "Requests that wait for a primary.");
+  add("proxy_held_replies", proxy.held_replies(), "Replies that wait for commits to be acknowledged.");
+  for (const auto& [route, count] : {std::pair{"local", proxy.local_requests()},
+                                     {"forwarded", proxy.forwarded_requests()},
+                                     {"refused", proxy.refused_requests()}}) {
+    add.With("route", route)("proxy_requests_total", count, "Requests, by where they went.");
+  }
+  add("proxy_failures_total", proxy.failed_requests(), "Requests that were sent, and got no whole reply.");
+}
+
 void SampleDatabase(const Sampler& add, const v1::DatabaseStatus& database) {
   add("healthy", database.healthy(), "Whether the database has no problem.");
   add("writable", database.writable(), "Whether this node is the confirmed primary.");
@@ -189,6 +202,7 @@ std::string MetricsText(const v1::NodeStatus& status) {
     add("certificate_expiry_timestamp_seconds", Since1970(status.certificate_expires()),
         "When this node's certificate, or its authority's, expires.");
   }
+  if (status.has_proxy()) SampleProxy(add, status.proxy());
   std::map<std::pair<std::string, std::string>, bool> leads;
   for (const v1::DatabaseStatus& database : status.databases()) {
     SampleDatabase(add.With("database", database.name()), database);

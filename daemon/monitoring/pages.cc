@@ -14,7 +14,8 @@ namespace {
 constexpr Duration kCheckPatience = 1s;
 
 bool IsCheck(const HttpRequest& request) {
-  return request.path == "/health" || request.path == "/primary" || request.path == "/replica";
+  return request.path == "/health" || request.path == "/primary" || request.path == "/replica" ||
+         request.path == "/proxy";
 }
 
 // A mistyped limit must not make a check pass.
@@ -50,6 +51,12 @@ HealthCheck ReplicaCheck(const Node& node, const HttpRequest& request) {
   };
 }
 
+// A proxy that holds requests for a moment is doing its job, and a balancer should stay with it.
+Objection CheckProxy(const v1::NodeStatus& status) {
+  if (!status.has_proxy()) return "this node has no --proxy\n";
+  return status.proxy().problem().empty() ? Objection() : Printable(status.proxy().problem()) + '\n';
+}
+
 HttpReply AnswerCheck(const Node& node, const HttpRequest& request) {
   RequireKnownParameters(request);
   const HealthCheck check = request.path == "/health"    ? CheckHealthy
@@ -60,7 +67,8 @@ HttpReply AnswerCheck(const Node& node, const HttpRequest& request) {
   asked.set_brief(true);
   try {
     if (request.parameters.contains("lsa")) node.Database(asked.database());  // An LSA is of one database.
-    const Objection objection = CheckAll(node.Status(asked), check);
+    const v1::NodeStatus status = node.Status(asked);
+    const Objection objection = request.path == "/proxy" ? CheckProxy(status) : CheckAll(status, check);
     return {objection ? 503U : 200U, objection.value_or("ok\n")};
   } catch (const Error& error) {
     return {503, Printable(error.what()) + '\n'};
@@ -101,7 +109,8 @@ HttpReply AnswerPage(const Node& node, const HttpRequest& request) {
   }
   if (const Asset* asset = FindAsset(request.path))
     return {200, std::string(asset->content), asset->content_type};
-  return {404, "no such page; try /, /status, /history, /metrics, /health, /primary or /replica?lag=5s\n"};
+  return {404,
+          "no such page; try /, /status, /history, /metrics, /health, /primary, /proxy or /replica?lag=5s\n"};
 }
 
 }  // namespace

@@ -93,6 +93,16 @@ std::string ArchiveRemark(const v1::ArchiveStatus& archive) {
                                               FormatDuration(FromSeconds(archive.drill_age_seconds()))));
 }
 
+std::string ProxyRemark(const v1::ProxyStatus& proxy) {
+  const std::string& destination = proxy.destination();
+  return fmt::format("The proxy at {} {}; connections: {}, held requests: {}, held replies: {}",
+                     proxy.address(),
+                     destination.empty()            ? "holds requests"
+                     : destination == "application" ? "sends requests to the application"
+                                                    : "forwards requests to " + destination,
+                     proxy.connections(), proxy.held_requests(), proxy.held_replies());
+}
+
 // With `detailed`, also what is true of a healthy database.
 std::vector<std::string> Remarks(const v1::DatabaseStatus& database, const std::string& address,
                                  bool detailed) {
@@ -137,7 +147,8 @@ std::vector<std::string> Remarks(const v1::DatabaseStatus& database, const std::
   }
   if (database.has_archive()) remarks.push_back(ArchiveRemark(database.archive()));
   if (database.sync()) {
-    remarks.push_back(fmt::format("guarded commits wait for the standbys in sync, and need at least {}",
+    remarks.push_back(fmt::format("{}guarded commits wait for the standbys in sync, and need at least {}",
+                                  database.promise() == "proxy" ? "the proxy's replies and " : "",
                                   database.min_in_sync()));
   }
   if (database.group().databases() > 1) {
@@ -176,6 +187,7 @@ std::string StatusTable(const v1::NodeStatus& status) {
       remarks += Printable(fmt::format("{}: {}", Mention(database.name()), remark)) + '\n';
     }
   }
+  if (status.has_proxy()) remarks += Printable(ProxyRemark(status.proxy())) + '\n';
   return fmt::format("Node {} at {}\n\n{}{}{}", Printable(status.node()), Printable(status.address()),
                      Aligned(rows), remarks.empty() ? "" : "\n", remarks);
 }

@@ -1,6 +1,5 @@
 #include "daemon/process/daemon.h"
 
-#include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
@@ -10,9 +9,12 @@
 #include <malloc.h>
 #include "daemon/application/application.h"
 #include "daemon/monitoring/pages.h"
+#include "daemon/process/lending.h"
+#include "daemon/proxy/proxy.h"
 #include "daemon/supervisor/first_start.h"
 #include "daemon/supervisor/node.h"
 #include "primary/archiving/archiver.h"
+#include "redoubt/v1/admin.pb.h"
 #include "shared/base/version.h"
 #include "shared/cluster/etcd_client.h"
 #include "shared/sqlite/wal_keeper.h"
@@ -31,14 +33,6 @@ sigset_t BlockSignals() {
   return signals;
 }
 
-void RaiseOpenFileLimit() {
-  constexpr rlim_t kEnough = 1 << 17;
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kEnough));
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 class Daemon {
  public:
   // Takes the key and the ports, so that a mistake in them touches no database.
@@ -49,14 +43,19 @@ class Daemon {
         node_(options_, keys_),
         http_(options_.http.empty() ? nullptr
                                     : std::make_unique<HttpListener>(options_.http, MonitoringPages(node_))),
-        application_(
-            options_.application, node_.context().name, [this](int status) { RequestExit(status); },
-            [this](const std::string& name) { return node_.RefusesWrites(name); }) {
+        application_(options_.application, options_.proxy.in_use(), node_.context().name,
+                     {[this](int status) { RequestExit(status); },
+                      [this](const std::string& name) { return node_.RefusesWrites(name); }}),
+        proxy_(!options_.proxy.in_use()
+                   ? nullptr
+                   : std::make_unique<Proxy>(options_.proxy, application_.doorway(), keys_.keyring())) {
     Say(Level::kInfo, {},
         fmt::format("redoubt {} is node {} at {}{}", kVersion, node_.context().name, node_.context().address,
                     http_ ? fmt::format(", with its dashboard at http://{}/", http_->address()) : ""));
+    node_.SetExtras(MakeExtras());
     Serve(options.databases);
     node_.SetOpen(true);
+    if (proxy_) proxy_->Start();
   }
 
   int Run(const sigset_t& signals, const std::function<ServeOptions()>& load) {
@@ -68,7 +67,7 @@ class Daemon {
         if (reconfigurable_) Reload(load);
         keys_.Reload(options_.keys);
         EtcdClient::ReloadAll();
-        if (!reconfigurable_) application_.Forward(signal);
+        application_.Forward(signal);
       } else if (signal == SIGUSR2) {
         application_.Forward(signal);
       } else {
@@ -79,6 +78,22 @@ class Daemon {
   }
 
  private:
+  Node::Extras MakeExtras() {
+    Node::Extras extras;
+    extras.routes.Run(method::kLend, [this](const v1::LendRequest&, Call& call) {
+      ServeLending(node_, application_, call);
+    });
+    Proxy::Route(proxy_.get(), extras.routes);
+    extras.problem = [this] {
+      const std::string problem = application_.Problem();
+      return problem.empty() && proxy_ ? proxy_->Problem() : problem;
+    };
+    extras.hands_over = std::bind_front(&Application::IsDismissedFor, &application_);
+    if (proxy_)
+      extras.describe = [this](v1::NodeStatus& status) { proxy_->Describe(*status.mutable_proxy()); };
+    return extras;
+  }
+
   // Makes these the databases. One whose options changed is restarted.
   void Serve(const std::vector<DatabaseOptions>& wanted) {
     std::vector<std::string> leaving;
@@ -102,6 +117,7 @@ class Daemon {
     // All are announced first, or the application would start with the first role.
     for (const DatabaseOptions* options : joining) application_.AddDatabase(*options);
     for (const DatabaseOptions* options : joining) node_.Add(*options, HooksFor(options->name));
+    if (proxy_) proxy_->SetDatabases(node_.DatabasesWithLogs(), node_.TableReplicas());
   }
 
   DatabaseHooks HooksFor(const std::string& name) {
@@ -114,6 +130,10 @@ class Daemon {
         std::bind_front(&Application::RoleChanged, &application_, name));
     hooks.lease_ends = NonBlocking<BootTime>(std::bind_front(&Application::NoteLease, &application_, name));
     hooks.must_reconnect = Waker([this] { application_.Restart(); });
+    hooks.dismiss_application =
+        NonBlocking<bool>(std::bind_front(&Application::DismissFor, &application_, name));
+    hooks.application_is_active = [this] { return application_.IsActive(); };
+    if (proxy_) hooks.progress = proxy_->waker();
     return hooks;
   }
 
@@ -121,6 +141,8 @@ class Daemon {
     ServeOptions options;
     try {
       options = load();
+      // The proxy, which has vouched for the databases' commits or has not, is as it was.
+      for (DatabaseOptions& database : options.databases) database.behind_proxy = proxy_ && !database.tables;
       // A database that runs must not be stopped for options with which it cannot start.
       for (const DatabaseOptions& database : options.databases) {
         if (const auto old = served_.find(database.name); old != served_.end() && old->second != database)
@@ -149,6 +171,7 @@ class Daemon {
   int Stop(int signal) {
     sd_notify(0, "STOPPING=1");
     const int requested = exit_status_;
+    if (proxy_) proxy_->Stop(options_.application.drain);
     const std::optional<int> of_application = application_.Stop(signal);
     node_.SetOpen(false);
     Serve({});
@@ -168,6 +191,7 @@ class Daemon {
   Node node_;
   std::unique_ptr<HttpListener> http_;
   Application application_;
+  std::unique_ptr<Proxy> proxy_;
 };
 
 }  // namespace

@@ -152,6 +152,7 @@ v1::NodeStatus Node::Status(const v1::StatusRequest& request) const {
     const int surplus = events.size() - kEventsInAll / static_cast<int>(chosen.size());
     if (surplus > 0) events.DeleteSubrange(0, surplus);
   }
+  extras_.describe(status);
   MendText(status);
   return status;
 }
@@ -159,10 +160,12 @@ v1::NodeStatus Node::Status(const v1::StatusRequest& request) const {
 void Node::Describe(const Databases::value_type& database, bool brief, v1::DatabaseStatus& status) const {
   status.set_name(database.first);
   database.second->Describe(brief, status);
-  if (const std::string problem = keys_.Problem(); !problem.empty()) {
+  status.set_handing_over(extras_.hands_over(database.first));
+  if (const std::string problem = keys_.Problem(); !problem.empty())
     status.set_problem(status.problem().empty() ? problem : problem + "; also, " + status.problem());
-    status.set_healthy(false);
-  }
+  // The database's own trouble is the likely cause of the application's.
+  if (status.problem().empty()) status.set_problem(extras_.problem());
+  status.set_healthy(status.problem().empty());
   // Readers of the JSON find these whatever the role.
   status.mutable_lag();
   status.mutable_storage();
@@ -172,6 +175,15 @@ std::shared_ptr<ServedDatabase> Node::Database(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   CheckOpen();
   return Find(name, false).second;
+}
+
+std::vector<std::shared_ptr<ServedDatabase>> Node::DatabasesOfKind(bool with_logs) const {
+  std::vector<std::shared_ptr<ServedDatabase>> chosen;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, database] : databases_) {
+    if (database->HasLog() == with_logs) chosen.push_back(database);
+  }
+  return chosen;
 }
 
 // A database's own turns may be held up by long work, which is just when its samples matter.
@@ -199,6 +211,10 @@ void Node::Route(const std::string& path, const std::shared_ptr<Call>& call) {
   const AdmittedCall admitted = Admit(path, Rights::All(), call);  // Every key has all rights.
   if (router_.Serve(admitted)) return;
   std::shared_ptr<ServedDatabase> database;
+  if (std::unique_lock lock(mutex_); open_) {
+    lock.unlock();
+    if (extras_.routes.Serve(admitted)) return;
+  }
   {
     const std::lock_guard lock(mutex_);
     if (!databases_.contains(admitted.database)) CheckOpen();

@@ -20,6 +20,16 @@ class Node {
 
   const NodeContext& context() const { return context_; }
 
+  // What the daemon has besides its databases.
+  struct Extras {
+    Router<> routes;
+    std::function<std::string()> problem = [] { return ""; };
+    std::function<bool(const std::string& database)> hands_over = [](const std::string&) { return false; };
+    std::function<void(v1::NodeStatus&)> describe = [](v1::NodeStatus&) {};
+  };
+  // Before it is opened.
+  void SetExtras(Extras extras) { extras_ = std::move(extras); }
+
   // Says which databases there are about to be.
   void Expect(const std::vector<DatabaseOptions>& databases);
   void Add(const DatabaseOptions& options, DatabaseHooks hooks);
@@ -33,12 +43,15 @@ class Node {
   v1::NodeStatus Status(const v1::StatusRequest& request) const;
   // Likewise. An empty name means the only one.
   std::shared_ptr<ServedDatabase> Database(const std::string& name) const;
+  std::vector<std::shared_ptr<ServedDatabase>> DatabasesWithLogs() const { return DatabasesOfKind(true); }
+  std::vector<std::shared_ptr<ServedDatabase>> TableReplicas() const { return DatabasesOfKind(false); }
 
  private:
   class PeerChannel;
   using Databases = std::map<std::string, std::shared_ptr<ServedDatabase>>;
 
   void Describe(const Databases::value_type& database, bool brief, v1::DatabaseStatus& status) const;
+  std::vector<std::shared_ptr<ServedDatabase>> DatabasesOfKind(bool with_logs) const;
   void TakeSamples();
   Router<> Routes();
   void Route(const std::string& path, const std::shared_ptr<Call>& call);
@@ -50,6 +63,7 @@ class Node {
 
   const NodeKeys& keys_;
   const Router<> router_ = Routes();
+  Extras extras_;
   NodeContext context_;
   Coordinator coordinator_{context_};
   std::atomic<bool> serves_several_ = false;

@@ -7,11 +7,12 @@
 namespace redoubt {
 
 OpenDatabase::OpenDatabase(const DatabaseOptions& options, const NodeContext& node, Journal& journal,
-                           Waker wake, Waker news, std::shared_ptr<Cancellation> cancellation)
+                           Waker wake, Waker news, Waker progress, std::shared_ptr<Cancellation> cancellation)
     : options_(options),
       journal_(journal),
       wake_(std::move(wake)),
       news_(std::move(news)),
+      progress_(std::move(progress)),
       disk_(options.data_dir, WalPath(options.path)),
       sealed_disk_(DataDisk(disk_, options.data_dir, options.log_key)),
       store_(sealed_disk_, options.data_dir, SegmentBytesFor(options, disk_.Measure())),
@@ -49,7 +50,8 @@ RoleContext OpenDatabase::ContextForRole(std::shared_ptr<Cancellation> cancellat
   };
   return {{Work(std::move(cancellation)), neighbours_, suspicions_, record_tables, std::move(fail)},
           wake_,
-          news_};
+          news_,
+          progress_};
 }
 
 }  // namespace redoubt

@@ -14,10 +14,11 @@ namespace redoubt {
 // Thread-safe.
 class OpenDatabase {
  public:
-  // `wake` asks the supervisor for a turn, and `news` tells the group. Throws Fault::kRefused if another
-  // process has the data directory. `cancellation` interrupts the encrypting of its files.
+  // `wake` asks the supervisor for a turn, `news` tells the group, and `progress` the proxy. Throws
+  // Fault::kRefused if another process has the data directory. `cancellation` interrupts the encrypting of
+  // its files.
   OpenDatabase(const DatabaseOptions& options, const NodeContext& node, Journal& journal, Waker wake,
-               Waker news, std::shared_ptr<Cancellation> cancellation);
+               Waker news, Waker progress, std::shared_ptr<Cancellation> cancellation);
 
   Store& store() { return store_; }
   const SealedDisk& disk() const { return sealed_disk_; }
@@ -41,7 +42,7 @@ class OpenDatabase {
 
   const DatabaseOptions& options_;
   Journal& journal_;
-  const Waker wake_, news_;
+  const Waker wake_, news_, progress_;
   const Instant started_ = Now();
   SparingDisk disk_;
   SealedDisk sealed_disk_;

@@ -61,6 +61,7 @@ DatabaseView Steering::View() {
   view.running = role != nullptr;
   view.failing = !role && !journal_.Problems().empty();
   view.busy = !journal_.meter().Line().empty();
+  view.application_active = hooks_.daemon.application_is_active();
   if (role) role->Show(view);
   if (database_.archiver() != nullptr) database_.archiver()->Show(view);
   for (const Follower& follower : database_.neighbours().followers().List()) {
@@ -77,7 +78,7 @@ DatabaseView Steering::View() {
 void Steering::Obey(const DatabaseDecision& decision) {
   const std::optional<Claim>& claim = decision.claim;
   if (const std::shared_ptr<Role> role = hooks_.role(); role && claim) role->Hold(*claim);
-  if (claim && claim->until != BootTime()) hooks_.lease_ends(claim->until);
+  if (claim && claim->until != BootTime()) hooks_.daemon.lease_ends(claim->until);
   if (claim && database_.archiver() != nullptr) database_.archiver()->Serve(*claim);
   database_.neighbours().SetLead(decision.orders.leader_address);
 
@@ -86,6 +87,8 @@ void Steering::Obey(const DatabaseDecision& decision) {
   has_asked_around_ = claim && claim->has_asked_around;
   const bool leads = claim && BootNow() < claim->until;
   const bool news = decision.orders != latest_.orders;
+  if (decision.orders.dismisses_application != latest_.orders.dismisses_application)
+    hooks_.daemon.dismiss_application(decision.orders.dismisses_application);
   if (news) latest_ = {decision.orders, latest_.number + 1};
   if (std::exchange(leads_, leads) != leads || news) hooks_.wake();
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/supervisor/open_database.h"
 #include "shared/cluster/governed.h"
+#include "shared/role/served_database.h"
 
 namespace redoubt {
 
@@ -24,7 +25,7 @@ class Steering : public Governed {
     std::function<std::shared_ptr<Role>()> role;  // Null between two roles.
     std::function<std::string()> problem;
     Waker wake;
-    NonBlocking<BootTime> lease_ends;
+    const DatabaseHooks& daemon;
   };
   struct Turn {
     Orders orders;

@@ -7,6 +7,7 @@
 #include "daemon/supervisor/home.h"
 #include "primary/recovery/epoch.h"
 #include "primary/recovery/log_recovery.h"
+#include "primary/role/lending_role.h"
 #include "primary/role/primary_role.h"
 #include "primary/role/resuming_role.h"
 #include "replica/standby/standby_file.h"
@@ -66,10 +67,11 @@ Duration Supervisor::Tend() {
     if (const Orders orders = steering_->BeginTurn().orders; orders.move == Orders::Move::kDisown)
       throw DisownCopy(store, options_, orders.leader_address);
     if (!role_.Get()) StartRole();
+    if (ChangeLending()) continue;
     const Steering::Turn turn = steering_->BeginTurn();
     Duration again = Duration::max();
     if (const std::optional<Ending> ending = role_.Get()->Tend(turn.orders, again)) {
-      EndRole();
+      EndRole(!ending->opens_epoch);
       superseded_ = ending->superseded;
       if (ending->sequel) ending->sequel(Work(), held_);
       if (ending->opens_epoch) OpenOrderedEpoch(turn.orders);
@@ -117,16 +119,15 @@ void Supervisor::Open() {
   if (control) RefuseCopy(*control, options_, node_);
 
   MakeDataDir(options_);
-  const auto open =
-      std::make_shared<OpenDatabase>(options_, node_, journal_, waker(), news_.waker(), cancellation_.Get());
+  const auto open = std::make_shared<OpenDatabase>(options_, node_, journal_, waker(), news_.waker(),
+                                                   hooks_.progress, cancellation_.Get());
   if (database) open->store().FoundDatabase(database->identity());
   if (archive) RestoreNode(open->Work(cancellation_.Get()), options_.archive, node_, archive);
   SettleAtHome(open->store(), options_, node_, journal_);
   held_.database = std::move(database);
-  steering_ =
-      std::make_shared<Steering>(options_, *open, journal_, news_,
-                                 Steering::Hooks{[this] { return role_.Get(); }, [this] { return Problem(); },
-                                                 waker(), hooks_.lease_ends});
+  steering_ = std::make_shared<Steering>(
+      options_, *open, journal_, news_,
+      Steering::Hooks{[this] { return role_.Get(); }, [this] { return Problem(); }, waker(), hooks_});
   open_.Exchange(open);
   coordinator_.Add(options_.name, steering_,
                    {options_.follow, options_.group, options_.group_is_needed, options_.exec_needs_all,
@@ -160,7 +161,8 @@ void Supervisor::StartRole() {
     const bool sync = RunsSync(options_.wishes(), options_.failover.in_use(),
                                open.store().Summarize().log.lineage->membership);
     role_.Exchange(std::make_shared<PrimaryRole>(
-        context, PrimaryOptions{sync, options_.sync_timeout, superseded_}, std::move(file)));
+        context, PrimaryOptions{sync, options_.sync_timeout, superseded_, options_.behind_proxy},
+        std::move(file)));
   } else {
     const StandbyOptions standby{options_.delay, !options_.sync, options_.archive};
     role_.Exchange(std::make_shared<StandbyRole>(context, standby, redo_failures_, file.Release()));
@@ -172,8 +174,31 @@ void Supervisor::StartRole() {
   news_.waker()();
 }
 
-void Supervisor::EndRole() {
+bool Supervisor::ChangeLending() {
+  if (lent_ && !lending_) {
+    EndRole();
+    return true;
+  }
+  if (lent_ || !lending_ || !role_.Get()->Leads()) return false;
+  role_.Get()->Finish();
+  EndRole();
+  CloseFile();
+  role_.Exchange(std::make_shared<LendingRole>(
+      open_.Get()->ContextForRole(cancellation_.Get(), [this](const Error& error) { Fail(error); })));
+  lent_ = true;
+  news_.waker()();
+  return true;
+}
+
+void Supervisor::Lend(bool lending) {
+  lending_ = lending;
+  waker()();
+}
+
+void Supervisor::EndRole(bool may_undo) {
   std::shared_ptr<Role> role = role_.Exchange(nullptr);
+  if (may_undo) ++tenure_;
+  if (lent_.exchange(false)) lending_ = false;
   cancellation_.Get()->Cancel();
   AwaitLastUse(role);
   if (role) held_ = role->End();

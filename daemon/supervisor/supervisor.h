@@ -17,6 +17,12 @@ class Supervisor : public ServedDatabase {
 
   bool RefusesWrites() override;
   bool Stop() override;
+  Footing footing() const override;
+  void Look(Glimpse& glimpse) override;
+  std::vector<std::string> KnownAddresses() const override;
+  void Lend(bool lending) override;
+  bool IsLent() const override { return lent_; }
+  bool HasLog() const override { return true; }
 
  private:
   // supervisor.cc: the turns.
@@ -25,7 +31,9 @@ class Supervisor : public ServedDatabase {
   void AfterTurn() override;
   void Open();
   void StartRole();
-  void EndRole();
+  void EndRole(bool may_undo = true);
+  // True if it has ended the role, so that the next one can take the file, or leave it.
+  bool ChangeLending();
   void OpenOrderedEpoch(const Orders& orders);
   void Fail(const Error& error);
   void CloseFile();
@@ -61,6 +69,8 @@ class Supervisor : public ServedDatabase {
   Guarded<std::shared_ptr<Cancellation>> cancellation_{std::make_shared<Cancellation>()};  // The role's.
   Guarded<std::optional<Error>> failure_;
   std::atomic<bool> has_run_ = false;
+  std::atomic<std::uint64_t> tenure_ = 1;             // As in Footing.
+  std::atomic<bool> lending_ = false, lent_ = false;  // What is asked for, and what is so.
 
   // The rest belongs to its turns, and after that to Stop.
   std::shared_ptr<Steering> steering_;

@@ -44,6 +44,32 @@ void Supervisor::DescribeOwn(bool brief, v1::DatabaseStatus& status) {
     open->archiver()->Describe(FromSeconds(status.lag_seconds()), *status.mutable_archive());
 }
 
+// The tenure is read last, so that it is never an earlier role's.
+Footing Supervisor::footing() const {
+  const std::shared_ptr<Role> role = role_.Get();
+  Footing footing;
+  try {
+    if (role) footing = role->footing();
+  } catch (const Error&) {
+    // The log has failed, and the role is about to end.
+  }
+  footing.tenure = tenure_;
+  return footing;
+}
+
+void Supervisor::Look(Glimpse& glimpse) {
+  try {
+    if (const std::shared_ptr<Role> role = role_.Get()) role->Look(glimpse);
+  } catch (const Error&) {
+    // Likewise.
+  }
+}
+
+std::vector<std::string> Supervisor::KnownAddresses() const {
+  const auto open = open_.Get();
+  return open ? open->neighbours().KnownAddresses() : std::vector<std::string>();
+}
+
 Outcome<EpochLsa> Supervisor::Head(Duration patience) {
   const std::shared_ptr<Role> role = role_.Get();
   return role ? role->Head(0, patience) : std::unexpected(NotReady());

@@ -34,11 +34,12 @@ void AwaitCommit(const WalIndex& index, const std::optional<WalIndexHeader>& see
 }  // namespace
 
 Capture::Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_ptr<CommitLogger> logger,
-                 const FileTrust& trust, LagMeter& lags, ErrorHandler on_error)
+                 const FileTrust& trust, LagMeter& lags, ErrorHandler on_error, Waker on_pass)
     : database_(database),
       log_(std::move(log)),
       trust_(trust),
       on_error_(std::move(on_error)),
+      on_pass_(std::move(on_pass)),
       sightings_(database.index(), lags),
       logger_(std::move(logger)),
       repose_(database, *log_, trust),
@@ -134,6 +135,7 @@ bool Capture::CaptureSlice() { return CaptureUpTo(observer_ != nullptr ? UINT64_
 bool Capture::CaptureUpTo(std::uint64_t enough_bytes) {
   if (observer_ != nullptr) observer_->BeforeCapture();
   sightings_.BeginPass();
+  const std::uint64_t pass = ++passes_begun_;
   const WalIndexHeader header = database_.ReadHeader();
   if (header.last_frame != tail_->position().frame || Now() >= next_file_check_) CheckIfTouched();
   const std::uint64_t commits = tail_->Advance(
@@ -147,7 +149,24 @@ bool Capture::CaptureUpTo(std::uint64_t enough_bytes) {
   if (observer_ != nullptr) observer_->AfterCapture(logger_->last_commit().lsa, commits);
   const bool whole = tail_->position().frame == header.last_frame;
   sightings_.EndPass(tail_->position(), whole);
-  return whole;
+  if (!whole) return false;
+  last_pass_.Exchange({pass, header, logger_->last_commit().lsa});
+  on_pass_();
+  return true;
+}
+
+void Capture::Look(Glimpse& glimpse) {
+  const bool is_new = glimpse.pass == 0;
+  if (is_new) {
+    glimpse.header = database_.index().ReadHeader();
+    glimpse.pass = passes_begun_ + 1;
+  }
+  const Pass last = last_pass_.Get();
+  if (last.number >= glimpse.pass || (last.number != 0 && glimpse.header == last.header)) {
+    glimpse.commit = last.commit;
+  } else if (is_new) {
+    task_.Wake();
+  }
 }
 
 // A commit that was made on top of other content must not be logged, whichever pages it changed.

@@ -3,7 +3,9 @@
 #include "primary/capture/backfill.h"
 #include "primary/capture/commit_logger.h"
 #include "primary/capture/repose.h"
+#include "shared/base/guarded.h"
 #include "shared/fs/file_watch.h"
+#include "shared/log/glimpse.h"
 #include "shared/snapshot/scan.h"
 #include "shared/sqlite/wal_publisher.h"
 
@@ -25,7 +27,7 @@ class CaptureObserver {
 class Capture : public LiveDatabase {
  public:
   Capture(DatabaseFile& database, std::shared_ptr<Log> log, std::unique_ptr<CommitLogger> logger,
-          const FileTrust& trust, LagMeter& lags, ErrorHandler on_error);
+          const FileTrust& trust, LagMeter& lags, ErrorHandler on_error, Waker on_pass = {});
   ~Capture() override;
 
   // The log's last commit must be the database at `tail`, which has its checksums.
@@ -48,6 +50,10 @@ class Capture : public LiveDatabase {
   bool IsFenced();
   void SetFence(WalPublisher& publisher, bool fenced);
 
+  // As in Role. `on_pass` tells when to look again. These two never wait.
+  void Look(Glimpse& glimpse);
+  Lsa last_captured() const { return last_pass_.Get().commit; }
+
   std::uint64_t logged_commits() const { return logger_->commits(); }
   Lsa logged_to() const { return logger_->logged_to(); }
   // The age of the oldest commit that followers cannot have yet.
@@ -68,6 +74,13 @@ class Capture : public LiveDatabase {
   void FlushLog() override;
 
  private:
+  // One that reached the end of the -wal.
+  struct Pass {
+    std::uint64_t number = 0;
+    WalIndexHeader header{};
+    Lsa commit;
+  };
+
   void Guarded(const Callback& work);
   void Step();
   // These two tell whether they reached the end.
@@ -85,7 +98,9 @@ class Capture : public LiveDatabase {
   const std::shared_ptr<Log> log_;
   const FileTrust trust_;
   const ErrorHandler on_error_;
-  std::atomic<std::uint64_t> commits_ = 0;
+  const Waker on_pass_;
+  std::atomic<std::uint64_t> commits_ = 0, passes_begun_ = 0;
+  redoubt::Guarded<Pass> last_pass_;
   std::atomic<int> callers_waiting_ = 0;
   std::atomic<bool> halting_ = false;
 

@@ -20,6 +20,8 @@ namespace redoubt {
 namespace guard {
 
 inline constexpr const char* kSuffix = "-guard";
+// Once the guard has reached a connection, its process has a mapping of this name, which the daemon can see.
+inline constexpr const char* kBadge = "redoubt-guarded";
 // A guard refuses writes beside a file of another version, and a daemon replaces such a file.
 inline constexpr std::uint64_t kMagic = 0x3264726175676472;  // "rdguard2"
 inline constexpr off_t kFileBytes = 4096;

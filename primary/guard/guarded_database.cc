@@ -1,9 +1,13 @@
 #include "guarded_database.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <mutex>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "writer_hold.h"
@@ -23,11 +27,21 @@ Databases& OpenDatabases() {
   return *databases;
 }
 
+void WearBadge() {
+  const int saved_errno = errno;
+  if (const int fd = static_cast<int>(::syscall(SYS_memfd_create, kBadge, MFD_CLOEXEC)); fd >= 0) {
+    std::ignore = ::mmap(nullptr, 1, PROT_NONE, MAP_SHARED, fd, 0);
+    ::close(fd);
+  }
+  errno = saved_errno;
+}
+
 }  // namespace
 
 GuardedDatabase::GuardedDatabase(sqlite3_file* file, const char* path, Print print, Layer layer)
     : HookedFile(file), print_(print), link_(path), files_(path), hears_controls_(layer == Layer::kTop) {
   using Self = GuardedDatabase;
+  if (static std::atomic_flag worn; !worn.test_and_set()) WearBadge();
   xLock = [](sqlite3_file* self, int level) { return Of<Self>(self).Lock(level); };
   xUnlock = [](sqlite3_file* self, int level) { return Of<Self>(self).Unlock(level); };
   xFileControl = [](sqlite3_file* self, int operation, void* argument) {

@@ -23,13 +23,14 @@ constexpr Duration kBacklogTolerated = 15s;
 
 PrimaryRole::PrimaryRole(const RoleContext& context, const PrimaryOptions& options, PrimaryFile file)
     : context_(context),
+      behind_proxy_(options.behind_proxy),
       file_(std::move(file)),
       database_(file_.Open()),
       log_(work_.store.RequireLog()),
       gatekeeper_(MakeAcknowledger(options), log_->flushed().lineage->current().id),
       capture_(database_, log_,
                std::make_unique<CommitLogger>(*log_, neighbours_.node().name, neighbours_.node().address),
-               work_.trust(), work_.journal.lags(), context.upkeep.fail) {
+               work_.trust(), work_.journal.lags(), context.upkeep.fail, context.progress) {
   const LogState before = log_->flushed();
   const WallTime now = WallNow();
   const Instant absent_since = Now() - (now - TrueTime(work_.store, before.end.lsa, before.time, now));
@@ -63,7 +64,7 @@ std::unique_ptr<Acknowledger> PrimaryRole::MakeAcknowledger(const PrimaryOptions
   }
   return std::make_unique<Acknowledger>(
       work_.options.path, options.sync_timeout, log_, neighbours_.followers(),
-      [&database = database_] { database.CheckStillInPlace(); }, context_.upkeep.fail);
+      [&database = database_] { database.CheckStillInPlace(); }, context_.upkeep.fail, context_.progress);
 }
 
 HeldFile PrimaryRole::End() {
@@ -224,6 +225,21 @@ void PrimaryRole::Show(DatabaseView& view) const {
   view.writer = writer_.Get();
 }
 
+Footing PrimaryRole::footing() const {
+  const Acknowledger* const acknowledger = gatekeeper_.acknowledger();
+  return {.lineage = log_->flushed().lineage,
+          .primary = true,
+          .leads = Leads(),
+          .takes_writes = AllowsWrites(),
+          .sync = acknowledger != nullptr,
+          .reach = acknowledger != nullptr ? acknowledger->acknowledged() : capture_.last_captured()};
+}
+
+void PrimaryRole::Look(Glimpse& glimpse) {
+  // The application may be committing to other files than those that are captured.
+  if (glimpse.pass != 0 || MissingFile().empty()) capture_.Look(glimpse);
+}
+
 Outcome<EpochLsa> PrimaryRole::Head(std::uint32_t /*hops*/, Duration /*patience*/) {
   const Claim claim = gatekeeper_.claim();
   if (claim.contested)
@@ -239,10 +255,12 @@ Outcome<EpochLsa> PrimaryRole::Head(std::uint32_t /*hops*/, Duration /*patience*
 std::string PrimaryRole::Problem() const {
   if (std::string concern = concern_.Get(); !concern.empty()) return concern;
   const Acknowledger* const acknowledger = gatekeeper_.acknowledger();
-  if (acknowledger == nullptr || Now() >= acknowledger->last_unguarded_commit() + kUnguardedRemembered)
+  if (acknowledger == nullptr || behind_proxy_ ||
+      Now() >= acknowledger->last_unguarded_commit() + kUnguardedRemembered)
     return {};
   return "in the last 5 minutes a connection without the guard has committed, which --sync does not cover; "
-         "run every writer under --exec or `redoubt run`, or load the guard into it";
+         "run every writer under --exec or `redoubt run`, load the guard into it, or put a web application "
+         "behind --proxy";
 }
 
 void PrimaryRole::Describe(v1::DatabaseStatus& status) const {
@@ -254,6 +272,7 @@ void PrimaryRole::Describe(v1::DatabaseStatus& status) const {
   status.set_min_unapplied_lsa(status.flushed_lsa());
   status.set_commits(capture_.logged_commits());
   status.set_sync(acknowledger != nullptr);
+  status.set_promise(acknowledger == nullptr ? "none" : behind_proxy_ ? "proxy" : "guard");
   if (acknowledger != nullptr) status.set_unguarded_commits(acknowledger->unguarded_commits());
   const Members standbys = gatekeeper_.claim().in_sync;
   const auto in_sync = [&](const std::string& name) {

@@ -11,6 +11,7 @@ struct PrimaryOptions {
   bool sync = false;
   Duration sync_timeout{};
   bool superseded = false;  // As in Ending.
+  bool behind_proxy = false;
 };
 
 class PrimaryRole : public Role {
@@ -27,6 +28,9 @@ class PrimaryRole : public Role {
   void CatchUp() override { capture_.CatchUp(); }
   bool Leads() const override { return gatekeeper_.Leads(); }
   bool AllowsWrites() const override { return gatekeeper_.AllowsWrites(); }
+
+  Footing footing() const override;
+  void Look(Glimpse& glimpse) override;
 
   std::string Problem() const override;
   void Describe(v1::DatabaseStatus& status) const override;
@@ -51,6 +55,7 @@ class PrimaryRole : public Role {
   const RoleContext context_;
   const Workspace& work_ = context_.upkeep.work;
   Neighbours& neighbours_ = context_.upkeep.neighbours;
+  const bool behind_proxy_;
   PrimaryFile file_;
   DatabaseFile& database_;
   const std::shared_ptr<Log> log_;

@@ -5,11 +5,13 @@
 namespace redoubt {
 
 Acknowledger::Acknowledger(const Path& database, Duration timeout, std::shared_ptr<Log> log,
-                           Followers& followers, Callback check_files, ErrorHandler on_error)
+                           Followers& followers, Callback check_files, ErrorHandler on_error,
+                           Waker on_progress)
     : guard_(database, log->flushed().lineage->current().id, timeout),
       log_(std::move(log)),
       followers_(followers),
       check_files_(std::move(check_files)),
+      on_progress_(std::move(on_progress)),
       task_(
           Lane::kPrompt, [this] { Release(); }, std::move(on_error)),
       flushes_(log_->OnFlush(task_.Runner())),
@@ -50,7 +52,7 @@ void Acknowledger::AfterCapture(Lsa last_commit, std::uint64_t commits) {
 // It also runs on gRPC's thread, so it must not block.
 void Acknowledger::Release() {
   const std::lock_guard lock(mutex_);
-  if (waiting_.empty() || !awaited_) return;
+  if (!awaited_) return;
   Lsa safe = std::min(log_->flushed().end.lsa, limit_);
   const std::vector<Follower> followers = followers_.List();
   for (const Member& member : *awaited_) {
@@ -62,6 +64,9 @@ void Acknowledger::Release() {
   for (; !waiting_.empty() && waiting_.front().second <= safe; waiting_.pop_front())
     released = waiting_.front().first;
   if (released) guard_.Acknowledge(*released);
+  if (safe <= acknowledged_.load()) return;
+  acknowledged_ = safe;
+  on_progress_();
 }
 
 }  // namespace redoubt

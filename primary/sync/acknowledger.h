@@ -13,13 +13,15 @@ class Acknowledger : public CaptureObserver {
  public:
   // `check_files` throws if the files that are captured are no longer those that an application would open.
   Acknowledger(const Path& database, Duration timeout, std::shared_ptr<Log> log, Followers& followers,
-               Callback check_files, ErrorHandler on_error);
+               Callback check_files, ErrorHandler on_error, Waker on_progress);
 
   GuardHost& guard() { return guard_; }
   // Until the first call, and while given no list, nothing is acknowledged.
   // A standby counts only in the incarnation given. Nothing beyond `limit` is acknowledged.
   void Await(std::optional<std::vector<Member>> standbys, Lsa limit);
   bool HasWaiters() const;
+  // All up to here is acknowledged, guarded or not. `on_progress` tells when that moves on.
+  Lsa acknowledged() const { return acknowledged_; }
 
   std::uint64_t unguarded_commits() const { return unguarded_commits_; }
   Instant last_unguarded_commit() const { return last_unguarded_commit_; }
@@ -35,6 +37,8 @@ class Acknowledger : public CaptureObserver {
   const std::shared_ptr<Log> log_;
   Followers& followers_;
   const Callback check_files_;
+  const Waker on_progress_;
+  std::atomic<Lsa> acknowledged_{};
   GuardHost::Ticket ticket_;  // The capturing thread's, like the next.
   std::uint64_t last_queued_ = 0;
   std::atomic<std::uint64_t> unguarded_commits_ = 0;

@@ -68,7 +68,10 @@ void StandbyRole::StartApplying(const Commit& shown) {
                                        ApplierOptions{work_.options.redo_workers, options_.delay, on_error,
                                                       std::bind_front(&Ages::Of, &work_.store.ages()),
                                                       redo_failures_.read_to, &held_.checksums, on_shown});
-  applies_ = applier_->OnApply([this] { upstream_.Nudge(); });
+  applies_ = applier_->OnApply([this] {
+    upstream_.Nudge();
+    context_.progress();
+  });
   upkeep_.emplace(
       context_.upkeep, *applier_, log_,
       [this] {
@@ -144,6 +147,16 @@ void StandbyRole::Show(DatabaseView& view) const {
   if (!upstream.connected) return;
   view.source = upstream.peer->name;
   view.copy.fed = redoubt::Leads(*upstream.peer, *view.lineage);
+}
+
+Footing StandbyRole::footing() const {
+  if (!applier_ || stuck_) return {};
+  return {.lineage = log_->offered().lineage, .reach = Applied()};
+}
+
+// Readers see a commit a moment before it counts as applied, but never before it is in the log.
+void StandbyRole::Look(Glimpse& glimpse) {
+  if (applier_ && MissingFile().empty()) glimpse.commit = log_->offered().commit.lsa;
 }
 
 // Log can go only once it is applied and a snapshot is taken, and a failed write of more would stop both.

@@ -37,6 +37,8 @@ class StandbyRole : public Role {
   HeldFile End() override;
 
   void Show(DatabaseView& view) const override;
+  Footing footing() const override;
+  void Look(Glimpse& glimpse) override;
   std::string Problem() const override;
   void Describe(v1::DatabaseStatus& status) const override;
   LiveDatabase* database() override { return applier_.get(); }

@@ -215,6 +215,7 @@ void ChangeReceiver::Connect() {
     for (const std::string& pattern : reload.patterns) request.add_reload(pattern);
   }
 
+  state_.members = cursor.members;
   if (!stays_with_source_) state_.source = sources_.Next(options_.follow, cursor.members);
   stays_with_source_ = true;
   request.set_clock(Now().time_since_epoch().count());
@@ -228,7 +229,7 @@ void ChangeReceiver::Receive(const v1::ReplicaBatch& batch) {
     state_.database_id = cursor.database_id = batch.database_id();
     const std::vector<std::string> members(batch.members().begin(), batch.members().end());
     unstored_ = unstored_ || (members != cursor.members && !awaits_review_);
-    cursor.members = members;
+    cursor.members = state_.members = members;
     const auto lineage = std::make_shared<Lineage>();
     for (const auto& [number, start] : batch.epoch_starts())
       lineage->epochs.push_back({.number = number, .start = {start}});

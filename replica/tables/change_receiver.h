@@ -50,6 +50,7 @@ class ChangeReceiver {
     std::optional<WallTime> oldest_unapplied;
     Currency currency;
     bool source_has_more = false;
+    std::vector<std::string> members;  // Their addresses.
     std::shared_ptr<const KeptBack> kept_back = std::make_shared<KeptBack>();
     Instant heard;
     Duration silence{};

@@ -69,6 +69,13 @@ class TableReplicaNode : public ServedDatabase {
 
   bool RefusesWrites() override { return false; }
 
+  std::vector<std::string> KnownAddresses() const override {
+    const auto open = open_.Get();
+    std::vector<std::string> known = open ? open->receiver->state().members : std::vector<std::string>();
+    known.push_back(options_.follow);
+    return known;
+  }
+
   bool Stop() override {
     stopping_.Cancel();
     EndTurns();

@@ -175,6 +175,9 @@ class Core {
 
   // handover.cc: a primary's part in a switchover.
   void HandOver(Decision& decision);
+  // False until the application has stopped.
+  bool DismissApplication(Decision& decision);
+  bool HadGap() const;
   void ChooseSuccessor(Decision& decision);
   std::string ObjectionTo(const PeerReport& asker) const;
   void AnswerHandover(const PeerReport& poll, PeerReport& answer) const;
@@ -274,6 +277,7 @@ class Core {
     bool fencing = false;
     bool final = false;   // A step-down may have been logged.
     std::string failure;  // Why it gave up, for as long as that node asks.
+    bool dismissing = false;
   } handing_;
 
   // As a standby.

@@ -55,6 +55,7 @@ struct Orders {
   Pledge pledge;
   Source source = Source::kUsual;
   bool undelayed = false;
+  bool dismisses_application = false;  // It is to finish its requests and stop, and to stay stopped.
   // If set, a standby lists the archive and takes what that has beyond its own log. Each value asks anew.
   BootTime take_archive{};
   std::uint32_t claims_epoch = 0;  // If set, it also leaves word there that it has won this epoch.

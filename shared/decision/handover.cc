@@ -1,5 +1,6 @@
-// A primary's part in a switchover. It fences every database of the group, and only then logs a step-down in
-// any. From the first step-down on only a new epoch leads back, and a restart finishes the rest.
+// A primary's part in a switchover. It stops the application, fences every database of the group, and only
+// then logs a step-down in any. From the first step-down on only a new epoch leads back, and a restart
+// finishes the rest.
 #include <fmt/format.h>
 
 #include "shared/base/printed_command.h"
@@ -10,7 +11,7 @@ namespace redoubt {
 namespace {
 
 // A node asks again and again for as long as its promotion runs.
-constexpr Duration kAskLasts = 1500ms, kTransactionPatience = 30s;
+constexpr Duration kAskLasts = 1500ms, kTransactionPatience = 30s, kDismissalStep = 2ms;
 
 }  // namespace
 
@@ -28,13 +29,13 @@ void Core::HandOver(Decision& decision) {
   if (!handing_.final) ChooseSuccessor(decision);
   if (handing_.successor.empty() || !handing_.failure.empty()) return;
 
+  const bool dismissed = DismissApplication(decision);
+  // Its last requests must be able to write.
+  if (!dismissed && handing_.dismissing) return decision.WakeWithin(kDismissalStep);
+
   // A connection that has seen a fence stays read-only, so none is set while a long transaction in another
   // database may yet defeat the switchover.
-  const auto had_gap = [&](const DatabaseView& each) {
-    return each.obeyed && !each.writer && handing_.since < now_;
-  };
-  handing_.fencing =
-      handing_.fencing || view_.databases.size() == 1 || std::ranges::all_of(view_.databases, had_gap);
+  handing_.fencing = handing_.fencing || (dismissed && (view_.databases.size() == 1 || HadGap()));
   handing_.final = handing_.final || std::ranges::all_of(view_.databases, [&](const DatabaseView& database) {
                      return database.fenced && database.obeyed && handing_.since < now_;
                    });
@@ -48,6 +49,22 @@ void Core::HandOver(Decision& decision) {
     if (claim && claim->gate == Claim::Gate::kAllow) claim->gate = Claim::Gate::kPause;
   }
   decision.WakeWithin(kHurry);
+}
+
+bool Core::HadGap() const {
+  return handing_.since < now_ &&
+         std::ranges::all_of(
+             view_.databases, [](const DatabaseView& each) { return each.obeyed && !each.writer; });
+}
+
+// A long transaction may defeat the switchover, and the application should not be down while that is found
+// out.
+bool Core::DismissApplication(Decision& decision) {
+  const bool active =
+      !handing_.fencing && std::ranges::any_of(view_.databases, &DatabaseView::application_active);
+  handing_.dismissing = handing_.dismissing || (active && HadGap());
+  for (DatabaseDecision& each : decision.databases) each.orders.dismisses_application = handing_.dismissing;
+  return !active;
 }
 
 void Core::ChooseSuccessor(Decision& decision) {
@@ -91,6 +108,9 @@ std::string Core::ObjectionTo(const PeerReport& asker) const {
     const Copy* const copy = asker.Find(database.id());
     if (copy == nullptr || copy->epoch_id != database.copy.epoch_id)
       return fmt::format("{} has just handed over to another node", Mention(name));
+    if (database.lent)
+      return fmt::format("`redoubt run --exclusive` has the database on {}; wait for it to end",
+                         Mention(name));
     if (!database.working || database.resuming) {
       return fmt::format("{} cannot hand over, since {} is not running there", Mention(name),
                          Mention(database.copy.name));

@@ -17,6 +17,7 @@ enum class Sabotage {
   kNoReadAfterUpload,
   kNoWaitAfterChallenge,
   kNoResumption,  // Only the simulation has this one.
+  kNoHolding,     // Only the proxy has this one.
 };
 
 // None, in the daemon. The tests' redoubt_sabotaged is linked with another definition.

@@ -56,7 +56,9 @@ struct DatabaseView {
 
   // As a primary, with the last claim in force.
   bool fenced = false;
-  std::optional<int> writer;  // The process whose transaction was in the way at the last try.
+  bool lent = false;                // Another program has the file to itself.
+  bool application_active = false;  // The daemon runs one, or a proxy for one, that it has yet to dismiss.
+  std::optional<int> writer;        // The process whose transaction was in the way at the last try.
   std::vector<FollowerProgress> followers;
   Lsa archived;  // The archive can restore every commit up to here. 0 if another writer has gone further.
   BootTime

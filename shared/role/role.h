@@ -4,6 +4,7 @@
 
 #include "shared/base/outcome.h"
 #include "shared/decision/view.h"
+#include "shared/role/footing.h"
 #include "shared/role/held_file.h"
 #include "shared/upkeep/upkeep.h"
 
@@ -12,8 +13,9 @@ namespace redoubt {
 // What a role is given. Each role's workspace is cancelled when it ends.
 struct RoleContext {
   Upkeep::Context upkeep;
-  Waker wake;  // Asks for a turn.
-  Waker news;  // Its view has changed.
+  Waker wake;      // Asks for a turn.
+  Waker news;      // Its view has changed.
+  Waker progress;  // Its footing may reach further, or a glimpse may have found its commit.
 };
 
 // Why a role should end. The data directory then chooses the next.
@@ -50,6 +52,11 @@ class Role {
   // Whether it is a primary that claims its place, and whether guarded writes then go ahead.
   virtual bool Leads() const { return false; }
   virtual bool AllowsWrites() const { return false; }
+
+  // These two never wait for the database's work. The first leaves out the tenure.
+  virtual Footing footing() const { return {}; }
+  // Takes the glimpse at the first call, and gives it its commit as soon as it can.
+  virtual void Look(Glimpse& /*glimpse*/) {}
 
   // Empty while all is well.
   virtual std::string Problem() const = 0;

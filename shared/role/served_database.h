@@ -7,6 +7,7 @@
 #include "shared/base/cancellation.h"
 #include "shared/base/outcome.h"
 #include "shared/fs/file_system.h"
+#include "shared/role/footing.h"
 #include "shared/rpc/router.h"
 #include "shared/shipping/node_context.h"
 #include "shared/upkeep/journal.h"
@@ -26,6 +27,11 @@ struct DatabaseHooks {
   Waker must_reconnect;
   // As a primary, it may act until then. Another node may take over afterwards.
   NonBlocking<BootTime> lease_ends;
+  // Whether a switchover wants the application stopped, and whether that has yet to happen.
+  NonBlocking<bool> dismiss_application;
+  std::function<bool()> application_is_active = [] { return false; };
+  // As in RoleContext.
+  Waker progress;
 };
 
 // The life of one database in a daemon, in whatever role: it takes a turn each second and on any news, tries
@@ -47,6 +53,16 @@ class ServedDatabase {
   void Serve(const AdmittedCall& admitted);
   // Whether redoubt is the cause if a write fails now.
   virtual bool RefusesWrites() = 0;
+  // As in Role. These three are for the proxy, and never wait.
+  virtual Footing footing() const { return {}; }
+  virtual void Look(Glimpse& /*glimpse*/) {}
+  // Wherever its primary may be.
+  virtual std::vector<std::string> KnownAddresses() const = 0;
+  // Asks a primary to close its file and leave it to another program, or to take it back. Both take a while.
+  virtual void Lend(bool /*lending*/) {}
+  virtual bool IsLent() const { return false; }
+  // False for a table replica.
+  virtual bool HasLog() const { return false; }
   // Ships what is committed, within a few seconds, and lets go of all files. False if something was left.
   virtual bool Stop() = 0;
 

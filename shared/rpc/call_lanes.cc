@@ -9,12 +9,12 @@ namespace {
 
 // A method that may block for long must be here, or it could hold up the peers' calls.
 constexpr std::pair<std::string_view, Lane> kSlowMethods[] = {
-    {method::kWait.path, Lane::kWaits},       {method::kVerify.path, Lane::kWaits},
-    {method::kReload.path, Lane::kWaits},     {method::kPromote.path, Lane::kCommands},
-    {method::kForget.path, Lane::kCommands},  {method::kFailover.path, Lane::kCommands},
-    {method::kHead.path, Lane::kCommands},    {method::kSeed.path, Lane::kSeeds},
-    {method::kFetchLog.path, Lane::kSeeds},   {method::kReplicate.path, Lane::kRows},
-    {method::kChanges.path, Lane::kConsumers}};
+    {method::kWait.path, Lane::kWaits},        {method::kVerify.path, Lane::kWaits},
+    {method::kReload.path, Lane::kWaits},      {method::kPromote.path, Lane::kCommands},
+    {method::kForget.path, Lane::kCommands},   {method::kFailover.path, Lane::kCommands},
+    {method::kHead.path, Lane::kCommands},     {method::kSeed.path, Lane::kSeeds},
+    {method::kFetchLog.path, Lane::kSeeds},    {method::kReplicate.path, Lane::kRows},
+    {method::kChanges.path, Lane::kConsumers}, {method::kLend.path, Lane::kWaits}};
 
 std::size_t BacklogOf(Lane lane) {
   if (lane == Lane::kWaits) return 0;  // Their turn may never come.

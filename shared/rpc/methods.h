@@ -7,6 +7,7 @@
 namespace redoubt {
 
 namespace v1 {
+class Announcement;
 class ChangeBatch;
 class ChangesRequest;
 class FailoverRequest;
@@ -18,6 +19,8 @@ class GroupReport;
 class HeadReply;
 class HeadRequest;
 class HistoryRequest;
+class LendRequest;
+class ListenRequest;
 class LogChunk;
 class NodeHistory;
 class NodeStatus;
@@ -29,6 +32,7 @@ class Report;
 class SeedChunk;
 class SeedRequest;
 class StatusRequest;
+class TunnelBytes;
 class VerifyRequest;
 class WaitRequest;
 }  // namespace v1
@@ -68,6 +72,7 @@ inline constexpr Method<PromoteRequest, Report>         kPromote  {"/redoubt.v1.
 inline constexpr Method<ForgetRequest, Report>          kForget   {"/redoubt.v1.Admin/Forget",         kOperator};
 inline constexpr Method<ReloadRequest, Report>          kReload   {"/redoubt.v1.Admin/Reload",         kOperator};
 inline constexpr Method<FailoverRequest, Report>        kFailover {"/redoubt.v1.Admin/Failover",       kOperator};
+inline constexpr Method<LendRequest, Report>            kLend     {"/redoubt.v1.Admin/Lend",           kOperator};
 inline constexpr Method<ChangesRequest, ChangeBatch>    kChanges  {"/redoubt.v1.Changes/Stream",       kRead};
 inline constexpr Method<ReplicateRequest, ReplicaBatch> kReplicate{"/redoubt.v1.Changes/Replicate",    kRead};
 inline constexpr Method<HeadRequest, HeadReply>         kHead     {"/redoubt.v1.Replication/Head",     kRead};
@@ -76,11 +81,13 @@ inline constexpr Method<SeedRequest, SeedChunk>         kSeed     {"/redoubt.v1.
 inline constexpr Method<FollowMessage, LogChunk>        kFollow   {"/redoubt.v1.Replication/Follow",   kMember};
 inline constexpr Method<FetchLogRequest, LogChunk>      kFetchLog {"/redoubt.v1.Replication/FetchLog", kMember};
 inline constexpr Method<GroupReport, GroupReport>       kExchange {"/redoubt.v1.Election/Exchange",    kMember};
+inline constexpr Method<ListenRequest, Announcement>    kListen   {"/redoubt.v1.Proxy/Listen",         kMember};
+inline constexpr Method<TunnelBytes, TunnelBytes>       kTunnel   {"/redoubt.v1.Proxy/Tunnel",         kMember};
 // clang-format on
 
-inline constexpr std::tuple kAll{kStatus, kHistory,  kWait,     kVerify,    kPromote, kForget,
-                                 kReload, kFailover, kChanges,  kReplicate, kHead,    kGreet,
-                                 kSeed,   kFollow,   kFetchLog, kExchange};
+inline constexpr std::tuple kAll{kStatus,   kHistory,  kWait,      kVerify, kPromote, kForget, kReload,
+                                 kFailover, kChanges,  kReplicate, kHead,   kGreet,   kSeed,   kFollow,
+                                 kFetchLog, kExchange, kLend,      kListen, kTunnel};
 
 }  // namespace method
 }  // namespace redoubt

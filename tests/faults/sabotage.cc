@@ -1,4 +1,4 @@
-// Breaks a rule of the election on purpose, to show that the fault campaign's checker notices.
+// Breaks a safety rule on purpose, to show that the fault campaign's checker notices.
 #include "shared/decision/sabotage.h"
 
 #include <cstdlib>
@@ -9,6 +9,7 @@ namespace redoubt {
 Sabotage ChosenSabotage() {
   const char* const chosen = std::getenv("REDOUBT_LOSE_DATA_BY");
   const std::string_view name = chosen == nullptr ? "" : chosen;
+  if (name == "no-holding") return Sabotage::kNoHolding;
   if (name == "no-fencing") return Sabotage::kNoFencing;
   return name == "no-in-sync-rule" ? Sabotage::kNoInSyncRule : Sabotage::kNone;
 }

@@ -7,6 +7,7 @@
 #include "redoubt/v1/admin.pb.h"
 #include "redoubt/v1/changes.pb.h"
 #include "redoubt/v1/election.pb.h"
+#include "redoubt/v1/proxy.pb.h"
 #include "redoubt/v1/replication.pb.h"
 #include "shared/rpc/cluster_key.h"
 #include "shared/rpc/router.h"

@@ -13,7 +13,7 @@ constexpr std::array<std::string_view, 3> kNames = {"x", "y", "z"};
 
 }  // namespace
 
-World::World(std::uint64_t seed) : timeline(seed) {}
+World::World(std::uint64_t seed) : has_application(seed % 11 == 1 || seed % 11 == 5), timeline(seed) {}
 
 Node::Node(World& world, int host, unsigned priority, const Wishes& wishes)
     : world_(world),
@@ -190,18 +190,20 @@ DatabaseView Node::View(int database) const {
   static const auto kNoLineage = std::make_shared<const Lineage>();
   const Disk& disk = disks_[database];
   const Role& role = process_->roles[database];
-  DatabaseView view{.copy = {.name = std::string(kNames[database]), .incarnation = disk.incarnation},
-                    .lineage = disk.log != nullptr ? disk.log->lineage : kNoLineage,
-                    .wishes = wishes_,
-                    .regroup = role.regroup,
-                    .obeyed = role.obeyed,
-                    .pledge = disk.pledge,
-                    .confirmed_epoch = role.confirmed_epoch,
-                    .running = working_[database],
-                    .working = working_[database] && disk.log != nullptr,
-                    .failing = !working_[database],
-                    .resuming = working_[database] && IsResuming(database),
-                    .fenced = disk.fenced};
+  DatabaseView view{
+      .copy = {.name = std::string(kNames[database]), .incarnation = disk.incarnation},
+      .lineage = disk.log != nullptr ? disk.log->lineage : kNoLineage,
+      .wishes = wishes_,
+      .regroup = role.regroup,
+      .obeyed = role.obeyed,
+      .pledge = disk.pledge,
+      .confirmed_epoch = role.confirmed_epoch,
+      .running = working_[database],
+      .working = working_[database] && disk.log != nullptr,
+      .failing = !working_[database],
+      .resuming = working_[database] && IsResuming(database),
+      .fenced = disk.fenced,
+      .application_active = world_.has_application && !(role.obeyed && role.orders.dismisses_application)};
   if (disk.log == nullptr) return view;
   Copy& copy = view.copy;
   copy.database_id = IdOf(database);

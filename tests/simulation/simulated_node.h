@@ -18,6 +18,8 @@ struct World {
 
   explicit World(std::uint64_t seed);
 
+  const bool has_application;  // It takes a turn to stop.
+
   bool elects() const { return mode >= Mode::kEtcd; }
 
   // These are in checks.cc, and look only at what a client or a disk would show.

@@ -3,7 +3,10 @@
 import signal
 from pathlib import Path
 
-from harness import BANK, GUARD, wait_until
+from harness import BANK, GUARD, query, wait_until
+from harness.groups import group_node
+from harness.proxies import Client, web_nodes
+from harness.web import fetch
 
 
 class Script:
@@ -119,4 +122,72 @@ def test_a_follower_starts_its_application_only_with_a_copy(cluster):
         primary.resume()
         follower.wait_log("rows (500,)\nready")
         follower.process.signal(signal.SIGHUP)
-        assert follower.process.wait() == 7
+        wait_until(lambda: follower.log().count("ready") == 2, "the application to start again")
+        assert "exited with status 7" in follower.log()
+
+
+def test_a_standby_whose_application_keeps_crashing_goes_on_replicating(cluster):
+    primary, mended = cluster.primary(schema=BANK), cluster.folder / "mended"
+    standby = cluster.standby(primary, "--exec", f"[ -e {mended} ] && exec sleep 999; exit 2", "--exec-on",
+                              "always")
+    standby.wait_problem("keeps exiting", "status 2")
+    cluster.bank_writer(primary, count=5).finish()
+    cluster.converge(primary, standby)
+    mended.touch()
+    standby.wait_healthy()
+
+
+def test_behind_a_proxy_an_application_that_crashes_is_restarted(cluster):
+    node, = web_nodes(cluster, "a")
+    before = Client(node).get("/echo").json()["pid"]
+    assert Client(node).get("/crash").status == 502
+    wait_gone(before)
+    assert Client(node).get("/echo").json()["pid"] != before
+
+
+def test_the_application_starts_as_if_started_directly(cluster):
+    script = Script(cluster)
+    node = group_node(cluster, "a", ["app"],
+                      exec='echo "has $(ulimit -Sn) [$NOTIFY_SOCKET] $KEPT";' + script.command)
+    node.wrapper = ["prlimit", "--nofile=1024:"]
+    node.start(env={"NOTIFY_SOCKET": str(cluster.folder / "notify"), "KEPT": "kept"}).wait_log("has 1024 [] kept")
+    assert "1024" not in Path(f"/proc/{node.process.pid}/limits").read_text().split("open files")[1].split()[0]
+    script.wait("start")
+    node.reload()
+    script.wait("hangup")
+
+
+def test_an_application_that_dies_of_a_reload_is_started_again(cluster):
+    node = cluster.primary("--exec", "echo running; exec sleep 999", schema=BANK)
+    node.wait_log("running")
+    node.hang_up("running")
+
+
+def test_the_application_stops_before_the_file_goes_read_only(cluster):
+    release = cluster.folder / "release"
+    command = program(cluster, f"""
+def finish(*_):
+    while not os.path.exists('{release}'): time.sleep(0.01)
+    db.execute("CREATE TABLE farewell(x)")
+    sys.exit()
+signal.signal(signal.SIGTERM, finish)
+print('ready', flush=True)
+time.sleep(999)""")
+    old = cluster.primary("--sync", "--exec", command, schema=BANK, http=True)
+    new = cluster.standby(old)
+    old.wait_log("ready")
+    promotion = cluster.spawn(new.cli_command("promote"))
+    old.wait_log("stopping the application")
+    assert fetch(old.http, "/primary") == (503, "app: it is handing over to another node\n")
+    release.touch()
+    assert promotion.wait() == 0
+    assert query(new.db, "SELECT * FROM farewell") == []
+
+
+def test_a_program_that_the_guard_does_not_reach_is_named_before_it_commits(cluster):
+    body = "db.execute('SELECT * FROM account')\nprint('ready', flush=True)\ntime.sleep(999)"
+    guarded, bare = (cluster.primary("--sync", "--min-in-sync", 0, "--exec", start + program(cluster, body),
+                                     schema=BANK, name=name) for name, start in [("a", ""), ("b", "LD_PRELOAD= ")])
+    guarded.wait_log("ready")
+    bare.wait_log("the guard did not reach process")
+    assert "--proxy" in bare.log() and "did not reach" not in guarded.log()
