@@ -3,6 +3,7 @@ add_custom_command(TARGET redoubt POST_BUILD COMMAND redoubt --manual > redoubt.
 
 install(TARGETS redoubt DESTINATION bin)
 install(TARGETS redoubt_guard DESTINATION lib)  # The program looks for it at ../lib.
+install(FILES primary/guard/redoubt_guard.cjs DESTINATION lib)
 # Debian's C++ runtime is older than the compiler's, so the program takes its own along.
 foreach(runtime libstdc++.so.6 libgcc_s.so.1)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=${runtime} OUTPUT_VARIABLE found

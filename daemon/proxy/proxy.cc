@@ -52,7 +52,22 @@ class Proxy::Service {
   }
 
   Waker waker() const { return switchboard_.waker(); }
-  v1::ProxyStatus status() const { return status_.Get(); }
+
+  std::string Problem() const {
+    return Now() > watched_.load() + kHoldingTolerated
+               ? "the proxy has stopped making progress; restart the daemon"
+               : status_.Get().problem();
+  }
+
+  // As of now, unless the proxy's thread is slow to say.
+  v1::ProxyStatus Status() const {
+    const Instant asked = Now();
+    watch_();
+    PollUntil(50ms, [&] { return watched_.load() >= asked; });
+    v1::ProxyStatus status = status_.Get();
+    status.set_problem(Problem());
+    return status;
+  }
 
   void Start() {
     Launch(executor_, Accept());
@@ -133,6 +148,7 @@ class Proxy::Service {
   }
 
   void Watch() {
+    const Instant start = Now();
     for (Session* const session : context_.sessions) session->Watch();
     v1::ProxyStatus status;
     status.set_address(options_.listen);
@@ -148,6 +164,7 @@ class Proxy::Service {
     if (Now() > last_served_ + std::min(kHoldingTolerated, options_.timeout))
       status.set_problem("the proxy has nowhere to send requests: " + switchboard_.Obstacle());
     status_.Exchange(std::move(status));
+    watched_ = start;
   }
 
   const ProxyOptions options_;
@@ -161,6 +178,7 @@ class Proxy::Service {
   Subscription doorway_changes_;
   Instant last_served_ = Now();
   Guarded<v1::ProxyStatus> status_;
+  std::atomic<Instant> watched_ = Now();
   std::thread thread_;
 };
 
@@ -193,8 +211,8 @@ void Proxy::Start() { service_->Start(); }
 
 void Proxy::Stop(Duration patience) { service_->Stop(patience); }
 
-std::string Proxy::Problem() const { return service_->status().problem(); }
+std::string Proxy::Problem() const { return service_->Problem(); }
 
-void Proxy::Describe(v1::ProxyStatus& status) const { status = service_->status(); }
+void Proxy::Describe(v1::ProxyStatus& status) const { status = service_->Status(); }
 
 }  // namespace redoubt

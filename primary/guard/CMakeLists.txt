@@ -8,6 +8,8 @@ target_include_directories(redoubt_guard PRIVATE $<TARGET_PROPERTY:redoubt_share
 target_link_options(redoubt_guard PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic-functions
                     -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 
+configure_file(redoubt_guard.cjs ${PROJECT_BINARY_DIR} COPYONLY)
+
 # The daemon shares the layout of the guard file, and none of the code.
 link_headers(redoubt_primary_guard primary/guard headers)
 add_library(redoubt_primary_guard INTERFACE)

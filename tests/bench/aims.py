@@ -91,6 +91,7 @@ BESIDE_PEERS = [
     Aim("Restoring 500 MB from S3", "s", "archive/redoubt/seconds", AT_MOST, 0.25, "Litestream"),
     Aim("Stored in S3", "MB", "archive/redoubt/stored", AT_MOST, 0.5, "Litestream"),
     Aim("Requests to S3 in 70 s", "requests", "archive/redoubt/requests", AT_MOST, 1, "Litestream"),
+    Aim("Reads through the proxy", "/s", "proxy/redoubt/rate", AT_LEAST, 0.8, "HAProxy"),
     Aim("Forced promotion to first write", "ms", "promotion/redoubt/ms", AT_MOST, 1, _POSTGRES),
     Aim("Leader killed to first write", "s", "failover/redoubt, 2 s lease/seconds", AT_MOST, 0.6, "dqlite"),
 ]
@@ -128,6 +129,10 @@ OWN = [
     *(Aim(f"Switchover pause, {size}", "ms", f"switchover/{size}/ms", AT_MOST, 200)
       for size in ("10 MB", "1 GiB")),
     Aim("Failover, 2 s lease", "s", "failover/redoubt, 2 s lease/seconds", AT_MOST, 3),
+    Aim("Added by the proxy to a read", "ms", "proxy/redoubt/read", AT_MOST, 0.2),
+    Aim("Added by the proxy to a write under the guard", "ms", "proxy/redoubt/write", AT_MOST, 0.3),
+    Aim("A switchover's pause, less the application's restart", "ms", "proxy-switchover/redoubt/excess",
+        AT_MOST, 100),
     Aim("One idle database, CPU", "%", "idle/1 database/cpu", AT_MOST, 0.5),
     Aim("One idle database, memory", "MiB", "idle/1 database/memory", AT_MOST, 30),
     Aim("200 idle databases, CPU", "%", "idle/200 databases/cpu", AT_MOST, 5),

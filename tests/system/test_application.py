@@ -1,5 +1,6 @@
 """--exec, --exec-on and --on-role-change."""
 
+import resource
 import signal
 from pathlib import Path
 
@@ -150,8 +151,9 @@ def test_the_application_starts_as_if_started_directly(cluster):
     node = group_node(cluster, "a", ["app"],
                       exec='echo "has $(ulimit -Sn) [$NOTIFY_SOCKET] $KEPT";' + script.command)
     node.wrapper = ["prlimit", "--nofile=1024:"]
-    node.start(env={"NOTIFY_SOCKET": str(cluster.folder / "notify"), "KEPT": "kept"}).wait_log("has 1024 [] kept")
-    assert "1024" not in Path(f"/proc/{node.process.pid}/limits").read_text().split("open files")[1].split()[0]
+    node.start(env={"NOTIFY_SOCKET": str(cluster.folder / "notify"),
+                    "KEPT": "kept"}).wait_log("has 1024 [] kept")
+    assert resource.prlimit(node.process.pid, resource.RLIMIT_NOFILE)[0] > 1024
     script.wait("start")
     node.reload()
     script.wait("hangup")
@@ -187,7 +189,8 @@ time.sleep(999)""")
 def test_a_program_that_the_guard_does_not_reach_is_named_before_it_commits(cluster):
     body = "db.execute('SELECT * FROM account')\nprint('ready', flush=True)\ntime.sleep(999)"
     guarded, bare = (cluster.primary("--sync", "--min-in-sync", 0, "--exec", start + program(cluster, body),
-                                     schema=BANK, name=name) for name, start in [("a", ""), ("b", "LD_PRELOAD= ")])
+                                     schema=BANK, name=name) for name,
+                     start in [("a", ""), ("b", "LD_PRELOAD= ")])
     guarded.wait_log("ready")
     bare.wait_log("the guard did not reach process")
     assert "--proxy" in bare.log() and "did not reach" not in guarded.log()

@@ -43,7 +43,8 @@ def has_table(node):
     return query(node.db, "SELECT name FROM sqlite_master WHERE name = 'added'") != []
 
 
-@pytest.mark.parametrize("more", ["", "VACUUM", "PRAGMA journal_mode = DELETE; PRAGMA page_size = 8192; VACUUM"])
+@pytest.mark.parametrize("more",
+                         ["", "VACUUM", "PRAGMA journal_mode = DELETE; PRAGMA page_size = 8192; VACUUM"])
 def test_a_tool_that_locks_the_database_runs_and_no_request_fails(cluster, more):
     primary, standby = web_nodes(cluster, "ab", "--sync", guarded=True)
     assert "database is locked" in run(migration(primary)).expect(1).err

@@ -51,6 +51,20 @@ def test_a_program_commits_with_the_daemon_and_is_refused_without(cluster, langu
         run(preloaded).expect(0)
 
 
+@pytest.mark.parametrize("opening", ['new (require("node:sqlite").DatabaseSync)',
+                                     pytest.param('new (require("better-sqlite3"))', marks=OPTIONAL)])
+def test_node_is_guarded_with_no_edit(cluster, opening):
+    primary = cluster.primary("--sync", "--min-in-sync", 0, schema=SCHEMA)
+    program = cluster.folder / "app.js"
+    program.write_text(f'{opening}(process.argv[2]).exec("{INSERT}");')
+    (cluster.folder / "node_modules").symlink_to(BUILT / "node_modules")
+    command = ["node", "-r", BUILD / "redoubt_guard.cjs", program, primary.db]
+    run(command).expect(0)
+    primary.kill()
+    assert "readonly database" in run(command).expect(1).err
+    assert scalar(primary.db, "SELECT count(*) FROM t") == 1
+
+
 def test_it_links_only_the_c_library():
     needed = re.findall(r"NEEDED.*\[(.*?)\.so", run(["readelf", "-d", GUARD]).expect(0).out)
     assert "libc" in needed

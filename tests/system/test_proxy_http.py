@@ -79,7 +79,8 @@ def test_bodies_arrive_whole_however_they_are_cut(node):
 
 def test_a_client_that_expects_it_is_told_to_continue(node):
     with connect(node) as connection:
-        connection.sendall(b"PUT /echo HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n")
+        connection.sendall(b"PUT /echo HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\n"
+                           b"Content-Length: 2\r\n\r\n")
         assert read_until(connection, b"\r\n\r\n") == b"HTTP/1.1 100 Continue\r\n\r\n"
         connection.sendall(b"ab")
         assert b'"size": 2' in read_until(connection, b"}")
@@ -104,7 +105,8 @@ def test_large_bodies_pass_in_flat_memory(nodes, node):
     for _ in range(count):
         digest.update(BLOCK)
     client = Client(node)
-    assert client.send("PUT", "/echo", itertools.repeat(BLOCK, count)).receive().json()["md5"] == digest.hexdigest()
+    assert client.send("PUT", "/echo",
+                       itertools.repeat(BLOCK, count)).receive().json()["md5"] == digest.hexdigest()
 
     reply = client.send("GET", f"/blocks?count={count}").connection.getresponse()
     time.sleep(0.5)  # The application is far quicker than a client that does not read.
@@ -139,7 +141,8 @@ def test_a_client_cannot_forge_the_forwarding_headers(node):
 def test_only_a_trusted_front_is_believed(cluster, network, path, proto):
     node, = web_nodes(cluster, "a", "--proxy-trust", network)
     sent = {"X-Forwarded-For": "1.2.3.4", "X-Forwarded-Proto": "https", "X_Forwarded_For": "6.6.6.6"}
-    seen = [pair for pair in headers_of(Client(node).get("/echo", **sent)) if pair[0][-4:] in ("-for", "_for", "roto")]
+    seen = [pair for pair in headers_of(Client(node).get("/echo", **sent))
+            if pair[0][-4:] in ("-for", "_for", "roto")]
     assert sorted(seen) == [("x-forwarded-for", path), ("x-forwarded-proto", proto)]
 
 
@@ -249,7 +252,8 @@ def test_an_application_that_listens_elsewhere_is_named(cluster):
 
 def test_a_primary_without_a_proxy_is_named(cluster):
     primary = cluster.primary(schema=NOTES)
-    cluster.standby(primary, *proxy_options(cluster), "--proxy-timeout", "300ms").wait_problem("without --proxy")
+    cluster.standby(primary, *proxy_options(cluster), "--proxy-timeout",
+                    "300ms").wait_problem("without --proxy")
 
 
 def test_the_proxy_shows_in_the_status_and_the_metrics(nodes):
@@ -260,7 +264,8 @@ def test_the_proxy_shows_in_the_status_and_the_metrics(nodes):
     assert "the proxy's replies and guarded commits wait" in primary.cli("status").out
     assert f"forwards requests to {primary.address}" in standby.cli("status").out
     assert fetch(standby.http, "/proxy")[0] == 200
-    wait_until(lambda: 'redoubt_proxy_requests_total{route="forwarded"} 0' not in fetch(standby.http, "/metrics")[1],
+    wait_until(lambda: 'redoubt_proxy_requests_total{route="forwarded"} 0' not in fetch(standby.http,
+                                                                                        "/metrics")[1],
                "the request to be counted")
 
 
@@ -277,6 +282,7 @@ def test_mistaken_options(cluster, options, words):
 
 
 def test_a_port_that_is_taken_touches_no_database(cluster, nodes):
-    node = cluster.node("c", "--create", "--proxy", option_of(nodes[0], "--proxy"), "--app", cluster.address())
+    node = cluster.node("c", "--create", "--proxy", option_of(nodes[0], "--proxy"), "--app",
+                        cluster.address())
     assert "the proxy cannot listen" in node.refusal()
     assert not node.db.exists()

@@ -4,12 +4,13 @@ import signal
 
 import pytest
 
-from harness import execute, query, rounds, wait_until
+from harness import ROOT, execute, query, rounds, wait_until
 from harness.etcd import Etcd
 from harness.groups import group_node
-from harness.proxies import (LOCAL_READS, NOTES, Client, Load, app_command, connect, has_bytes,
+from harness.proxies import (LOCAL_READS, NOTES, Client, Load, app_command, connect, has_bytes, option_of,
                              proxy_options, proxy_status, read_until, wait_proxy, web_nodes)
 from harness.roles import wait_in_sync
+from harness.web import fetch
 
 HANDSHAKE = (b"GET /socket HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
              b"Sec-WebSocket-Key: a2V5\r\n\r\n")
@@ -49,7 +50,8 @@ def test_no_byte_of_any_kind_leaves_before_the_commit_is_acknowledged(cluster):
         socket.sendall(b"\x81\x82\0\0\0\0hi")
         reader = Client(primary).send("GET", "/notes")
         wait_proxy(primary, held_replies=4)
-        assert not any(map(has_bytes, [events, socket, reader.connection.sock, writer.client.connection.sock]))
+        assert not any(map(has_bytes,
+                           [events, socket, reader.connection.sock, writer.client.connection.sock]))
 
         standby.resume()
         assert writer.finish().status == 201 and "stall" in reader.receive().json()
@@ -131,6 +133,24 @@ def test_switchovers_fail_no_request(cluster, mode):
         assert notes(node.db) == set(load.written)
 
 
+def test_a_switchover_behind_the_shipped_haproxy_fails_no_request(cluster):
+    nodes, front = web_nodes(cluster, "ab", "--sync", "--proxy-trust", "127.0.0.1",
+                             http=True), cluster.address()
+    config = (ROOT / "deploy/haproxy/proxy.cfg").read_text().replace("bind :80", f"bind {front}")
+    for number, node in enumerate(nodes, 1):
+        config = config.replace(f"db{number}:8080 check port 7421",
+                                f"{option_of(node, '--proxy')} check port {node.http.split(':')[1]}")
+    (cluster.folder / "haproxy.cfg").write_text(config)
+    cluster.spawn(["haproxy", "-db", "-n", "100", "-f", cluster.folder / "haproxy.cfg"])
+    wait_until(lambda: fetch(front, "/echo")[0] == 200, "HAProxy to serve")
+    assert b"evil" not in Client(front).get("/echo", **{"X-Forwarded-Host": "evil"}).body
+    with Load([front]) as load:
+        for node in reversed(nodes):
+            load.advance()
+            node.cli("promote")
+        load.advance()
+
+
 def test_a_switchover_waits_for_requests_but_not_for_streams(cluster):
     old, new = web_nodes(cluster, "ab", "--sync", "--proxy-drain", "20s", guarded=True)
     with connect(new) as socket, connect(old) as events:
@@ -189,7 +209,8 @@ def test_an_application_that_another_supervises_gets_requests_once_the_hook_has_
     def start(make, *arguments, name):
         app = cluster.address()
         hook = f"until [ -e {cluster.folder}/{name}-$REDOUBT_ROLE ]; do sleep 0.01; done"
-        node = make(*arguments, "--sync", "--proxy", cluster.address(), "--app", app, "--on-role-change", hook,
+        node = make(*arguments, "--sync", "--proxy", cluster.address(), "--app", app, "--on-role-change",
+                    hook,
                     name=name, **({} if arguments else {"schema": NOTES}))
         cluster.spawn(["sh", "-c", "exec " + app_command(app, node.db)], {"REDOUBT_NODE": name})
         return node
@@ -280,7 +301,8 @@ def test_a_standby_that_lacks_a_write_leaves_the_read_to_the_primary(cluster):
     assert client.post("note").status == 201
     reply = client.get("/notes")
     assert (reply.json(), reply.node) == (["note"], "a")
-    wait_until(lambda: Client(standby).get("/notes").json() == ["note"], "the standby to know that it is behind")
+    wait_until(lambda: Client(standby).get("/notes").json() == ["note"],
+               "the standby to know that it is behind")
 
 
 def test_a_standby_shows_no_commit_that_is_not_acknowledged(cluster):

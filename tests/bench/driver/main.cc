@@ -62,6 +62,18 @@ int main(int argc, char** argv) try {
   command->add_option("target", target_port)->required();
   command->add_option("delay", delay)->required();
 
+  command = app.add_subcommand("web-app")->callback([&] { bench::ServeWeb(port, target); });
+  command->add_option("port", port)->required();
+  command->add_option("target", target)->required();
+
+  bench::WebLoadOptions load;
+  command = app.add_subcommand("web-load")->callback([&] { LoadWeb(load); });
+  command->add_option("port", load.port)->required();
+  command->add_option("--method", load.method);
+  command->add_option("--clients", load.clients);
+  command->add_option("--seconds", load.seconds);
+  command->add_option("--ready", load.says_ready);
+
   CLI11_PARSE(app, argc, argv);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -1,6 +1,4 @@
 // A link with a delay, for a kernel that cannot add one to loopback.
-#include <arpa/inet.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -10,9 +8,9 @@
 #include <deque>
 #include <memory>
 #include <string>
-#include <system_error>
 #include <thread>
 
+#include "socket.h"
 #include "workloads.h"
 
 namespace bench {
@@ -20,31 +18,8 @@ namespace {
 
 using RelayClock = std::chrono::steady_clock;
 
-class RelaySocket {
- public:
-  explicit RelaySocket(int fd) : fd_(fd) {
-    if (fd < 0) throw std::system_error(errno, std::generic_category(), "socket");
-    const int on = 1;
-    ::setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    ::setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  }
-  RelaySocket(const RelaySocket&) = delete;
-  RelaySocket& operator=(const RelaySocket&) = delete;
-  ~RelaySocket() { ::close(fd_); }
-
-  int fd() const { return fd_; }
-
- private:
-  int fd_;
-};
-
-bool AtLoopback(decltype(&::connect) call, const RelaySocket& socket, int port) {
-  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-  return call(socket.fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
-}
-
 // One direction. An empty piece is the end.
-void Carry(const std::shared_ptr<RelaySocket>& from, const std::shared_ptr<RelaySocket>& to,
+void Carry(const std::shared_ptr<Socket>& from, const std::shared_ptr<Socket>& to,
            RelayClock::duration delay) {
   std::deque<std::pair<RelayClock::time_point, std::string>> pieces;
   std::string buffer(1 << 18, '\0');
@@ -71,13 +46,12 @@ void Carry(const std::shared_ptr<RelaySocket>& from, const std::shared_ptr<Relay
 void Relay(int port, int target_port, double delay_seconds) {
   ::prctl(PR_SET_TIMERSLACK, 1000);  // Or the kernel would add 50 µs of its own.
   const auto delay = std::chrono::round<RelayClock::duration>(std::chrono::duration<double>(delay_seconds));
-  const RelaySocket listener(::socket(AF_INET, SOCK_STREAM, 0));
-  if (!AtLoopback(::bind, listener, port) || ::listen(listener.fd(), SOMAXCONN) != 0)
-    throw std::system_error(errno, std::generic_category(), "listen");
+  const Socket listener;
+  Listen(listener, port);
   std::fputs("relaying\n", stderr);
   for (;;) {
-    const auto near = std::make_shared<RelaySocket>(::accept(listener.fd(), nullptr, nullptr));
-    const auto far = std::make_shared<RelaySocket>(::socket(AF_INET, SOCK_STREAM, 0));
+    const auto near = std::make_shared<Socket>(::accept(listener.fd(), nullptr, nullptr));
+    const auto far = std::make_shared<Socket>();
     if (!AtLoopback(::connect, *far, target_port)) continue;
     std::thread(Carry, near, far, delay).detach();
     std::thread(Carry, far, near, delay).detach();

@@ -38,6 +38,21 @@ void AwaitMark(const std::string& copy, std::int64_t mark);
 // Prints "ready" once it is under way.
 void ProbeHandover(const std::string& from, const std::string& to);
 
+// A web application on a loopback port. A POST inserts a row, and a GET does nothing. Never returns.
+void ServeWeb(int port, const std::string& target);
+
+struct WebLoadOptions {
+  int port = 0;
+  std::string method = "GET";
+  unsigned clients = 1;
+  double seconds = 1;
+  bool says_ready = false;
+};
+
+// Each client sends its next request when it has the last reply. Any other reply than ServeWeb's is a
+// failure.
+void LoadWeb(const WebLoadOptions& options);
+
 // Forwards connections from one loopback port to another, with a delay in each direction. Never returns.
 void Relay(int port, int target_port, double delay_seconds);
 
