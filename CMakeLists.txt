@@ -80,7 +80,7 @@ redoubt_folder(daemon/dashboard)
 redoubt_folder(daemon/http USES daemon/config PRIVATE Boost::headers Boost::url)
 redoubt_folder(daemon/monitoring USES daemon/dashboard daemon/http daemon/supervisor
                PRIVATE absl::strings prometheus-cpp::core)
-redoubt_folder(daemon/proxy USES daemon/application shared/role PRIVATE Boost::headers)
+redoubt_folder(daemon/proxy USES daemon/application shared/role PRIVATE Boost::headers absl::strings)
 if(NOT CMAKE_UNITY_BUILD)  # GCC does not see that Asio's coroutine frames have a matching operator delete.
   target_compile_options(redoubt_daemon_proxy PRIVATE -Wno-mismatched-new-delete)
 endif()

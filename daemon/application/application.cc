@@ -88,6 +88,12 @@ void Application::DismissForLending(bool dismissed) {
   Reconsider();
 }
 
+void Application::HoldRequests(bool holding) {
+  const std::lock_guard lock(mutex_);
+  holding_ = holding;
+  Reconsider();
+}
+
 bool Application::IsDismissedFor(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   const auto found = databases_.find(name);
@@ -101,11 +107,17 @@ bool Application::IsActive() const {
 }
 
 std::string Application::Problem() const {
+  if (const std::string failure = role_hook_.failure();
+      behind_proxy_ && options_.exec.empty() && !failure.empty())
+    return failure +
+           ", so the application may have connections that cannot write; restart it, and send the daemon "
+           "SIGUSR1";
   const std::lock_guard lock(mutex_);
   return problem_;
 }
 
 void Application::Restart() {
+  role_hook_.ForgetFailure();
   const std::lock_guard lock(mutex_);
   restart_ = true;
   Reconsider();
@@ -169,7 +181,7 @@ bool Application::IsDismissed() const {
 
 // The doorway closes at once, and not when the task gets to it.
 void Application::Reconsider() {
-  doorway_.Set(restart_ || IsDismissed() ? Doorway::State::kClosed : running_);
+  doorway_.Set(restart_ || holding_ || IsDismissed() ? Doorway::State::kClosed : running_);
   task_.Wake();
 }
 
@@ -192,7 +204,7 @@ void Application::StartIfItCan() {
   if (!environment || (options_.exec.empty() && !role_hook_.idle())) return;
   if (Now() < next_start_) return task_.WakeAfter(next_start_ - Now());
 
-  if (!options_.exec.empty() && (BootNow() >= deadline.stop || AnyPrimaryRefusesWrites())) {
+  if (!options_.exec.empty() && (BootNow() >= deadline.stop || IsKeptFromWriting())) {
     waiting_since_ = std::min(waiting_since_, Now());
     if (waiting_since_ != Instant::min() && Now() > waiting_since_ + 2s) {
       Say(Level::kWarning, "",
@@ -220,7 +232,7 @@ void Application::StartIfItCan() {
   guard_check_ = {};
 }
 
-bool Application::AnyPrimaryRefusesWrites() {
+bool Application::IsKeptFromWriting() {
   std::unique_lock lock(mutex_);
   const std::map<std::string, Standing> databases = databases_;
   lock.unlock();
@@ -280,6 +292,7 @@ bool Application::Drain() {
 }
 
 int Application::EndProgram(int signal) {
+  doorway_.NoteStop();
   return program_->End(signal, kStopGrace, [this] {
     const std::lock_guard lock(mutex_);
     return BootNow() >= FirstDeadline().kill;
@@ -295,8 +308,8 @@ void Application::NoteStopped() {
 }
 
 void Application::HandleExit(int status) {
-  const bool on_follower = doorway_.state() == Doorway::State::kOpenOnFollower;
-  const bool was_refused = AnyPrimaryRefusesWrites();
+  const bool on_follower = running_ == Doorway::State::kOpenOnFollower;  // Only this task changes it.
+  const bool was_refused = IsKeptFromWriting();
   const bool was_hung_up = status == 128 + SIGHUP && Now() < hung_up_ + kStopGrace;
   if (was_refused || was_hung_up) {
     Say(Level::kWarning, "",

@@ -45,7 +45,10 @@ class Application {
   // False once that has happened, and always if there is neither a program nor a proxy.
   bool IsActive() const;
 
-  // Empty unless it keeps exiting.
+  // Keeps the proxy's requests out, and lets the application run on.
+  void HoldRequests(bool holding);
+
+  // Empty unless it keeps exiting, or a proxy's application may not have been restarted.
   std::string Problem() const;
 
   void Restart();
@@ -79,7 +82,8 @@ class Application {
   void Step();
   void StartIfItCan();
   void Supervise();
-  bool AnyPrimaryRefusesWrites();
+  // Because a primary refuses writes, or the role has changed.
+  bool IsKeptFromWriting();
   // True once the proxy's requests have ended, or have had their time.
   bool Drain();
   // Its time to stop ends with the lease, if that comes first.
@@ -99,7 +103,7 @@ class Application {
   // What it was started as. Without --exec another supervises it, and is taken to have started it once the
   // hook has run.
   Doorway::State running_ = Doorway::State::kClosed;
-  bool restart_ = false, lending_ = false;
+  bool restart_ = false, lending_ = false, holding_ = false;
   std::vector<int> signals_;
   std::string problem_;
 

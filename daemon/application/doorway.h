@@ -34,6 +34,10 @@ class Doorway {
     changes_.Notify();
   }
 
+  // The application is about to be told to stop.
+  void NoteStop() { ++stops_; }
+  std::uint64_t stops() const { return stops_; }
+
   State state() const { return state_; }
   // It rises with each change of state.
   std::uint64_t generation() const { return generation_; }
@@ -43,7 +47,7 @@ class Doorway {
 
  private:
   std::atomic<State> state_ = State::kClosed;
-  std::atomic<std::uint64_t> generation_ = 0;
+  std::atomic<std::uint64_t> generation_ = 0, stops_ = 0;
   std::atomic<std::size_t> visits_ = 0;
   Broadcast changes_;
 };

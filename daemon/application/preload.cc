@@ -77,24 +77,30 @@ int RunUnguarded(const std::vector<std::string>& command, const std::function<bo
   const std::vector<char*> arguments = ArgumentsOf(command);
   const std::string failure =
       fmt::format("redoubt: cannot run {}; check its name and its mode\n", command.front());
+  // Signals must reach all that it starts. But a group of its own could not use the terminal, which does that
+  // anyway.
+  const bool has_group = ::isatty(STDIN_FILENO) == 0;
   const pid_t parent = ::getpid();
   const pid_t child = ::fork();
   if (child < 0) throw SystemError("run", command.front());
+  if (has_group) ::setpgid(child, child);
   if (child == 0) {
     if (::prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && ::getppid() == parent) Become(arguments);
     std::ignore = ::write(STDERR_FILENO, failure.data(), failure.size());
     ::_exit(127);
   }
-  // The terminal signals both processes, and this one must stay to hand the database back.
+  // This process must stay, to hand the database back.
   static std::atomic<pid_t> running;
-  running = child;
-  for (const int signal : {SIGINT, SIGQUIT}) std::signal(signal, SIG_IGN);
-  for (const int signal : {SIGTERM, SIGHUP})
-    std::signal(signal, [](int received) { ::kill(running, received); });
+  running = has_group ? -child : child;
+  for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP}) {
+    std::signal(signal, [](int received) {
+      if (running < 0 || received == SIGTERM || received == SIGHUP) ::kill(running, received);
+    });
+  }
   int raw = 0;
   bool abandoned = false;
   PollUntil(Duration::max(), [&] {
-    if (!abandoned && abandon()) abandoned = ::kill(child, SIGTERM) == 0;
+    if (!abandoned && abandon()) abandoned = ::kill(running, SIGTERM) == 0;
     return ::waitpid(child, &raw, WNOHANG) == child;
   });
   for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP}) std::signal(signal, SIG_DFL);

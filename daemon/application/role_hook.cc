@@ -37,6 +37,19 @@ bool RoleHook::idle() const {
   return !busy_;
 }
 
+std::string RoleHook::failure() const {
+  const std::lock_guard lock(mutex_);
+  return failure_;
+}
+
+void RoleHook::ForgetFailure() { NoteOutcome({}); }
+
+void RoleHook::NoteOutcome(std::string failure) {
+  if (!failure.empty()) Say(Level::kWarning, "", failure);
+  const std::lock_guard lock(mutex_);
+  failure_ = std::move(failure);
+}
+
 void RoleHook::Stop() {
   task_.Stop();
   if (run_) run_->End(SIGTERM, kStopGrace);
@@ -47,12 +60,9 @@ void RoleHook::Step() {
   if (run_) {
     const std::optional<int> status = run_->ExitStatus();
     if (!status && Now() < deadline_) return task_.WakeAfter(deadline_ - Now());
-    if (!status) {
-      Say(Level::kWarning, "",
-          fmt::format("--on-role-change was killed after {}", FormatDuration(kHookTimeout)));
-    } else if (*status != 0) {
-      Say(Level::kWarning, "", fmt::format("--on-role-change exited with status {}", *status));
-    }
+    NoteOutcome(!status        ? "--on-role-change was killed after " + FormatDuration(kHookTimeout)
+                : *status != 0 ? fmt::format("--on-role-change exited with status {}", *status)
+                               : "");
     run_.reset();
   }
   std::unique_lock lock(mutex_);
@@ -65,7 +75,7 @@ void RoleHook::Step() {
     run_.emplace(command_, environment, task_.Waker());
     deadline_ = Now() + kHookTimeout;
   } catch (const Error& error) {
-    Say(Level::kError, "", fmt::format("--on-role-change did not run: {}", error.what()));
+    NoteOutcome(fmt::format("--on-role-change did not run: {}", error.what()));
   }
   task_.Wake();
 }

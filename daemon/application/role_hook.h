@@ -16,16 +16,21 @@ class RoleHook {
 
   void Queue(const std::string& database, Environment environment);
   bool idle() const;
+  // Empty unless the last run failed.
+  std::string failure() const;
+  void ForgetFailure();
   void Stop();
 
  private:
   void Step();
+  void NoteOutcome(std::string failure);
 
   const std::string command_;
   const Waker on_idle_;
   mutable std::mutex mutex_;
   std::deque<Environment> changes_;
   bool busy_ = false;
+  std::string failure_;
 
   // The task's own.
   std::optional<ProcessGroup> run_;

@@ -18,10 +18,10 @@ Parameter AddressWithPort(const char* name, const char* help, std::string& targe
   return {name, "HOST:PORT", help, [&target](const std::string& value) {
             if (value.contains("://"))
               throw Error(Fault::kUsage, fmt::format("'{}' is a URL", value), "write only HOST:PORT");
-            const HostAndPort address = HostAndPort::Parse(value);
-            if (!value.contains(':') || value.ends_with(']') || address.port == 0)
-              throw Error(Fault::kUsage, fmt::format("'{}' has no port", value), "write HOST:PORT");
-            target = address.ToString();
+            if (!value.contains(':') || value.ends_with(']') || HostAndPort::Parse(value).port == 0)
+              throw Error(Fault::kUsage, fmt::format("'{}' is not a host and a port", value),
+                          "write it as 127.0.0.1:8000");
+            target = HostAndPort::Parse(value).ToString();
           }};
 }
 
@@ -39,6 +39,19 @@ Network ParseNetwork(std::string_view text) {
   }
   network.bits += offset;
   return network;
+}
+
+void RequireApart(const char* first_name, const std::string& first, const char* second_name,
+                  const std::string& second) {
+  if (first.empty()) return;
+  const HostAndPort one = HostAndPort::Parse(first), other = HostAndPort::Parse(second);
+  const auto is_loopback = [](const HostAndPort& address) {
+    return address.wildcard() || address.host == "localhost" || address.host == "127.0.0.1";
+  };
+  if (one.port == other.port && (one.host == other.host || (is_loopback(one) && is_loopback(other)))) {
+    throw Error(Fault::kUsage, fmt::format("{} and {} are the same address", first_name, second_name),
+                "give each its own port");
+  }
 }
 
 }  // namespace
@@ -64,7 +77,9 @@ Parameters ProxyParametersOf(ProxyOptions& proxy, ApplicationOptions& applicatio
   };
 }
 
-void CompleteProxy(const ProxyOptions& proxy, const ApplicationOptions& application) {
+void CompleteProxy(NodeOptions& node) {
+  const ProxyOptions& proxy = node.proxy;
+  ApplicationOptions& application = node.application;
   if (!proxy.in_use()) {
     if (proxy == ProxyOptions() && application.drain == ApplicationOptions().drain) return;
     throw Error(Fault::kUsage, "--app and the --proxy-* options need --proxy",
@@ -72,17 +87,18 @@ void CompleteProxy(const ProxyOptions& proxy, const ApplicationOptions& applicat
   }
   if (proxy.application.empty())
     throw Error(Fault::kUsage, "--proxy needs --app", "give the HOST:PORT on which the application listens");
-  const HostAndPort own = HostAndPort::Parse(proxy.listen), other = HostAndPort::Parse(proxy.application);
-  const auto is_loopback = [](const HostAndPort& address) {
-    return address.wildcard() || address.host == "localhost" || address.host == "127.0.0.1";
-  };
-  if (own.port == other.port && (own.host == other.host || (is_loopback(own) && is_loopback(other))))
-    throw Error(Fault::kUsage, "--proxy and --app are the same address", "give the application another port");
+  RequireApart("--proxy", proxy.listen, "--app", proxy.application);
+  for (const auto& [name, address] : {std::pair{"--listen", node.listen}, {"--http", node.http}}) {
+    RequireApart(name, address, "--proxy", proxy.listen);
+    RequireApart(name, address, "--app", proxy.application);
+  }
   if (proxy.reads_locally && !application.exec.empty() && !application.exec_always)
     throw Error(Fault::kUsage, "--proxy-reads local needs the application on standbys",
                 "add --exec-on always");
   if (application.drain > kDrainMax)
     throw Error(Fault::kUsage, fmt::format("--proxy-drain may be at most {}", FormatDuration(kDrainMax)));
+  // Or one slow request would make all that are held run out of time.
+  application.drain = std::min(application.drain, proxy.timeout * 2 / 3);
 }
 
 }  // namespace redoubt

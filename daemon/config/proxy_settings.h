@@ -1,12 +1,11 @@
 #pragma once
 
-#include "daemon/config/options.h"
-#include "daemon/config/parameter.h"
+#include "daemon/config/settings.h"
 
 namespace redoubt {
 
 Parameters ProxyParametersOf(ProxyOptions& proxy, ApplicationOptions& application);
 // Checks those options together. Throws Fault::kUsage.
-void CompleteProxy(const ProxyOptions& proxy, const ApplicationOptions& application);
+void CompleteProxy(NodeOptions& node);
 
 }  // namespace redoubt

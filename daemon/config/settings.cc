@@ -173,7 +173,7 @@ void Complete(ServeOptions& options) {
   Complete(options.node);
   const ApplicationOptions& application = options.node.application;
   const bool has_proxy = options.node.proxy.in_use();
-  CompleteProxy(options.node.proxy, application);
+  CompleteProxy(options.node);
   std::map<std::string, const DatabaseOptions*> first_of;
   for (DatabaseOptions& database : options.databases) {
     if (database.tables) continue;

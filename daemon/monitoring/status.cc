@@ -188,6 +188,10 @@ std::string StatusTable(const v1::NodeStatus& status) {
     }
   }
   if (status.has_proxy()) remarks += Printable(ProxyRemark(status.proxy())) + '\n';
+  for (const std::string& address : status.proxy().members_without_proxy())
+    remarks += Printable(fmt::format(
+                   "The node at {} has no --proxy, so requests would fail if it were promoted", address)) +
+               '\n';
   return fmt::format("Node {} at {}\n\n{}{}{}", Printable(status.node()), Printable(status.address()),
                      Aligned(rows), remarks.empty() ? "" : "\n", remarks);
 }

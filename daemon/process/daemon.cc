@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <thread>
 
 #include <malloc.h>
 #include "daemon/application/application.h"
@@ -15,6 +16,7 @@
 #include "daemon/supervisor/node.h"
 #include "primary/archiving/archiver.h"
 #include "redoubt/v1/admin.pb.h"
+#include "shared/base/poll.h"
 #include "shared/base/version.h"
 #include "shared/cluster/etcd_client.h"
 #include "shared/sqlite/wal_keeper.h"
@@ -64,10 +66,7 @@ class Daemon {
       if (signal == SIGUSR1) {
         application_.Restart();
       } else if (signal == SIGHUP) {
-        if (reconfigurable_) Reload(load);
-        keys_.Reload(options_.keys);
-        EtcdClient::ReloadAll();
-        application_.Forward(signal);
+        HangUp(load);
       } else if (signal == SIGUSR2) {
         application_.Forward(signal);
       } else {
@@ -135,6 +134,20 @@ class Daemon {
     hooks.application_is_active = [this] { return application_.IsActive(); };
     if (proxy_) hooks.progress = proxy_->waker();
     return hooks;
+  }
+
+  // The proxy's requests would outlast neither a restart of their database, nor an application that dies of
+  // the signal.
+  void HangUp(const std::function<ServeOptions()>& load) {
+    constexpr Duration kTimeToDie = 100ms;
+    application_.HoldRequests(true);
+    PollUntil(options_.application.drain, [&] { return application_.doorway().empty(); });
+    if (reconfigurable_) Reload(load);
+    keys_.Reload(options_.keys);
+    EtcdClient::ReloadAll();
+    application_.Forward(SIGHUP);
+    if (proxy_) std::this_thread::sleep_for(kTimeToDie);
+    application_.HoldRequests(false);
   }
 
   void Reload(const std::function<ServeOptions()>& load) {

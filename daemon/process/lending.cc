@@ -34,7 +34,12 @@ class Lending {
     RequireWritable();
     for (const auto& database : databases_) epochs_.push_back(EpochOf(database->footing()));
     Ask(true);
-    if (!PollUntil(1min, [&] { return IsLent() || call_.Ended(); }))
+    const auto follows = [](const auto& database) {
+      const Footing footing = database->footing();
+      return footing.lineage && !footing.primary;
+    };
+    PollUntil(1min, [&] { return IsLent() || call_.Ended() || std::ranges::any_of(databases_, follows); });
+    if (!IsLent())
       throw Error(Fault::kFailed, "the daemon could not let go of the database", "see " + StatusCommandFor());
   }
 

@@ -8,6 +8,7 @@ void ApplicationLink::Tend(bool needed) {
   if (std::exchange(generation_, doorway_.generation()) != generation_) {
     endpoint_.reset();
     idle_.Clear();
+    NoteReply();
   }
   idle_.DropOld();
   needed_ = needed;

@@ -21,6 +21,16 @@ class ApplicationLink {
   bool answers() const { return endpoint_ && generation_ == doorway_.generation(); }
   void NoteRefusal() { endpoint_.reset(); }
 
+  // One request may be a long poll, but not several, with no reply to any other.
+  void NoteRequest() {
+    if (++unanswered_ == 3) silent_since_ = Now();
+  }
+  void NoteReply() {
+    unanswered_ = 0;
+    silent_since_ = Instant::max();
+  }
+  Instant silent_since() const { return silent_since_; }
+
   // Only while it answers.
   std::unique_ptr<ByteStream> Take();
   // `generation` is the doorway's when it was taken.
@@ -36,6 +46,8 @@ class ApplicationLink {
   const Waker on_answer_;
   std::optional<Tcp::endpoint> endpoint_;
   std::uint64_t generation_ = 0;
+  std::uint64_t unanswered_ = 0;
+  Instant silent_since_ = Instant::max();
   bool needed_ = false, calling_ = false;
   // A request that is sent just as the application closes an idle connection may have run, and so cannot be
   // sent again. No common server closes one this soon.

@@ -21,6 +21,9 @@ class ByteStream {
   // The other side reads what was written, and then the end.
   virtual void FinishWriting() = 0;
 
+  // While this is set, the other side sees a failure if this process dies.
+  virtual void FailIfDropped(bool /*fails*/) {}
+
   // What is under way fails, but it stays open.
   virtual void Interrupt() = 0;
   // All fails from now on, and the other side sees a failure, not an end.

@@ -7,6 +7,13 @@ namespace {
 
 // Without --sync a reply waits only to learn its commit's place in the log.
 constexpr Duration kBookmarkPatience = 1s;
+constexpr std::uint64_t kGatheredReplyBytesMax = 64 << 10;
+
+// An application that leaves a body unread takes it for the next request, whose reply another client would
+// get.
+bool NeedsOwnConnection(const Head& request, const Route& route) {
+  return !route.node && (request.chunked || request.length.value_or(0) != 0);
+}
 
 }  // namespace
 
@@ -25,7 +32,7 @@ Async<Session::Ending> Session::Exchange() {
   if (is_uploading_) co_await StopUpload();
   keeps_alive_ = keeps_alive_ && request_.is_done();
   if (ending == Ending::kWhole && has_sent_all_ && !is_upgraded_ && reply_.head().keeps_alive &&
-      from_upstream_.size() == 0)
+      from_upstream_.size() == 0 && !NeedsOwnConnection(request_.head(), route_))
     context_.switchboard.KeepStream(route_);
   co_return ending;
 }
@@ -35,11 +42,12 @@ Async<Session::Ending> Session::SendRequest() {
   const bool awaits_admission = route_.node && !request_.is_done();
   to_upstream_.clear();
   WriteRequestHead(request_.head(), caller_, context_.options.application, to_upstream_);
-  if (route_.node && context_.options.reads_locally) to_upstream_ += kWantsBookmark;
-  if (awaits_admission) to_upstream_ += kAwaitsAdmission;
+  if (route_.node && context_.options.reads_locally) AddField(to_upstream_, kWantsBookmark, "1");
+  if (awaits_admission) AddField(to_upstream_, kAwaitsAdmission, "1");
+  if (NeedsOwnConnection(request_.head(), route_)) AddField(to_upstream_, "Connection", "close");
+  if (!route_.node) context_.switchboard.application().NoteRequest();
   to_upstream_.append("\r\n").append(body_start_);
-  reply_.Begin(request_.head().method == "HEAD" ? MessageReader::Kind::kReplyToHead
-                                                : MessageReader::Kind::kReply);
+  BeginReply();
   // If this fails, the reply says more.
   has_sent_all_ = co_await route_.stream->Write(to_upstream_) && request_.is_done();
   if (request_.is_done()) co_return Ending::kWhole;
@@ -70,7 +78,7 @@ Async<> Session::Upload() {
       if (!co_await route_.stream->Write(to_upstream_)) break;
       has_sent_all_ = request_.is_done();
     } else if (request_.flaw() ||
-               !co_await ReadFromClient(is_upgraded_ ? Duration::max() : context_.options.timeout)) {
+               !co_await (is_upgraded_ ? ReadFromClient(Duration::max()) : ReadBodyFromClient())) {
       if (request_.flaw()) Fail({request_.flaw()->status, request_.flaw()->text});
       if (has_timed_out_) Fail({408, "the request's body came too slowly"});
       // The application must not take a part of a body for the whole.
@@ -91,6 +99,11 @@ Async<> Session::StopUpload() {
   must_stop_upload_ = false;
 }
 
+void Session::BeginReply() {
+  using enum MessageReader::Kind;
+  reply_.Begin(request_.head().method == "HEAD" ? kReplyToHead : kReply);
+}
+
 Async<bool> Session::ReadReplyHead() {
   while (!reply_.has_head()) {
     from_upstream_.consume(reply_.ReadHead(ViewOf(from_upstream_)));
@@ -98,8 +111,9 @@ Async<bool> Session::ReadReplyHead() {
     if (reply_.has_head() || co_await route_.stream->Read(from_upstream_) == ByteStream::Reading::kSome)
       continue;
     co_return Fail(
-        {502, route_.node
-                  ? "the primary was lost before it replied, and the request may have run"
+        {502, route_.node ? "the primary was lost before it replied, and the request may have run"
+              : route_.stops != context_.doorway.stops()
+                  ? "the application had to be stopped before it replied, and the request may have run"
                   : "the application closed the connection without a reply, and the request may have run"});
   }
   const bool is_asked_for = reply_.head().status != 101 ||
@@ -109,6 +123,7 @@ Async<bool> Session::ReadReplyHead() {
 }
 
 Async<bool> Session::Clear() {
+  if (!context_.switchboard.MustHold(route_)) co_return true;
   const ReplyGate::Outcome outcome =
       co_await context_.switchboard.ClearReply(route_, waiter_, context_.options.timeout);
   if (outcome == ReplyGate::Outcome::kTimedOut)
@@ -121,10 +136,28 @@ Async<bool> Session::Clear() {
             "last"});
 }
 
+// A short reply to a write is read whole, so that its cookie can name all that the request has committed.
+Async<bool> Session::GatherReply(bool chunked) {
+  const bool gathers = route_.bookmark && !traits_.only_reads &&
+                       reply_.head().length.value_or(UINT64_MAX) <= kGatheredReplyBytesMax;
+  reply_start_.clear();
+  for (;;) {
+    from_upstream_.consume(reply_.ReadBody(ViewOf(from_upstream_), reply_start_, chunked));
+    if (!reply_.flaw() && (reply_.is_done() || !gathers)) co_return true;
+    if (reply_.flaw() || co_await route_.stream->Read(from_upstream_) != ByteStream::Reading::kSome)
+      co_return Fail({502, "the reply was malformed, or cut short"});
+  }
+}
+
 Async<bool> Session::ClearHead(std::optional<Bookmark>& bookmark) {
   Switchboard& switchboard = context_.switchboard;
-  if (route_.holds_reply && !co_await Clear()) co_return false;
+  if (!co_await Clear()) co_return false;
   if (!route_.bookmark) co_return true;
+  // The application may yet commit, and only the primary is sure to show that.
+  if (!traits_.only_reads && !reply_.is_done()) {
+    bookmark.emplace();
+    co_return true;
+  }
   if (!route_.holds_reply &&
       co_await switchboard.ClearReply(route_, waiter_, kBookmarkPatience) != ReplyGate::Outcome::kCleared) {
     bookmark.emplace();
@@ -148,27 +181,32 @@ Async<Session::Ending> Session::RelayReply() {
     if (reply.status != 100 && !request.is_old) {
       to_client_.clear();
       WriteReplyHead(reply, request, {}, {}, to_client_);
-      if ((route_.holds_reply && !co_await Clear()) || !co_await WriteToClient(to_client_))
-        co_return Ending::kFailed;
+      if (!co_await Clear() || !co_await WriteToClient(to_client_)) co_return Ending::kFailed;
     }
-    reply_.Begin(request.method == "HEAD" ? MessageReader::Kind::kReplyToHead : MessageReader::Kind::kReply);
+    BeginReply();
   }
 
+  if (!route_.node) context_.switchboard.application().NoteReply();
+  const bool has_no_length = !reply.length && !reply_.is_done(), chunked = has_no_length && !request.is_old;
   std::optional<Bookmark> bookmark;
-  if (!co_await ClearHead(bookmark)) co_return Ending::kFailed;
+  if (!co_await GatherReply(chunked) || !co_await ClearHead(bookmark)) co_return Ending::kFailed;
   is_upgraded_ = reply.status == 101;
-  is_stream_ = request.method == "GET" && !reply.length && IsEventStream(reply);
-  const bool has_no_length = !reply.length && !reply_.is_done();
-  keeps_alive_ = request.keeps_alive && request_.is_done() && !is_upgraded_ &&
-                 !(has_no_length && request.is_old) && !context_.switchboard.is_closed();
-  const ReplyFraming framing{has_no_length && !request.is_old, keeps_alive_};
+  is_stream_ = request.method == "GET" && has_no_length && IsEventStream(reply);
+  const bool ends_with_connection = has_no_length && !chunked;
+  keeps_alive_ = request.keeps_alive && request_.is_done() && !is_upgraded_ && !ends_with_connection &&
+                 !context_.is_leaving;
+
   to_client_.clear();
-  WriteReplyHead(reply, request, framing, bookmark, to_client_);
+  WriteReplyHead(reply, request, {chunked, keeps_alive_}, bookmark, to_client_);
+  to_client_ += reply_start_;
   if (is_upgraded_) {
     is_uploading_ = true;
     Launch(context_.executor, Upload());
   }
-  co_return co_await RelayBody(framing.chunked) ? Ending::kWhole : Ending::kFailed;
+  if (ends_with_connection) client_->FailIfDropped(true);
+  if (!co_await RelayBody(chunked)) co_return Ending::kFailed;
+  if (ends_with_connection) client_->FailIfDropped(false);
+  co_return Ending::kWhole;
 }
 
 // What came with the head has been cleared with it.
@@ -193,7 +231,9 @@ Async<bool> Session::RelayBody(bool chunked) {
     reading = co_await route_.stream->Read(from_upstream_);
     if (reading == kFailed) co_return Fail({502, "the reply was cut short"});
     // An end says something too: that the reply is whole.
-    if (route_.holds_reply && !co_await Clear()) co_return false;
+    if (reading == kEnd && !is_upgraded_ && !route_.node && route_.stops != context_.doorway.stops())
+      co_return Fail({502, "the application was stopped in the middle of a reply"});
+    if (!co_await Clear()) co_return false;
   }
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/proxy/heads.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -16,18 +17,23 @@ constexpr std::string_view kCookie = "redoubt_seen=";
 
 // Many frameworks take X_Forwarded_For for X-Forwarded-For.
 bool StartsLike(std::string_view name, std::string_view lower) {
-  const auto folded = [](char c) { return c == '_' ? '-' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  const auto folded = [](char c) {
+    return absl::ascii_isalnum(c) || c == '/' ? absl::ascii_tolower(c) : '-';
+  };
   return name.size() >= lower.size() && std::ranges::equal(name.substr(0, lower.size()), lower, {}, folded);
 }
 
 bool IsBetweenProxies(std::string_view name) { return StartsLike(name, "redoubt-"); }
 
 bool DescribesClient(std::string_view name) {
-  return StartsLike(name, "x-forwarded") || StartsLike(name, "x-real-ip") || iequals(name, "forwarded");
+  constexpr std::string_view kNames[] = {"x-forwarded", "forwarded",   "x-real-ip",
+                                         "client-ip",   "x-client-ip", "true-client-ip"};
+  return std::ranges::any_of(kNames, [&](std::string_view each) { return StartsLike(name, each); });
 }
 
-void AddField(std::string& out, std::string_view name, std::string_view value) {
-  out.append(name).append(": ").append(value).append("\r\n");
+// The real ones are never among a head's fields.
+bool PassesForFraming(std::string_view name) {
+  return StartsLike(name, "content-length") || StartsLike(name, "transfer-encoding");
 }
 
 void AddFraming(std::string& out, const Head& head, bool chunked) {
@@ -51,6 +57,10 @@ std::optional<Bookmark> BookmarkIn(std::string_view cookies) {
 }
 
 }  // namespace
+
+void AddField(std::string& out, std::string_view name, std::string_view value) {
+  out.append(name).append(": ").append(value).append("\r\n");
+}
 
 Caller Caller::At(const boost::asio::ip::address& address, const std::vector<Network>& trusted) {
   namespace ip = boost::asio::ip;
@@ -96,8 +106,8 @@ RequestTraits TraitsOf(const Head& request, const Caller& caller) {
   for (const auto& [name, value] : request.fields) {
     if (iequals(name, "cookie") && !traits.bookmark) traits.bookmark = BookmarkIn(value);
     traits.expects_continue |= iequals(name, "expect") && !request.is_old;
-    traits.wants_bookmark |= from_node && kWantsBookmark.starts_with(name) && IsBetweenProxies(name);
-    traits.awaits_admission |= from_node && kAwaitsAdmission.starts_with(name) && IsBetweenProxies(name);
+    traits.wants_bookmark |= from_node && name == kWantsBookmark;
+    traits.awaits_admission |= from_node && name == kAwaitsAdmission;
   }
   return traits;
 }
@@ -110,9 +120,11 @@ void WriteRequestHead(const Head& request, const Caller& caller, std::string_vie
   std::string path;  // Of the proxies before this one.
   bool has_proto = false, has_host = named_host == nullptr;
   for (const auto& [name, value] : request.fields) {
-    if (IsBetweenProxies(name) || iequals(name, "expect")) continue;
+    if (IsBetweenProxies(name) || PassesForFraming(name) || iequals(name, "expect")) continue;
     if (caller.kind != kOtherNode && DescribesClient(name)) {
-      if (caller.kind == kClient || name.contains('_')) continue;
+      if (caller.kind == kClient ||
+          !std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '-'; }))
+        continue;
       has_proto = has_proto || iequals(name, "x-forwarded-proto");
       has_host = has_host || iequals(name, "x-forwarded-host");
       if (iequals(name, "x-forwarded-for")) {

@@ -33,13 +33,14 @@ struct RequestTraits {
 };
 
 // Headers that proxies send each other. Clients and the application neither see them nor can send them.
-inline constexpr std::string_view kWantsBookmark = "Redoubt-Bookmark: 1\r\n",
-                                  kAwaitsAdmission = "Redoubt-Await: 1\r\n";
+inline constexpr std::string_view kWantsBookmark = "Redoubt-Bookmark", kAwaitsAdmission = "Redoubt-Await";
 // The primary's answers, before it has sent a request to the application. After the second it never will.
 inline constexpr std::string_view kAdmitted = "HTTP/1.1 100 Continue\r\nRedoubt-Verdict: admitted\r\n\r\n",
                                   kDeclined = "HTTP/1.1 100 Continue\r\nRedoubt-Verdict: declined\r\n\r\n";
 enum class Verdict { kNone, kAdmitted, kDeclined };
 Verdict VerdictIn(const Head& reply);
+
+void AddField(std::string& out, std::string_view name, std::string_view value);
 
 std::optional<Flaw> FindFlaw(const Head& request);
 RequestTraits TraitsOf(const Head& request, const Caller& caller);

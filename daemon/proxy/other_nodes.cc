@@ -31,7 +31,7 @@ void OtherNode::Listen(bool reads_locally, const Waker& on_news) {
     for (v1::Announcement word; call_->TryRead(word);) {
       heard_ = Now();
       is_doubted_ = false;
-      failure_.clear();
+      failure_.reset();
       if (word.series() != word_.series()) unshown_.clear();
       word_ = word;
       if (!reads_locally || word.positions().empty()) continue;
@@ -40,7 +40,7 @@ void OtherNode::Listen(bool reads_locally, const Waker& on_news) {
     }
     if (!call_->ReadsDone()) return;
   } catch (const Error& error) {
-    failure_ = error.what();
+    failure_ = error;
   }
   call_.reset();
   next_call_ = Now() + kAnnounceEvery / 2;
@@ -88,9 +88,17 @@ void OtherNodes::Listen(const OwnDatabases& databases) {
 std::string OtherNodes::Failures() const {
   std::string text;
   for (const auto& [address, node] : nodes_) {
-    if (!node->failure().empty()) text += "; " + node->failure();
+    if (node->failure()) text += fmt::format("; {}", node->failure()->what());
   }
   return text;
+}
+
+std::vector<std::string> OtherNodes::WithoutProxy() const {
+  std::vector<std::string> addresses;
+  for (const auto& [address, node] : nodes_) {
+    if (node->failure() && node->failure()->fault() == Fault::kUsage) addresses.push_back(address);
+  }
+  return addresses;
 }
 
 }  // namespace redoubt::proxy

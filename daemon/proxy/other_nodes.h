@@ -20,7 +20,8 @@ class OtherNode {
 
   const std::string& address() const { return address_; }
   const v1::Announcement& word() const { return word_; }
-  const std::string& failure() const { return failure_; }
+  // Why it was last not heard.
+  const std::optional<Error>& failure() const { return failure_; }
   bool is_silent() const;
   bool serves() const { return word_.serving() && !is_doubted_ && !is_silent(); }
   // It has turned a request away. That stands until its next word.
@@ -48,7 +49,7 @@ class OtherNode {
   std::deque<std::pair<Instant, v1::Announcement>> unshown_;
   Bookmark shown_;
   bool is_doubted_ = false;
-  std::string failure_;
+  std::optional<Error> failure_;
   IdleStreams idle_tunnels_{30s};
 };
 
@@ -69,6 +70,7 @@ class OtherNodes {
   const std::shared_ptr<OtherNode>& primary() const { return primary_; }
   // Why nodes cannot be heard.
   std::string Failures() const;
+  std::vector<std::string> WithoutProxy() const;
 
  private:
   const Executor executor_;

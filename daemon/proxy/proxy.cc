@@ -11,6 +11,7 @@
 #include "redoubt/v1/admin.pb.h"
 #include "shared/base/guarded.h"
 #include "shared/base/poll.h"
+#include "shared/base/units.h"
 
 namespace redoubt {
 namespace {
@@ -19,6 +20,9 @@ using namespace proxy;
 
 // A switchover or a restart of the application takes less.
 constexpr Duration kHoldingTolerated = 10s;
+// Before it stops, it fails its check and ends each connection after a reply. Otherwise what stands in front
+// might send a request just as its connection closes.
+constexpr Duration kLeaveTaking = 1200ms;
 // Those that are only being told that there are too many.
 constexpr std::size_t kSurplusMax = 16;
 
@@ -54,6 +58,15 @@ class Proxy::Service {
   Waker waker() const { return switchboard_.waker(); }
 
   std::string Problem() const {
+    std::string problem = RoutingProblem();
+    if (!problem.empty() || !application_hangs_) return problem;
+    return fmt::format(
+        "the application has answered none of its requests for {}; SIGUSR1 to the daemon restarts that of "
+        "--exec",
+        FormatDuration(options_.timeout));
+  }
+
+  std::string RoutingProblem() const {
     return Now() > watched_.load() + kHoldingTolerated
                ? "the proxy has stopped making progress; restart the daemon"
                : status_.Get().problem();
@@ -65,7 +78,7 @@ class Proxy::Service {
     watch_();
     PollUntil(50ms, [&] { return watched_.load() >= asked; });
     v1::ProxyStatus status = status_.Get();
-    status.set_problem(Problem());
+    status.set_problem(RoutingProblem());
     return status;
   }
 
@@ -80,6 +93,12 @@ class Proxy::Service {
   }
 
   void Stop(Duration patience) {
+    bool has_clients = false;
+    Run([&] {
+      context_.is_leaving = true;
+      has_clients = Now() < context_.last_request + 5 * kLeaveTaking;
+    });
+    if (has_clients) std::this_thread::sleep_for(std::min(kLeaveTaking, patience));
     Run([&] {
       acceptor_.close();
       switchboard_.Close();
@@ -163,7 +182,11 @@ class Proxy::Service {
     if (!status.destination().empty()) last_served_ = Now();
     if (Now() > last_served_ + std::min(kHoldingTolerated, options_.timeout))
       status.set_problem("the proxy has nowhere to send requests: " + switchboard_.Obstacle());
+    if (context_.is_leaving) status.set_problem("the daemon is stopping");
+    for (const std::string& address : switchboard_.others().WithoutProxy())
+      status.add_members_without_proxy(address);
     status_.Exchange(std::move(status));
+    application_hangs_ = start - options_.timeout > switchboard_.application().silent_since();
     watched_ = start;
   }
 
@@ -179,6 +202,7 @@ class Proxy::Service {
   Instant last_served_ = Now();
   Guarded<v1::ProxyStatus> status_;
   std::atomic<Instant> watched_ = Now();
+  std::atomic<bool> application_hangs_ = false;
   std::thread thread_;
 };
 

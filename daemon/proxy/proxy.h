@@ -32,7 +32,7 @@ class Proxy {
   // Takes no more requests, and waits that long for those that it has.
   void Stop(Duration patience);
 
-  // Empty unless it has had nowhere to send requests for a while.
+  // Empty unless it has had nowhere to send requests for a while, or the application hangs.
   std::string Problem() const;
   void Describe(v1::ProxyStatus& status) const;
 

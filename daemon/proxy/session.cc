@@ -7,6 +7,10 @@ namespace {
 
 // A body of this size is read before its request is sent, so that a slow client keeps no worker waiting.
 constexpr std::uint64_t kGatheredBodyBytesMax = 64 << 10;
+// Each byte of a body gives its sender this much more time.
+constexpr Duration kTimeForByte = 2ms;
+// All other clients wait for one that has stopped reading.
+constexpr Duration kWritePatienceInDrain = 2s;
 constexpr std::size_t kIdleBufferBytesMax = 16 << 10;
 // A standby that is no nearer than this leaves the read to the primary. So does one for which many wait.
 constexpr Duration kCatchUpPatience = 100ms;
@@ -41,12 +45,15 @@ void Session::Watch() {
     has_timed_out_ = true;
     client_->Interrupt();
   }
-  if (now >= write_deadline_) client_->Abort();
+  const bool holds_up_drain = route_.visit && route_.generation != context_.doorway.generation();
+  if ((!from_node() && now - context_.options.timeout >= writing_since_) ||
+      (holds_up_drain && now - kWritePatienceInDrain >= writing_since_))
+    client_->Abort();
   if (!route_.stream) return;
-  if ((is_upgraded_ || is_stream_) && !route_.node && route_.generation != context_.doorway.generation())
-    is_cut_off_ = true;
-  if (context_.switchboard.IsAbandoned(route_) || now >= open_deadline_ || is_cut_off_ ||
-      (now > sent_ + 1s && !is_uploading_ && client_->HasEnded())) {
+  // A client may end its side and still wait for the reply, so a request that may write is left to finish.
+  const bool is_unwanted = traits_.only_reads && now > sent_ + 1s && !is_uploading_ && client_->HasEnded();
+  is_cut_off_ = is_cut_off_ || is_unwanted || (holds_up_drain && (is_upgraded_ || is_stream_));
+  if (context_.switchboard.IsAbandoned(route_) || now >= open_deadline_ || is_cut_off_) {
     route_.stream->Abort();
     if (is_cut_off_) client_->Interrupt();
   }
@@ -70,7 +77,7 @@ Async<> Session::Run() {
     for (Buffer* const buffer : {&from_client_, &from_upstream_}) {
       if (buffer->capacity() > kIdleBufferBytesMax) buffer->shrink_to_fit();
     }
-    for (std::string* const text : {&to_client_, &to_upstream_, &body_start_}) {
+    for (std::string* const text : {&to_client_, &to_upstream_, &body_start_, &reply_start_}) {
       text->clear();
       if (text->capacity() > kIdleBufferBytesMax) text->shrink_to_fit();
     }
@@ -85,10 +92,19 @@ Async<bool> Session::ReadFromClient(Duration patience) {
   co_return reading == ByteStream::Reading::kSome;
 }
 
+Async<bool> Session::ReadBodyFromClient() {
+  const Instant start = Now();
+  const std::size_t before = from_client_.size();
+  const bool has_read = co_await ReadFromClient(body_patience_);
+  const Duration earned = static_cast<std::int64_t>(from_client_.size() - before) * kTimeForByte;
+  body_patience_ = std::min<Duration>(body_patience_ - (Now() - start) + earned, context_.options.timeout);
+  co_return has_read;
+}
+
 Async<bool> Session::WriteToClient(std::string_view bytes) {
-  if (!from_node()) write_deadline_ = Now() + context_.options.timeout;
+  writing_since_ = Now();
   const bool written = co_await client_->Write(bytes);
-  write_deadline_ = Instant::max();
+  writing_since_ = Instant::max();
   co_return written;
 }
 
@@ -104,6 +120,7 @@ Async<bool> Session::ReadRequest() {
   context_.sessions.splice(context_.sessions.end(), context_.sessions, place_);
   if (from_client_.size() == 0 && !co_await ReadFromClient(kIdleTimeouts * context_.options.timeout))
     co_return false;
+  body_patience_ = context_.options.timeout;
   // For the whole head, or a byte now and then would keep the connection for ever.
   const Instant deadline = Now() + context_.options.timeout;
   for (;;) {
@@ -120,7 +137,8 @@ Async<bool> Session::ReadRequest() {
       if (!flaw && !gathers) co_return true;
     }
     if (flaw) co_return co_await Refuse(flaw->status, flaw->text);
-    if (co_await ReadFromClient(request_.has_head() ? context_.options.timeout : deadline - Now())) continue;
+    Async<bool> reading = request_.has_head() ? ReadBodyFromClient() : ReadFromClient(deadline - Now());
+    if (co_await std::move(reading)) continue;
     co_return has_timed_out_&& co_await Refuse(408, "the request came too slowly");
   }
 }
@@ -165,6 +183,7 @@ Async<bool> Session::FindRoute(Instant deadline) {
 }
 
 Async<bool> Session::Answer() {
+  if (!from_node()) context_.last_request = Now();
   const Instant deadline = Now() + context_.options.timeout;
   Ending ending = Ending::kDeclined;
   while (ending == Ending::kDeclined) {
@@ -182,7 +201,7 @@ Async<bool> Session::Answer() {
     ++context_.failed;
     Say(Level::kWarning, {}, fmt::format("the proxy failed a request: {}", failure_->text));
   }
-  if (has_replied_ || !failure_) {
+  if (has_replied_ || !failure_ || is_cut_off_) {
     client_->Abort();  // An end could pass for that of the reply.
   } else {
     to_client_ = ErrorReply(failure_->status, failure_->text, request_.head());

@@ -17,6 +17,8 @@ struct SessionContext {
   const std::size_t held_max;
 
   std::list<Session*> sessions;  // The one that has waited longest for its client comes first.
+  Instant last_request = Instant::min();
+  bool is_leaving = false;
   std::size_t held = 0, catching_up = 0;
   std::uint64_t local = 0, forwarded = 0, refused = 0, failed = 0;
 };
@@ -52,6 +54,7 @@ class Session {
   Async<> Run();
   Async<bool> ReadRequest();
   Async<bool> ReadFromClient(Duration patience);
+  Async<bool> ReadBodyFromClient();
   Async<bool> WriteToClient(std::string_view bytes);
   Async<bool> Refuse(unsigned status, std::string_view text);
   Async<bool> FindRoute(Instant deadline);
@@ -64,9 +67,11 @@ class Session {
   Async<> Upload();
   Async<> StopUpload();
   Async<Ending> RelayReply();
+  void BeginReply();
   Async<bool> ReadReplyHead();
   Async<bool> RelayBody(bool chunked);
   Async<bool> Clear();
+  Async<bool> GatherReply(bool chunked);
   Async<bool> ClearHead(std::optional<Bookmark>& bookmark);
   bool Fail(Failure failure);
 
@@ -74,7 +79,7 @@ class Session {
   const std::unique_ptr<ByteStream> client_;
   const Caller caller_;
   const std::list<Session*>::iterator place_;
-  Instant read_deadline_ = Instant::max(), write_deadline_ = Instant::max(), open_deadline_ = Instant::max();
+  Instant read_deadline_ = Instant::max(), writing_since_ = Instant::max(), open_deadline_ = Instant::max();
   bool is_busy_ = false;  // With a request that has been read.
   bool has_timed_out_ = false, is_cut_off_ = false;
   Buffer from_client_, from_upstream_;
@@ -84,6 +89,8 @@ class Session {
   MessageReader request_, reply_;
   RequestTraits traits_;
   std::string body_start_;  // What came with its head, which is kept until it has been admitted.
+  Duration body_patience_{};
+  std::string reply_start_;
   Instant sent_;
   Route route_;
   ReplyGate::Waiter waiter_;

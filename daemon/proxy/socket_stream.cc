@@ -11,7 +11,7 @@ namespace {
 using boost::system::error_code;
 
 // Reads grow while they are filled, so that a waiting connection holds little memory.
-constexpr std::size_t kReadBytesMin = 4 << 10, kReadBytesMax = 256 << 10;
+constexpr std::size_t kReadBytesMin = 4 << 10, kReadBytesMax = 64 << 10;
 
 class SocketStream : public ByteStream {
  public:
@@ -60,9 +60,14 @@ class SocketStream : public ByteStream {
     std::ignore = socket_.cancel(ignored);
   }
 
-  void Abort() override {
+  void FailIfDropped(bool fails) override {
     error_code ignored;
-    std::ignore = socket_.set_option(asio::socket_base::linger(true, 0), ignored);
+    std::ignore = socket_.set_option(asio::socket_base::linger(fails, 0), ignored);
+  }
+
+  void Abort() override {
+    FailIfDropped(true);
+    error_code ignored;
     std::ignore = socket_.close(ignored);
   }
 

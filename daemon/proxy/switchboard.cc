@@ -58,6 +58,17 @@ bool Switchboard::ServesReads() const {
          others_.primary()->is_matched();
 }
 
+bool Switchboard::IsSync() const {
+  const std::shared_ptr<OtherNode>& primary = others_.primary();
+  return holds_replies_ && (databases_.any_is_sync() || (primary && primary->word().sync()));
+}
+
+bool Switchboard::MustHold(const Route& route) {
+  if (route.node || route.holds_reply) return route.holds_reply;
+  databases_.Survey();
+  return IsSync();
+}
+
 void Switchboard::Review() {
   // Set before the survey, so that no progress falls between the two.
   *is_attentive_ = gate_.size() > 0 || caught_up_.has_waiters() || announcer_.has_local_readers();
@@ -66,7 +77,7 @@ void Switchboard::Review() {
   others_.Listen(databases_);
   const std::shared_ptr<OtherNode>& primary = others_.primary();
   gate_.Release(databases_, primary ? &primary->word() : nullptr);
-  announcer_.Announce(databases_, Serves());
+  announcer_.Announce(databases_, Serves() && application_.answers());
   const Doorway::State doorway = doorway_.state();
   application_.Tend(doorway == Doorway::State::kOpenOnPrimary ||
                     (doorway != Doorway::State::kClosed && options_.reads_locally));
@@ -91,20 +102,22 @@ void Switchboard::ReviewSoon() {
 Switchboard::Choice Switchboard::Choose(const RequestTraits& traits, bool from_node, bool may_catch_up,
                                         Route& route) {
   databases_.Survey();
-  const auto send_here = [&](Doorway::State state, bool holds_reply) {
+  const auto send_here = [&](Doorway::State state) {
     route.generation = doorway_.generation();
     route.visit = doorway_.Enter(state);
     if (!route.visit) return Choice::kHold;
     route.stream = application_.Take();
     route.tenure = databases_.tenure();
-    route.holds_reply = holds_reply && holds_replies_;
+    route.stops = doorway_.stops();
+    route.holds_reply = IsSync();
     return Choice::kSend;
   };
   if (Serves()) {
     // One commit that cannot be acknowledged would hold up every reply after it.
     if (!application_.answers() || (!traits.only_reads && !databases_.take_writes())) return Choice::kHold;
-    if (options_.reads_locally || traits.wants_bookmark) route.bookmark = announcer_.bookmark();
-    return send_here(Doorway::State::kOpenOnPrimary, databases_.any_is_sync());
+    if (options_.reads_locally || traits.wants_bookmark || announcer_.has_local_readers())
+      route.bookmark = announcer_.bookmark();
+    return send_here(Doorway::State::kOpenOnPrimary);
   }
   if (from_node) return Choice::kDecline;
 
@@ -113,7 +126,7 @@ Switchboard::Choice Switchboard::Choose(const RequestTraits& traits, bool from_n
   if (traits.may_stay_local && ServesReads()) {
     const Bookmark seen = traits.bookmark.value_or(primary->shown());
     if (seen.series == primary->shown().series && seen.number <= primary->shown().number)
-      return send_here(Doorway::State::kOpenOnFollower, primary->word().sync());
+      return send_here(Doorway::State::kOpenOnFollower);
     if (seen.series == primary->word().series() && may_catch_up) return Choice::kCatchUp;
   }
   if (!primary || !primary->serves() || databases_.lead()) return Choice::kHold;
@@ -162,8 +175,10 @@ std::string Switchboard::Destination() const {
 
 std::string Switchboard::Obstacle() const {
   if (Serves())
-    return fmt::format("nothing answers at {}; start the application there, or correct --app",
-                       options_.application);
+    return fmt::format(
+        "nothing answers at {}; wait if the application is starting, or else start it there, or correct "
+        "--app",
+        options_.application);
   if (databases_.lead()) return "the application is not running on this primary";
   return "no node is a primary whose application runs" + others_.Failures();
 }

@@ -13,7 +13,8 @@ struct Route {
   std::shared_ptr<OtherNode> node;     // Null for this node's application, which the rest is about.
 
   Doorway::Visit visit;
-  std::uint64_t generation = 0, tenure = 0;
+  std::uint64_t generation = 0, stops = 0;  // The doorway's.
+  std::uint64_t tenure = 0;
   bool holds_reply = false;
   std::optional<Bookmark> bookmark;  // As of now, if the reply may have to bring a later one.
 };
@@ -49,6 +50,8 @@ class Switchboard {
   bool IsAbandoned(const Route& route) const;
   Async<> AwaitChange(Choice choice);
 
+  // Also if --sync has been turned on since the request was sent.
+  bool MustHold(const Route& route);
   // Call it after the application's bytes have been read.
   Async<ReplyGate::Outcome> ClearReply(const Route& route, ReplyGate::Waiter& waiter, Duration patience);
   Bookmark bookmark() const { return announcer_.bookmark(); }
@@ -59,10 +62,13 @@ class Switchboard {
   std::string Destination() const;
   // Why requests are held.
   std::string Obstacle() const;
+  const OtherNodes& others() const { return others_; }
+  ApplicationLink& application() { return application_; }
 
  private:
   bool Serves() const;
   bool ServesReads() const;
+  bool IsSync() const;
   void Review();
   void ReviewSoon();
 

@@ -7,7 +7,7 @@ namespace {
 
 // The most that is on its way in one direction. A call's own queues would hold megabytes for each slow
 // client.
-constexpr std::size_t kWindowBytes = 512 << 10;
+constexpr std::size_t kWindowBytes = 256 << 10, kPartBytes = 64 << 10;
 
 class TunnelStream : public ByteStream {
  public:
@@ -29,8 +29,12 @@ class TunnelStream : public ByteStream {
       if (has_failed_ || since != interruptions_) co_return Reading::kFailed;
       if (has_ended_) co_return Reading::kEnd;
     }
-    buffer.commit(asio::buffer_copy(buffer.prepare(arrived_.size()), asio::buffer(arrived_)));
-    taken_ += std::exchange(arrived_, {}).size();
+    for (std::size_t count = 0; count < kPartBytes && !arrived_.empty(); arrived_.pop_front()) {
+      const std::string& part = arrived_.front();
+      buffer.commit(asio::buffer_copy(buffer.prepare(part.size()), asio::buffer(part)));
+      count += part.size();
+      taken_ += part.size();
+    }
     ReportTaken();
     co_return Reading::kSome;
   }
@@ -42,7 +46,7 @@ class TunnelStream : public ByteStream {
         co_await changed_.Wait();
         continue;
       }
-      const std::string_view part = bytes.substr(0, room_);
+      const std::string_view part = bytes.substr(0, std::min(room_, kPartBytes));
       room_ -= part.size();
       bytes.remove_prefix(part.size());
       Send(part);
@@ -94,7 +98,7 @@ class TunnelStream : public ByteStream {
       for (v1::TunnelBytes message; call_->TryRead(message);) {
         is_open_ = true;
         room_ += message.taken();
-        arrived_.empty() ? arrived_.swap(*message.mutable_data()) : void(arrived_ += message.data());
+        if (!message.data().empty()) arrived_.push_back(std::move(*message.mutable_data()));
       }
       has_ended_ = has_ended_ || call_->ReadsDone();
     } catch (const Error&) {
@@ -111,7 +115,7 @@ class TunnelStream : public ByteStream {
   const std::shared_ptr<Call> call_;
   Summons news_;
   Bell changed_;
-  std::string arrived_;
+  std::deque<std::string> arrived_;
   std::size_t room_ = kWindowBytes, taken_ = 0;
   std::uint64_t interruptions_ = 0;
   bool is_open_, has_ended_ = false, has_failed_ = false;

@@ -71,7 +71,8 @@ void Group::Explain(PromotionOutcome& outcome, const std::vector<int>& readers) 
   names.reserve(readers.size());
   for (const int process : readers) names.push_back(DescribeProcess(process));
   outcome.lines.push_back(
-      fmt::format("these processes opened the database as a standby, and must reconnect to write: {}",
+      fmt::format("these processes opened the database as a standby, and must reconnect to write, if the "
+                  "daemon does not restart them: {}",
                   fmt::join(names, ", ")));
 }
 

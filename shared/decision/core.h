@@ -279,6 +279,7 @@ class Core {
     std::string failure;  // Why it gave up, for as long as that node asks.
     bool dismissing = false;
   } handing_;
+  SharedReport refused_ask_;  // Its sender has given up, whatever becomes of the objection.
 
   // As a standby.
   BootTime promised_until_, polled_at_ = BootTime::min();

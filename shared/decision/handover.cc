@@ -78,7 +78,9 @@ void Core::ChooseSuccessor(Decision& decision) {
       contacts_.Poll(now_, address, 500ms, decision);
     } else if (asker.name == handing_.successor) {
       still_asked = !handing_.failure.empty() || ObjectionTo(asker).empty();
-    } else if (handing_.successor.empty() && ObjectionTo(asker).empty()) {
+    } else if (contact.latest == refused_ask_ || !ObjectionTo(asker).empty()) {
+      refused_ask_ = contact.latest;
+    } else if (handing_.successor.empty()) {
       handing_ = {asker.name, now_};
       still_asked = true;
     }

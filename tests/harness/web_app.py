@@ -99,6 +99,17 @@ class Handler(BaseHTTPRequestHandler):
         for _ in range(count if self.command == "GET" else 0):
             self.wfile.write(BLOCK)
 
+    def dribble(self) -> None:
+        """It commits after its head, and its body, which has no length, ends when `end` exists."""
+        text = b"".join(self.body()).decode()
+        self.close_connection = True
+        self.begin(200)
+        self.wfile.write(b"begun")
+        while not os.path.exists(self.query["end"]):
+            time.sleep(0.005)
+        if text:
+            self.sql("INSERT INTO note VALUES (?)", text)
+
     def raw(self) -> None:
         self.wfile.write(self.query["bytes"].encode())
         self.close_connection = True
@@ -137,6 +148,7 @@ class Server(ThreadingTCPServer):
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    if "HEEDS_HANGUP" not in os.environ:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     host, port = sys.argv[1].split(":")
     Server((host, int(port)), Handler).serve_forever()

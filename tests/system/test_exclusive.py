@@ -10,6 +10,7 @@ from harness.etcd import Etcd
 from harness.processes import run
 from harness.proxies import Load, web_nodes
 from harness.roles import sync_pair, wait_in_sync
+from test_application import wait_gone
 
 MIGRATION = """
 import os, sqlite3, sys, time
@@ -104,6 +105,13 @@ def test_the_daemon_resumes_if_the_command_dies(cluster, pair, number):
     bank.transfer(primary.db, "after")
     cluster.converge(primary, standby)
     assert has_table(standby)
+
+
+def test_a_signal_reaches_all_that_the_command_has_started(cluster, pair):
+    process = cluster.spawn(exclusively(pair[0], ["sh", "-c", "sleep 999 & echo started $!; wait"]))
+    wait_until(lambda: process.log().endswith("\n"), "the command to start")
+    assert process.stop() == 143
+    wait_gone(process.log().split()[1])
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])

@@ -5,6 +5,7 @@ import http.client
 import itertools
 import os
 import random
+import signal
 import socket
 import time
 from pathlib import Path
@@ -129,6 +130,7 @@ def test_a_browser_has_its_websocket_and_its_events(cluster, nodes):
 def test_a_client_cannot_forge_the_forwarding_headers(node):
     forged = {"X-Forwarded-For": "6.6.6.6", "x_forwarded_for": "6.6.6.6", "X-Forwarded-Proto": "https",
               "X-Forwarded-Host": "evil", "X-Forwarded-Ssl": "on", "Forwarded": "for=6.6.6.6",
+              "X.Forwarded.For": "6.6.6.6", "Client-IP": "6.6.6.6", "Transfer_Encoding": "chunked",
               "X-Real-IP": "6.6.6.6", "Redoubt-Await": "1", "Upgrade": "h2c", "Secret": "hop",
               "Connection": "Upgrade, Secret, X-Forwarded-For", "Host": "shop.example", "Kept": "yes"}
     assert sorted(headers_of(Client(node).get("/echo", **forged))) == [
@@ -192,6 +194,42 @@ def test_a_bad_reply_is_an_error_and_one_that_is_cut_short_never_looks_whole(nod
     assert reply.status == 204
 
 
+def test_a_body_that_the_application_leaves_unread_is_no_request(node, tmp_path):
+    inner = f"GET /echo?mark={tmp_path}/mark HTTP/1.1\r\nHost: x\r\n\r\n"
+    assert Client(node).send("GET", "/missing", inner).receive().status == 404
+    assert Client(node).get("/missing").status == 404
+    assert not (tmp_path / "mark").exists()
+
+
+@pytest.mark.parametrize("version, end", [("1.1", "restart"), ("1.0", "kill")])
+def test_a_reply_without_a_length_is_not_ended_by_the_daemon(cluster, version, end):
+    node, = web_nodes(cluster, "a", "--proxy-drain", "100ms")
+    with connect(node) as connection:
+        connection.sendall(f"GET /dribble?end=never HTTP/{version}\r\nHost: x\r\n\r\n".encode())
+        read_until(connection, b"begun")
+        node.process.signal(signal.SIGUSR1 if end == "restart" else signal.SIGKILL)
+        with pytest.raises(ConnectionResetError):
+            read_until(connection, b"0\r\n\r\n")
+
+
+def test_a_write_is_answered_though_its_client_has_ended_its_side(node, tmp_path):
+    with connect(node) as connection:
+        connection.sendall(f"PUT /echo?until={tmp_path}/go HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+        connection.shutdown(socket.SHUT_WR)
+        assert not has_bytes(connection, 1.5)
+        (tmp_path / "go").touch()
+        assert read_until(connection).startswith(b"HTTP/1.1 200")
+
+
+def test_an_application_that_hangs_is_a_problem(cluster):
+    node, = web_nodes(cluster, "a", "--proxy-timeout", "300ms")
+    clients = [Client(node).send("GET", f"/echo?until={cluster.folder}/go") for _ in range(3)]
+    node.wait_problem("has answered none")
+    (cluster.folder / "go").touch()
+    assert {client.receive().status for client in clients} == {200}
+    node.wait_healthy()
+
+
 def test_a_client_that_leaves_a_quiet_stream_is_let_go(cluster):
     nodes = web_nodes(cluster, "ab")
     with connect(nodes[1]) as connection:
@@ -207,11 +245,13 @@ def test_slow_and_idle_clients_are_dropped(cluster):
     start = b"PUT /echo HTTP/1.1\r\nHost: x\r\n"
     idle, dripping, short, long, deaf = (connect(node) for _ in range(5))
     short.sendall(start + b"Content-Length: 9\r\n\r\nabc")
-    long.sendall(start + b"Content-Length: 9000000\r\n\r\nabc")
     deaf.sendall(b"GET /blocks?count=9000 HTTP/1.1\r\nHost: x\r\n\r\n")
     dripping.sendall(start)
     while not has_bytes(dripping, 0.1):
         dripping.sendall(b"A: b\r\n")
+    long.sendall(start + b"Content-Length: 9000000\r\n\r\nabc")
+    while not has_bytes(long, 0.1):
+        long.sendall(b"a")
     for connection in (dripping, short, long):
         assert read_until(connection, b"slowly").startswith(b"HTTP/1.1 408")
     assert read_until(idle) == b""
@@ -248,6 +288,13 @@ def test_an_application_that_listens_elsewhere_is_named(cluster):
     assert reply.status == 503 and b"has not run" in reply.body
     node.wait_problem(f"nothing answers at {wrong}", "--app")
     assert fetch(node.http, "/proxy")[0] == 503
+    cluster.standby(node, *proxy_options(cluster), "--proxy-timeout", "300ms").wait_problem("nowhere to send")
+
+
+def test_a_standby_without_a_proxy_is_named(cluster):
+    primary, = web_nodes(cluster, "a")
+    standby = cluster.standby(primary)
+    wait_until(lambda: f"{standby.address} has no --proxy" in primary.cli("status").out, "the remark")
 
 
 def test_a_primary_without_a_proxy_is_named(cluster):
@@ -271,7 +318,9 @@ def test_the_proxy_shows_in_the_status_and_the_metrics(nodes):
 
 @pytest.mark.parametrize("options, words", [
     ("--proxy :80", "needs --app"), ("--app :80", "need --proxy"), ("--proxy-reads local", "need --proxy"),
-    ("--proxy :80 --app localhost:80", "same address"), ("--proxy :80 --app localhost", "no port"),
+    ("--proxy :80 --app localhost:80", "same address"),
+                                            ("--proxy :80 --app localhost", "not a host and a port"),
+    ("--proxy :80 --app 127.0.0.1:7421", "--http and --app are the same"),
     ("--proxy :80 --app http://localhost:81", "is a URL"),
     ("--proxy :80 --app :81 --proxy-reads local --exec true", "--exec-on always"),
     ("--proxy :80 --app :81 --proxy-trust 10.0.0.0/33", "not an IP address"),

@@ -133,8 +133,8 @@ def test_switchovers_fail_no_request(cluster, mode):
         assert notes(node.db) == set(load.written)
 
 
-def test_a_switchover_behind_the_shipped_haproxy_fails_no_request(cluster):
-    nodes, front = web_nodes(cluster, "ab", "--sync", "--proxy-trust", "127.0.0.1",
+def test_no_request_fails_behind_the_shipped_haproxy(cluster):
+    nodes, front = web_nodes(cluster, "ab", "--sync", "--min-in-sync", 0, "--proxy-trust", "127.0.0.1",
                              http=True), cluster.address()
     config = (ROOT / "deploy/haproxy/proxy.cfg").read_text().replace("bind :80", f"bind {front}")
     for number, node in enumerate(nodes, 1):
@@ -148,6 +148,8 @@ def test_a_switchover_behind_the_shipped_haproxy_fails_no_request(cluster):
         for node in reversed(nodes):
             load.advance()
             node.cli("promote")
+        load.advance()
+        nodes[1].stop()
         load.advance()
 
 
@@ -193,13 +195,41 @@ def test_a_switchover_that_is_called_off_brings_the_application_back(cluster):
     assert Client(new).post("after").node == "a"
 
 
-def test_a_restart_of_the_application_fails_no_request(cluster):
-    nodes = web_nodes(cluster, "ab", "--sync", *LOCAL_READS)
+def test_a_client_that_has_stopped_reading_does_not_hold_up_a_switchover(cluster):
+    old, new = web_nodes(cluster, "ab", "--proxy-drain", "20s")
+    client = Client(new).send("GET", "/blocks?count=9000")
+    assert client.has_answer(within=30)
+    new.cli("promote")
+    assert "had not ended" not in old.log()
+
+
+def test_a_reload_fails_no_request_and_leaves_no_stream_unheld(cluster):
+    app = cluster.address()
+    node = group_node(cluster, "a", ["app"], proxy=cluster.address(), app=app, exec=app_command(app))
+    execute(node.db, NOTES)
+    node.start()
+    with connect(node.settings["proxy"]) as socket:
+        socket.sendall(HANDSHAKE)
+        read_until(socket, b"\r\n\r\n")
+        writer = Stall(cluster, node.settings["proxy"], "POST")
+        node.settings |= {"sync": True, "min_in_sync": 0}
+        node.reload()
+        with pytest.raises(ConnectionResetError):
+            read_until(socket)
+    assert writer.finish().status == 201
+    node.wait_for(lambda status: status["promise"] == "proxy", "to hold replies")
+    assert Client(node.settings["proxy"]).post("after").status == 201
+    assert node.log().count("starting the application") == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGHUP])
+def test_a_restart_of_the_application_fails_no_request(cluster, number):
+    nodes = web_nodes(cluster, "ab", "--sync", *LOCAL_READS, env={"HEEDS_HANGUP": "1"})
     with Load(nodes) as load:
-        for node in nodes * 2:
+        for node in nodes:
             load.advance()
             starts = node.log().count("starting the application")
-            node.process.signal(signal.SIGUSR1)
+            node.process.signal(number)
             wait_until(lambda: node.log().count("starting the application") > starts, "the restart")
         load.advance()
     assert not load.failures
@@ -226,6 +256,15 @@ def test_an_application_that_another_supervises_gets_requests_once_the_hook_has_
     (cluster.folder / "b-primary").touch()
     reply = writer.receive()
     assert (reply.status, reply.node) == (201, "b")
+
+
+def test_a_hook_that_fails_to_restart_the_application_is_a_problem(cluster):
+    node = cluster.primary("--proxy", cluster.address(), "--app", cluster.address(), "--on-role-change",
+                           "exit 3")
+    node.wait_problem("exited with status 3", "SIGUSR1")
+    cluster.spawn(["sh", "-c", "exec " + app_command(option_of(node, "--app"), node.db)])
+    node.process.signal(signal.SIGUSR1)
+    node.wait_healthy()
 
 
 @pytest.mark.parametrize("loss", ["kill", "pause"])
@@ -278,7 +317,8 @@ def wait_local(node, cookie=""):
 
 @pytest.mark.parametrize("mode", ["--sync", "--no-sync"])
 def test_a_client_reads_its_own_writes_from_a_standby(cluster, mode):
-    primary, standby = web_nodes(cluster, "ab", mode, *LOCAL_READS)
+    primary, = web_nodes(cluster, "a", mode, "--min-in-sync", 0)  # It needs no option for that.
+    standby = cluster.standby(primary, *proxy_options(cluster), *LOCAL_READS)
     wait_local(standby)
     writers, reader = [Client(primary), Client(standby)], Client(standby)
     count, local = rounds(200, 10_000), 0
@@ -290,7 +330,13 @@ def test_a_client_reads_its_own_writes_from_a_standby(cluster, mode):
         assert reply.json() == [str(number)]
         local += reply.node == "b"
     assert local > count / 2
-    assert "Set-Cookie" not in reader.get("/notes").headers
+    assert not all("Set-Cookie" in Client(primary).get("/notes").headers for _ in range(5))
+
+    late = writers[0].send("POST", f"/dribble?end={cluster.folder}/end", "late").connection.getresponse()
+    (cluster.folder / "end").touch()
+    late.read()
+    reply = Client(standby, late.headers["Set-Cookie"].split(";")[0]).get("/notes?text=late")
+    assert (reply.json(), reply.node) == (["late"], "a")
 
 
 def test_a_standby_that_lacks_a_write_leaves_the_read_to_the_primary(cluster):

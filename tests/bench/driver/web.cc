@@ -64,8 +64,9 @@ void ServeWeb(int port, const std::string& target) {
 }
 
 void LoadWeb(const WebLoadOptions& options) {
-  const std::string request =
-      options.method + " / HTTP/1.1\r\nHost: bench\r\nAccept: */*\r\nUser-Agent: bench\r\n\r\n";
+  const std::string request = options.method +
+                              " / HTTP/1.1\r\nHost: bench\r\nAccept: */*\r\nUser-Agent: bench\r\n" +
+                              (options.method == "POST" ? "Content-Length: 7\r\n\r\na=1\r\n\r\n" : "\r\n");
   std::deque<Peer> clients;
   std::vector<pollfd> watched;
   for (unsigned i = 0; i < options.clients; ++i) {
