@@ -2,7 +2,7 @@
 
 import sys
 import time
-from typing import Optional, Sequence, Union
+from typing import Any, Optional, Sequence, Union
 
 from harness import BANK, GUARD, ROOT, Cluster, Node, Process, bank, wait_until
 from harness.archives import Archive, Minio
@@ -16,6 +16,8 @@ TTL = 2
 
 
 class Site:
+    fake_clocks = True
+
     def __init__(self, cluster: Cluster, sabotage: str = "", alone: bool = True,
                  bucket: bool = False) -> None:
         """Three nodes and three members of etcd or, with `bucket`, two nodes and a store.
@@ -40,18 +42,27 @@ class Site:
         program = SABOTAGED if sabotage else REDOUBT
         for name in "ab" if bucket else "abc":
             host, clock = self.network.host(name), Clock(cluster, name)
-            env = {**clock.env, **({"REDOUBT_LOSE_DATA_BY": sabotage} if sabotage else {})}
-            if self.nodes:
-                node = cluster.standby(self.nodes[0], *options, name=name, host=host.address,
-                                       wrapper=host.wrapper, env=env, program=program)
-            else:
-                node = cluster.primary(*options, schema=BANK, host=host.address, wrapper=host.wrapper,
-                                       env=env, program=program)
+            env = {**(clock.env if self.fake_clocks else {}),
+                   **({"REDOUBT_LOSE_DATA_BY": sabotage} if sabotage else {})}
+            node = self._start_node(name, *options, host=host.address, wrapper=host.wrapper, env=env,
+                                    program=program)
             self.nodes.append(node)
             self.hosts[node], self.clocks[node] = host, clock
         self.wait_whole()
+        self._start_witnesses()
+
+    def _start_node(self, name: str, *options: object, **placement: Any) -> Node:
+        if self.nodes:
+            return self.cluster.standby(self.nodes[0], *options, name=name, **placement)
+        return self.cluster.primary(*options, name=name, schema=BANK, **placement)
+
+    def _start_witnesses(self) -> None:
         self._clients = {node: self._witness("client", node) for node in self.nodes}
         self._observer = self._witness("observer", *self.nodes)
+
+    def _stop_witnesses(self) -> None:
+        for witness in [*self._clients.values(), self._observer]:
+            assert witness.stop() == 0, witness.log()[-2000:]
 
     def _witness(self, program: str, *nodes: Node) -> Process:
         command = [sys.executable, "-S", "-m", "faults.witnesses", program, *(node.db for node in nodes)]
@@ -115,19 +126,27 @@ class Site:
         self.repair()
         self.wait_whole()
         self.wait_write(self.nodes)
-        for witness in [*self._clients.values(), self._observer]:
-            assert witness.stop() == 0, witness.log()[-2000:]
+        self._stop_witnesses()
         primary = self.wait_whole()
         tokens = {kind: {token for node in self.nodes for token in self.outcomes(node, kind)}
                   for kind in ("acknowledged", "refused", "unknown")}
-        present = bank.tokens(primary.db)
+        present = self._present(primary)
         findings = {
             "acknowledged commits are missing": tokens["acknowledged"] - present,
             "refused commits are present": tokens["refused"] & present,
             "commits that no client made are present": present - set().union(*tokens.values()),
-            "two nodes allowed writes at once": set(self._observer.log().splitlines()),
+            **self._other_findings(primary),
         }
         found = [f"{what}: {sorted(which)[:5]}" for what, which in findings.items() if which]
         assert not found, "\n".join(found)
-        settle(self.cluster, primary, *self.others(primary))
+        self._settle(primary)
         return {kind: len(each) for kind, each in tokens.items()}
+
+    def _present(self, primary: Node) -> set[str]:
+        return bank.tokens(primary.db)
+
+    def _other_findings(self, primary: Node) -> dict[str, set[str]]:
+        return {"two nodes allowed writes at once": set(self._observer.log().splitlines())}
+
+    def _settle(self, primary: Node) -> None:
+        settle(self.cluster, primary, *self.others(primary))
