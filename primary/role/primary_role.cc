@@ -17,7 +17,7 @@ namespace redoubt {
 namespace {
 
 constexpr Duration kTransactionPatience = 30s, kShippingPatience = 3s, kUnguardedRemembered = 5min;
-constexpr Duration kBacklogTolerated = 15s;
+constexpr Duration kBacklogTolerated = 15s, kGlance = 100ms;
 
 }  // namespace
 
@@ -99,7 +99,7 @@ std::optional<Ending> PrimaryRole::Obey(const Orders& orders, Duration& again) {
     if (orders.membership->group != lineage->membership.group) work_.store.Checkpoint();
   }
   if (orders.move == kUnfence && gatekeeper_.fenced()) Unfence();
-  if (orders.move == kFindGap && !TryLock()) again = {};
+  if (orders.move == kFindGap && !SeesGap()) again = {};
   if (orders.move != kFence && orders.move != kStepDown && orders.move != kYield) return std::nullopt;
   if (!TryFence()) {
     again = {};
@@ -118,16 +118,21 @@ void PrimaryRole::Unfence() {
   gatekeeper_.SetFenced(false);
 }
 
-std::unique_ptr<WalPublisher> PrimaryRole::TryLock() {
-  std::unique_ptr<WalPublisher> publisher = WalPublisher::Try(database_, 100ms);
-  writer_.Exchange(publisher ? std::nullopt
-                             : std::optional(database_.index().Holder(WalLock::kWrite).value_or(0)));
-  return publisher;
+// It takes no lock, since the application still runs, and not every connection waits for one.
+bool PrimaryRole::SeesGap() {
+  std::optional<int> writer;
+  for (const Instant end = Now() + kGlance;
+       (writer = database_.index().Holder(WalLock::kWrite)) && Now() < end;)
+    std::this_thread::sleep_for(50us);
+  writer_.Exchange(writer);
+  return !writer;
 }
 
 bool PrimaryRole::TryFence() {
   if (gatekeeper_.fenced()) return true;
-  const std::unique_ptr<WalPublisher> publisher = TryLock();
+  const std::unique_ptr<WalPublisher> publisher = WalPublisher::Try(database_, kGlance);
+  writer_.Exchange(publisher ? std::nullopt
+                             : std::optional(database_.index().Holder(WalLock::kWrite).value_or(0)));
   if (!publisher) return false;
   gatekeeper_.SetFenced(true);
   capture_.SetFence(*publisher, true);

@@ -44,7 +44,7 @@ class PrimaryRole : public Role {
   std::optional<Ending> Obey(const Orders& orders, Duration& again);
   void Unfence();
   // These two fail if a transaction is in the way.
-  std::unique_ptr<WalPublisher> TryLock();
+  bool SeesGap();
   bool TryFence();
   Ending StepDown(const std::string& successor);
   Ending Yield(const Orders& orders);

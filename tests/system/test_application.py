@@ -110,6 +110,19 @@ def test_an_application_that_dies_of_a_switchover_leaves_the_daemon_running(clus
     assert old.wait_healthy() and new.running
 
 
+def test_a_switchover_takes_no_lock_while_the_application_runs(cluster):
+    """A connection with a shared cache, as Gitea's, may not wait for one either."""
+    command = program(cluster, "db.executescript('PRAGMA busy_timeout = 0; PRAGMA synchronous = OFF')\n"
+                               "while True: db.execute('UPDATE counter SET transfers = transfers + 1')")
+    nodes = [cluster.primary("--exec", command, schema=BANK)]
+    nodes.append(cluster.standby(nodes[0], "--exec", command))
+    for old, new in [nodes, nodes[::-1]] * 2:
+        commits = old.status()["commits"]
+        old.wait_for(lambda status: status["commits"] > commits + 5, "its application to write")
+        new.cli("promote")
+        assert "locked" not in old.log()
+
+
 def test_a_follower_starts_its_application_only_with_a_copy(cluster):
     command = program(
         cluster, "print('rows', db.execute('SELECT count(*) FROM account').fetchone(), flush=True)\n"

@@ -32,7 +32,7 @@ class WebNode:
 
     def __init__(self, run: Run, primary: Optional["WebNode"] = None) -> None:
         self.proxy, self.app = run.cluster.address(), run.cluster.address()
-        self.site = primary.site.unseeded("--sync") if primary else Redoubt(run, "--sync")
+        self.site: Redoubt = primary.site.unseeded("--sync") if primary else Redoubt(run, "--sync")
         self.site.node.options += ["--proxy", self.proxy, "--app", self.app, "--exec",
                                    shlex.join(["env", "-u", "LD_PRELOAD", *self.command(self.app)])]
         if not primary:
