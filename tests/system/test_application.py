@@ -111,14 +111,16 @@ def test_an_application_that_dies_of_a_switchover_leaves_the_daemon_running(clus
 
 
 def test_a_switchover_takes_no_lock_while_the_application_runs(cluster):
-    """A connection with a shared cache, as Gitea's, may not wait for one either."""
-    command = program(cluster, "db.executescript('PRAGMA busy_timeout = 0; PRAGMA synchronous = OFF')\n"
-                               "while True: db.execute('UPDATE counter SET transfers = transfers + 1')")
+    """A connection with a shared cache, as Gitea's, does not wait for one either."""
+    command = program(cluster, """
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+db.execute('PRAGMA busy_timeout = 0')
+print('ready', flush=True)
+while not signal.sigpending(): db.executescript('BEGIN IMMEDIATE; COMMIT;' * 100)""")
     nodes = [cluster.primary("--exec", command, schema=BANK)]
     nodes.append(cluster.standby(nodes[0], "--exec", command))
-    for old, new in [nodes, nodes[::-1]] * 2:
-        commits = old.status()["commits"]
-        old.wait_for(lambda status: status["commits"] > commits + 5, "its application to write")
+    for turn, (old, new) in enumerate([nodes, nodes[::-1]] * 8):
+        wait_until(lambda: old.log().count("ready") > turn // 2, "its application to start")
         new.cli("promote")
         assert "locked" not in old.log()
 

@@ -319,7 +319,7 @@ def test_the_proxy_shows_in_the_status_and_the_metrics(nodes):
 @pytest.mark.parametrize("options, words", [
     ("--proxy :80", "needs --app"), ("--app :80", "need --proxy"), ("--proxy-reads local", "need --proxy"),
     ("--proxy :80 --app localhost:80", "same address"),
-                                            ("--proxy :80 --app localhost", "not a host and a port"),
+    ("--proxy :80 --app localhost", "not a host and a port"),
     ("--proxy :80 --app 127.0.0.1:7421", "--http and --app are the same"),
     ("--proxy :80 --app http://localhost:81", "is a URL"),
     ("--proxy :80 --app :81 --proxy-reads local --exec true", "--exec-on always"),
