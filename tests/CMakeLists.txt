@@ -39,7 +39,8 @@ if(NOT REDOUBT_TSAN)
   set_target_properties(sanitized_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(sanitized_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(sanitized_tests PRIVATE -O0 -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_link_options(sanitized_tests PRIVATE -fsanitize=address,undefined)
+  # The libraries' batches bring second copies of these readers along. The linker keeps the first, which are these.
+  target_link_options(sanitized_tests PRIVATE -fsanitize=address,undefined LINKER:--allow-multiple-definition)
   target_link_libraries(sanitized_tests PRIVATE redoubt_primary redoubt_applier redoubt_shared PkgConfig::lz4 GTest::gtest_main)
   gtest_discover_tests(sanitized_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES ENVIRONMENT ASAN_OPTIONS=max_allocation_size_mb=64:detect_leaks=0)
