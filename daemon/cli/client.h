@@ -7,7 +7,7 @@ namespace redoubt {
 // How a command reaches a daemon.
 class Client {
  public:
-  // --node, --database and the key.
+  // --node, --database, --config and the key.
   Parameters parameters();
 
   // Throws if there is no key.
@@ -39,6 +39,11 @@ class Client {
  private:
   static void PrintReports(Call& call, Duration patience, const std::string& prefix);
 
+  // Fills in what the command line has left out.
+  void ReadConfiguration();
+
+  Path config_;
+  bool has_node_ = false;
   std::shared_ptr<Channel> channel_;
 };
 

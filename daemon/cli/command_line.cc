@@ -4,6 +4,7 @@
 #include <span>
 
 #include "daemon/cli/command.h"
+#include "daemon/config/suggestion.h"
 #include "shared/base/error.h"
 #include "shared/base/text.h"
 #include "shared/base/version.h"
@@ -67,6 +68,21 @@ std::size_t TakeForeignWords(const Command& command, std::span<char*> words) {
   return mark - words.begin();
 }
 
+// For the first word that it did not know.
+std::optional<std::string> SuggestionFor(const CLI::App& parser) {
+  const bool has_command = !parser.get_subcommands().empty();
+  const std::vector<std::string> unknown = parser.remaining(true);
+  if (unknown.empty() || (has_command && !unknown.front().starts_with('-'))) return std::nullopt;
+  std::vector<std::string> names;
+  for (const CLI::Option* option : (has_command ? *parser.get_subcommands().front() : parser).get_options()) {
+    if (!option->get_lnames().empty()) names.push_back("--" + option->get_lnames().front());
+  }
+  if (!has_command) {
+    for (const CLI::App* command : parser.get_subcommands(nullptr)) names.push_back(command->get_name());
+  }
+  return Suggest(unknown.front().substr(0, unknown.front().find('=')), names);
+}
+
 int ParseAndRun(int argc, char** argv) {
   const std::vector<Command> commands = AllCommands();
   for (const Command& command : commands) {
@@ -99,7 +115,8 @@ int ParseAndRun(int argc, char** argv) {
     return parser.exit(request);
   } catch (const CLI::ParseError& error) {
     throw Error(Fault::kUsage, error.what(),
-                fmt::format("see `redoubt {}--help`", chosen().empty() ? "" : chosen() + " "));
+                SuggestionFor(parser).value_or(
+                    fmt::format("see `redoubt {}--help`", chosen().empty() ? "" : chosen() + " ")));
   }
   if (manual) return PrintResult(ManualPage(commands)), 0;
   for (const Command& command : commands) {

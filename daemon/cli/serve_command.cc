@@ -33,17 +33,18 @@ class ServeArguments {
       };
       all.push_back(std::move(parameter));
     }
-    return all + Parameters{parameter::Location("--config", "FILE", "Serve the databases in this TOML file",
-                                                config_),
-                            parameter::Flag("--check", "Only check the options or the file", check_)};
+    return all +
+           Parameters{
+               parameter::Location("--config", "FILE", "Serve the databases in this TOML file", config_),
+               parameter::Flag("--check", "Only check the options, and the files that a start needs",
+                               check_)};
   }
 
   int Run() const {
     if (!check_) return RunDaemon([this] { return Load(); }, !config_.empty());
     const ServeOptions options = Load();
-    if (!options.node.keys.authority.empty()) LoadCredentials(options.node.keys);
+    CheckStart(options);
     for (const DatabaseOptions& database : options.databases) {
-      CheckFilesOf(database);
       PrintResult(Printable(fmt::format("{}: {}{}", database.name, database.path.native(),
                                         database.follow.empty() ? "" : ", following " + database.follow)) +
                   '\n');

@@ -42,8 +42,16 @@ Path SourceArguments::RequirePath() const {
 LogSource SourceArguments::Resolve(const std::string& database) const {
   LogSource source = chosen_;
   if (!IsUrl(text_)) {
-    const Path path = ResolvePath(std::filesystem::absolute(text_));
+    Path path = ResolvePath(std::filesystem::absolute(text_));
     std::error_code unknown;
+    if (std::filesystem::is_regular_file(path, unknown)) {
+      if (!std::filesystem::is_directory(DefaultDataDir(path), unknown)) {
+        throw Error(Fault::kFailed,
+                    fmt::format("{} is a file, and has no data directory beside it", path.native()),
+                    "name the data directory, or an archive");
+      }
+      path = DefaultDataDir(path);
+    }
     const bool has_log = std::filesystem::exists(DataFolder{nullptr, path}.log().path, unknown);
     if (has_log || !std::filesystem::is_directory(path, unknown) ||
         ListPlaces(*OpenFolderBucket(path)).empty()) {

@@ -8,6 +8,8 @@
 #include <algorithm>
 
 #include "daemon/config/archive_settings.h"
+#include "daemon/config/expansion.h"
+#include "daemon/config/suggestion.h"
 #include "shared/fs/posix_file.h"
 
 namespace redoubt {
@@ -48,6 +50,16 @@ class ConfigReader {
       throw Error(Fault::kUsage, fmt::format("{} names no database", file_.native()),
                   "add a [[database]] with a path");
     return std::move(options_);
+  }
+
+  // The rest may name files and variables that only the daemon has.
+  NodeOptions ReadContact() {
+    const Parameters of_node = ParametersOf(options_.node), of_keys = ParametersOf(options_.node.keys);
+    for (const auto& [key, value] : Parse()) {
+      if (key == "listen" || key == "advertise" || FindKey(of_keys, key) != nullptr)
+        At(key.source(), [&] { Set(of_node, key, value); });
+    }
+    return options_.node;
   }
 
  private:
@@ -98,10 +110,13 @@ class ConfigReader {
     const Parameter* parameter = FindKey(parameters, key);
     if (parameter == nullptr) {
       const bool of_node = FindKey(ParametersOf(options_.node), key) != nullptr;
+      std::vector<std::string> keys = {"database"};
+      for (const Parameter& each : parameters) keys.push_back(TomlKey(each.name));
       throw Error(Fault::kUsage, fmt::format("unknown key '{}'", key),
                   of_node         ? "it is the node's, so move it above the first [[database]]"
                   : key == "path" ? "put it under a [[database]] line"
-                                  : "the keys are the options in `redoubt serve --help`, with _ for -");
+                                  : Suggest(key, keys).value_or(
+                                        "the keys are the options in `redoubt serve --help`, with _ for -"));
     }
     if (key != TomlKey(key)) {
       throw Error(Fault::kUsage, fmt::format("unknown key '{}'", key), fmt::format("write {}", TomlKey(key)));
@@ -117,7 +132,9 @@ class ConfigReader {
   }
 
   void SetOne(const Parameter& parameter, const toml::node& value) const {
-    if (const auto text = value.value_exact<std::string>()) {
+    if (auto text = value.value_exact<std::string>()) {
+      // A command's shell has variables of its own, and keeps their values from becoming code.
+      if (parameter.hint != "COMMAND") text = Expand(*text, file_.parent_path());
       const bool is_word = parameter.hint.ends_with("|none") && absl::EqualsIgnoreCase(*text, "none");
       const bool is_path = parameter.is_path && !text->empty() && !is_word && !IsUrl(*text);
       return parameter.set(is_path ? (file_.parent_path() / *text).native() : *text);
@@ -154,5 +171,7 @@ class ConfigReader {
 }  // namespace
 
 ServeOptions ReadConfigFile(const Path& file) { return ConfigReader(file).Read(); }
+
+NodeOptions ReadNodeContact(const Path& file) { return ConfigReader(file).ReadContact(); }
 
 }  // namespace redoubt

@@ -9,6 +9,7 @@
 
 #include <malloc.h>
 #include "daemon/application/application.h"
+#include "daemon/application/preload.h"
 #include "daemon/monitoring/pages.h"
 #include "daemon/process/lending.h"
 #include "daemon/proxy/proxy.h"
@@ -19,6 +20,8 @@
 #include "shared/base/poll.h"
 #include "shared/base/version.h"
 #include "shared/cluster/etcd_client.h"
+#include "shared/fs/access.h"
+#include "shared/rpc/cluster_key.h"
 #include "shared/sqlite/wal_keeper.h"
 #include "shared/store/log_key.h"
 
@@ -33,6 +36,13 @@ sigset_t BlockSignals() {
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   return signals;
+}
+
+void CheckFilesOf(const DatabaseOptions& database) {
+  EtcdClient::CheckFiles(database.failover.etcd);
+  CheckArchiveFiles(database.archive);
+  SealedDisk disk = DataDisk(RealFileSystem(), database.data_dir, database.log_key);
+  RequireLogKeys(disk, database.data_dir);
 }
 
 class Daemon {
@@ -222,11 +232,17 @@ int RunDaemon(const std::function<ServeOptions()>& load, bool reconfigurable) {
   return daemon->Run(signals, load);
 }
 
-void CheckFilesOf(const DatabaseOptions& database) {
-  EtcdClient::CheckFiles(database.failover.etcd);
-  CheckArchiveFiles(database.archive);
-  SealedDisk disk = DataDisk(RealFileSystem(), database.data_dir, database.log_key);
-  RequireLogKeys(disk, database.data_dir);
+void CheckStart(const ServeOptions& options) {
+  const KeyOptions& keys = options.node.keys;
+  const bool makes_key = keys.authority.empty() && std::ranges::any_of(options.databases, StartsNewPrimary) &&
+                         !RealFileSystem().Exists(keys.key.empty() ? DefaultClusterKeyPath() : keys.key);
+  if (!makes_key || !keys.certificate.empty() || !keys.private_key.empty()) LoadCredentials(keys);
+  if (!options.node.application.exec.empty()) PreloadWithGuard();
+  for (const DatabaseOptions& database : options.databases) {
+    CheckFilesOf(database);
+    CheckAccess(database.path);
+    if (StartsNewPrimary(database) && !database.archive.in_use()) CheckNewPrimary(database);
+  }
 }
 
 }  // namespace redoubt

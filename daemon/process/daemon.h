@@ -13,7 +13,8 @@ namespace redoubt {
 // start is only reported. Without, it ends the daemon.
 int RunDaemon(const std::function<ServeOptions()>& load, bool reconfigurable);
 
-// Throws if a key, a certificate or credentials that the options name would not do. It makes no request.
-void CheckFilesOf(const DatabaseOptions& database);
+// Throws if a database, a key or credentials that the options name would stop a start. It makes no request,
+// and changes nothing.
+void CheckStart(const ServeOptions& options);
 
 }  // namespace redoubt

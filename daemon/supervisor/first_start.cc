@@ -12,7 +12,7 @@
 
 namespace redoubt {
 
-std::unique_ptr<DatabaseFile> OpenNewPrimary(const DatabaseOptions& options) {
+void CheckNewPrimary(const DatabaseOptions& options) {
   const Path& path = options.path;
   if (!IdentifyFile(path)) {
     if (!options.create) {
@@ -23,14 +23,21 @@ std::unique_ptr<DatabaseFile> OpenNewPrimary(const DatabaseOptions& options) {
       throw Error(Fault::kRefused, fmt::format("{} is there without its database", WalPath(path).native()),
                   "put the database back, or move that file away");
     }
+    return;
+  }
+  CheckReplicable(path);
+  if (const std::string problem = SecondNameProblem(PosixFile(path, O_RDONLY)); !problem.empty())
+    throw Error(Fault::kRefused, problem);
+}
+
+std::unique_ptr<DatabaseFile> OpenNewPrimary(const DatabaseOptions& options) {
+  CheckNewPrimary(options);
+  const Path& path = options.path;
+  if (!IdentifyFile(path)) {
     PendingFile empty(RealFileSystem(), path);
     AdoptPermissions(empty, path, 0644);
     empty.Commit();
   }
-
-  CheckReplicable(path);
-  if (const std::string problem = SecondNameProblem(PosixFile(path, O_RDONLY)); !problem.empty())
-    throw Error(Fault::kRefused, problem);
   auto database = std::make_unique<DatabaseFile>(path);
   if (database->switched_to_wal()) Say(Level::kInfo, options.name, "switched the database to WAL mode");
   if (WalTail(*database).IsFenced()) {

@@ -11,6 +11,8 @@ namespace redoubt {
 // A node with no data directory yet. Its options choose its role, and a mistake in them leaves nothing
 // behind.
 
+// Throws if the file is plainly unfit to start a new primary. It changes nothing.
+void CheckNewPrimary(const DatabaseOptions& options);
 // Opens the database of a new primary, making it if the options say so.
 std::unique_ptr<DatabaseFile> OpenNewPrimary(const DatabaseOptions& options);
 

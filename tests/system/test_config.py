@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from harness import BANK, REDOUBT, assert_same_pages, bank, execute, wait_until
+from harness.groups import group_node
 from harness.processes import run
 
 CLEAN = """name = "n"
@@ -14,7 +15,7 @@ retain = "7d"
 
 [[database]]
 path = "é.db"
-
+create = true
 [[database]]
 path = "b.db"
 follow = "db2:7420"
@@ -35,7 +36,10 @@ def test_file_as_windows_editors_save_it(cluster):
 
 
 @pytest.mark.parametrize("old, new, words", [
-    ("retain", "retian", ["line 2", "retian"]),
+    ("retain", "retian", ["line 2", "retian", "did you mean retain?"]),
+    ("7d", "${REDOUBT_UNSET}", ["line 2", "REDOUBT_UNSET is not set"]),
+    ("7d", "${HOME", ["line 2", "has no }"]),
+    ("7d", "${file:absent}", ["line 2", "absent"]),
     ("7d", "a week", ["line 2", "duration"]),
     ('"7d"', "7d", ["line 2"]),
     ('"db2:7420"', "true", ["line 9"]),
@@ -45,6 +49,48 @@ def test_file_as_windows_editors_save_it(cluster):
 def test_mistake_is_an_error_with_its_line(cluster, old, new, words):
     said = check(cluster, CLEAN.replace(old, new).encode(), code=2).err
     assert all(word in said for word in words), said
+
+
+def test_variables_and_files_are_put_in_as_text(cluster):
+    (cluster.folder / "address").write_bytes("db2:7420\r\n".encode("utf-8-sig"))
+    (cluster.folder / "redoubt.toml").write_text(
+        'exec = "echo ${REDOUBT_ROLE}"\n' + CLEAN.replace("é", "${STEM}-$${x}-$y").replace("db2:7420",
+                                                                                           "${file:address}"))
+    out = cluster.redoubt("serve", "--config", "redoubt.toml", "--check", env={"STEM": 'a"${HOME}'}).out
+    assert f'{cluster.folder}/a"${{HOME}}-${{x}}-$y.db' in out and "following db2:7420" in out
+
+
+@pytest.mark.parametrize("options, words", [
+    ("app.db", "does not exist"), ("none/app.db --create", "the folder"),
+    ("app.db --follow db1:7420", "no cluster key"), ("app.db --create --key logs", "logs")])
+def test_the_check_finds_what_would_stop_a_start(cluster, options, words):
+    assert words in cluster.redoubt("serve", *options.split(), "--check", code=1).err
+    assert [path.name for path in cluster.folder.iterdir()] == ["logs"]
+
+
+@pytest.mark.parametrize("words, meant", [
+    ("serv app.db", "serve"), ("stauts", "status"), ("serve app.db --folow db1", "--follow"),
+    ("serve app.db --snyc", "--sync"), ("serve app.db --min_in_sync=0", "--min-in-sync"),
+    ("promote --for", "--force"), ("frobnicate", None), ("status now", None)])
+def test_a_slip_gets_a_suggestion(cluster, words, meant):
+    said = cluster.redoubt(*words.split(), code=2).err
+    assert f"did you mean {meant}?" in said if meant else "did you mean" not in said
+
+
+def test_commands_find_the_node_and_the_key_in_the_configuration(cluster):
+    node = group_node(cluster, "a", ["app"], retain="${RETAIN}").start(env={"RETAIN": "1h"})
+    file = node.write_configuration()
+    assert "Node a at" in cluster.redoubt("status", "--config", file).out
+    cluster.redoubt("wait", env={"REDOUBT_CONFIG": str(file)})
+    other = cluster.standby(node)
+    assert "Node b at" in cluster.redoubt("status", "--config", file, "--node", other.address).out
+    assert "absent.toml" in cluster.redoubt("status", "--config", "absent.toml", code=1).err
+
+
+def test_a_database_stands_for_its_data_directory(cluster, pair):
+    cluster.redoubt("restore", pair[0].db, "out.db")
+    assert_same_pages(pair[0].db, cluster.folder / "out.db")
+    assert "no data directory" in cluster.redoubt("restore", "out.db", "again.db", code=1).err
 
 
 class Many:

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from harness import BUILD, ROOT, execute, query, rounds, wait_until
-from harness.network import Network
+from harness.machines import Machines
 from harness.processes import run
 
 
@@ -58,39 +58,31 @@ def test_install_from_a_clone(cluster):
 
 
 def test_deployment_guide_word_for_word(cluster):
-    network = Network(cluster)
-    hosts = {name: network.host(name) for name in ("db1", "db2")}
-    (cluster.folder / "hosts").write_text("".join(f"{host.address} {name}\n" for name, host in hosts.items()))
-    for name in hosts:
-        (cluster.folder / name).mkdir()
+    machines = Machines(cluster)
     execute(cluster.folder / "db1/app.db", "CREATE TABLE precious(x); INSERT INTO precious VALUES (1)")
-
-    said = ""
-    for name, commands in re.findall(r"```sh (db\d)\n(.*?)```", (ROOT / "docs/deploying.md").read_text(),
-                                     re.DOTALL):
-        script = (
-            f"set -e; mount --bind {cluster.folder}/hosts /etc/hosts; hostname {name}\n"
-            "cd; unset XDG_CONFIG_HOME\n"
-            f"scp() {{ cp -p {cluster.folder}/\"${{1/:/\\/}}\" \"$2\"; }}\n{commands}echo finished; wait")
-        shell = cluster.spawn([
-            *hosts[name].wrapper, "unshare", "--mount", "--uts", "--pid", "--kill-child", "bash", "-c", script
-        ], {
-            "HOME": str(cluster.folder / name),
-            "PATH": f"{BUILD}:{os.environ['PATH']}"
-        })
-        wait_until(lambda: "finished" in shell.log() or not shell.running, commands)
-        assert "finished" in shell.log(), shell.log()
-        wait_until((cluster.folder / "db1/app.db-redoubt").exists, "the first daemon")
-        said += shell.log()
+    said = machines.follow("deploying.md")
     assert "hello\n" in said and "db2 is the primary, in epoch 2" in said
     execute(cluster.folder / "db2/app.db", "INSERT INTO precious VALUES (2)")
     wait_until(lambda: len(query(cluster.folder / "db1/app.db", "SELECT * FROM precious")) == 2,
                "db1 to follow")
 
 
+def test_tutorial_word_for_word(cluster):
+    page = (ROOT / "docs/tutorial.md").read_text()
+    assert page.count("```") == 2 * page.count("```sh db"), "a block would not be run"
+    said = Machines(cluster).follow("tutorial.md")
+    for printed in ["milk\neggs\n", "db2 is the primary, in epoch 2", "milk\neggs\nbread\ntea\n"]:
+        assert printed in said
+
+
 def test_failover_demo():
     result = run([sys.executable, "-m", "demos.failover"], {"PYTHONPATH": str(ROOT / "tests")}).expect(0)
     assert "b took over" in result.out and ", 0 are missing" in result.out
+
+
+def test_web_demo():
+    result = run([sys.executable, "-m", "demos.web"], {"PYTHONPATH": str(ROOT / "tests")}).expect(0)
+    assert "and 0 requests failed" in result.out and ", 0 are missing" in result.out
 
 
 def test_manual_names_every_option_and_command(cluster):
@@ -105,4 +97,5 @@ def test_manual_names_every_option_and_command(cluster):
 def test_compose_commands_are_valid(cluster, name):
     services = yaml.safe_load((ROOT / "deploy/container" / name).read_text())["services"]
     for node in "ab":
-        cluster.redoubt(*shlex.split(services[node]["command"]), "--check")
+        # Status 1 is for the container's files, which are not here.
+        assert cluster.redoubt(*shlex.split(services[node]["command"]), "--check", code=None).code in (0, 1)

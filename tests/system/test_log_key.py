@@ -196,7 +196,7 @@ def test_a_wrong_or_missing_key_is_named_and_changes_nothing(cluster, key):
 
 def test_a_bad_key_file_is_found_by_the_check(cluster, key):
     config = cluster.folder / "redoubt.toml"
-    config.write_text('log_key = "log.key"\n[[database]]\npath = "app.db"\n')
+    config.write_text('log_key = "log.key"\n[[database]]\npath = "app.db"\ncreate = true\n')
     check = ("serve", "--config", config, "--check")
     cluster.redoubt(*check)
     key.write_text(key.read_text()[:-5])
