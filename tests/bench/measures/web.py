@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from typing import Callable, Optional
+from typing import Any, Callable, Optional
 
 from harness import Process, scalar, wait_until
 from harness.proxies import wait_proxy
@@ -48,7 +48,7 @@ class WebNode:
         return [str(DRIVER), "web-app", _port(address), self.site.writer]
 
     def load(self, address: str, seconds: float, action: Optional[Callable[[], object]] = None,
-             **options: object) -> Figures:
+             **options: Any) -> Figures:
         """Checks that each POST has made one row."""
         before = scalar(self.site.path, "SELECT count(*) FROM marks")
         figures = self.site.drive("web-load", _port(address), action=action, seconds=seconds,
