@@ -40,11 +40,11 @@ std::string TextAt(const Words& words, std::size_t index) {
   return reinterpret_cast<const char*>(&words.at(index));
 }
 
-class Socket {
+class DqliteSocket {
  public:
-  Socket() : fd_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {}
-  Socket(const Socket&) = delete;
-  ~Socket() { close(fd_); }
+  DqliteSocket() : fd_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {}
+  DqliteSocket(const DqliteSocket&) = delete;
+  ~DqliteSocket() { close(fd_); }
 
   void ConnectTo(std::uint16_t port) const {
     const sockaddr_in address{
@@ -129,7 +129,7 @@ class DqliteConnection final : public Connection {
     throw std::runtime_error(TextAt(reply, 1));
   }
 
-  Socket socket_;
+  DqliteSocket socket_;
   std::uint64_t database_ = 0;
   std::vector<Prepared> statements_;
 };
