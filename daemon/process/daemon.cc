@@ -233,16 +233,16 @@ int RunDaemon(const std::function<ServeOptions()>& load, bool reconfigurable) {
 }
 
 void CheckStart(const ServeOptions& options) {
-  const KeyOptions& keys = options.node.keys;
-  const bool makes_key = keys.authority.empty() && std::ranges::any_of(options.databases, StartsNewPrimary) &&
-                         !RealFileSystem().Exists(keys.key.empty() ? DefaultClusterKeyPath() : keys.key);
-  if (!makes_key || !keys.certificate.empty() || !keys.private_key.empty()) LoadCredentials(keys);
-  if (!options.node.application.exec.empty()) PreloadWithGuard();
   for (const DatabaseOptions& database : options.databases) {
     CheckFilesOf(database);
     CheckAccess(database.path);
     if (StartsNewPrimary(database) && !database.archive.in_use()) CheckNewPrimary(database);
   }
+  const KeyOptions& keys = options.node.keys;
+  const bool makes_key = keys.authority.empty() && std::ranges::any_of(options.databases, StartsNewPrimary) &&
+                         !RealFileSystem().Exists(keys.key.empty() ? DefaultClusterKeyPath() : keys.key);
+  if (!makes_key || !keys.certificate.empty() || !keys.private_key.empty()) LoadCredentials(keys);
+  if (!options.node.application.exec.empty()) PreloadWithGuard();
 }
 
 }  // namespace redoubt

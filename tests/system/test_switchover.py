@@ -4,15 +4,16 @@ import sqlite3
 
 import pytest
 
-from harness import BANK, bank, wait_until
+from harness import BANK, bank, rounds, wait_until
 from harness.database import is_writable
 from harness.roles import follows, saved_scripts, settle
 
 
-def test_100_switchovers_under_a_writer(cluster, pair):
+def test_many_switchovers_under_a_writer(cluster, pair):
     primary, standby = pair
     writer = cluster.bank_writer(*pair, persist=True, timeout=0.05)
-    for _ in range(100):
+    count = rounds(20, 100)
+    for _ in range(count):
         writer.advance(2)
         standby.cli("promote")
         assert not is_writable(primary.db)
@@ -20,7 +21,7 @@ def test_100_switchovers_under_a_writer(cluster, pair):
     writer.advance(2)
     writer.stop()
     settle(cluster, primary, standby)
-    assert primary.status()["epoch"] == 101
+    assert primary.status()["epoch"] == count + 1
     assert bank.tokens(standby.db) == writer.acknowledged()
     for node in pair:
         assert not saved_scripts(node) and not node.events("reseed")

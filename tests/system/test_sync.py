@@ -4,16 +4,16 @@ import sqlite3
 
 import pytest
 
-from harness import bank, wait_until
+from harness import bank, rounds, wait_until
 from harness.roles import follows, settle, sync_pair, wait_in_sync
 
 INSERT = "INSERT INTO transfer(token) VALUES (?)"
 
 
-def test_100_forced_promotions_lose_no_acknowledged_commit(cluster):
+def test_forced_promotions_lose_no_acknowledged_commit(cluster):
     old, new = sync_pair(cluster)
     acknowledged = set()
-    for number in range(100):
+    for number in range(rounds(16, 100)):
         writers = [cluster.bank_writer(old, guarded=True, persist=True, pause=0)
                    for _ in range(1 + number % 2)]
         writers[0].advance(3)

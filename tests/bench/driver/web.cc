@@ -75,7 +75,7 @@ void LoadWeb(const WebLoadOptions& options) {
     clients.back().Send(request);
     watched.push_back({clients.back().socket.fd(), POLLIN, 0});
   }
-  if (options.says_ready) std::cout << "ready" << std::endl;
+  if (options.says_ready) std::cout << "ready\n" << std::flush;
   std::vector<Seconds> latencies;
   const Clock::time_point start = Clock::now(), end = After(start, options.seconds);
   for (std::size_t open = clients.size(); open > 0;) {
